@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SYNC := $(BIN)/uv sync --quiet --frozen --inexact
+
+.PHONY: run test lint bench chaos
+
+run: .venv/.product
+	$(BIN)/rhythms run deployments/hello
+
+test: .venv/.development
+	$(BIN)/pytest --numprocesses auto
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.product: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC) --no-dev
+	touch $@
+
+.venv/.development: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC) --all-extras
+	touch $@
+
+.venv/.benchmarks: pyproject.toml uv.lock | $(BIN)/uv
+	$(SYNC) --all-extras --group bench
+	touch $@
