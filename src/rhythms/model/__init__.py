@@ -1,0 +1,1 @@
+"""Frozen values, the clock, and the pure policies that decide what the engine does."""

@@ -1,0 +1,56 @@
+"""What Rhythms raises when it refuses something."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+class RhythmsError(Exception):
+    """The base of every refusal. Its text is written for the user."""
+
+
+class InvalidInput(RhythmsError, ValueError):
+    """A value that cannot be accepted. `field` names the argument at fault."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NotFound(RhythmsError, LookupError):
+    """No rhythm, deadline, signal, delivery or receptor goes by that name."""
+
+
+class Conflict(RhythmsError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class DatabaseError(RhythmsError):
+    """The database cannot be reached, or has refused a statement."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault in a deployment, and where it is."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class ConfigurationError(RhythmsError):
+    """Everything that is wrong with a deployment, all at once."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The tail of a message that suggests the nearest known word, or nothing if none is near."""
+    nearest = get_close_matches(word, list(known), n=1)
+    return f'; did you mean "{nearest[0]}"?' if nearest else ""

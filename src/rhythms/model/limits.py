@@ -1,0 +1,117 @@
+"""The stated limits, and the checks that hold values to them."""
+
+import json
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from rhythms.model.errors import InvalidInput
+from rhythms.schedule import ScheduleError
+from rhythms.schedule.durations import Duration, duration_micros
+
+MEBIBYTE = 1 << 20
+
+NAME_LENGTH = 255
+PAYLOAD_BYTES = MEBIBYTE
+OUTPUT_BYTES = MEBIBYTE
+FILE_BYTES = 10 * MEBIBYTE
+SOURCE_FILE_BYTES = 50 * MEBIBYTE
+NESTING = 64
+CHAIN_DEPTH = 100
+PAGE_ROWS = 10_000
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def checked_name(name: object, field: str = "name") -> str:
+    """`name`, if it may name a rhythm, signal, receptor or deadline."""
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput(f"{field} must be text that is not empty, not {name!r}", field)
+    if len(name) > NAME_LENGTH:
+        raise InvalidInput(f"{field} has {len(name)} characters; the limit is {NAME_LENGTH}", field)
+    if _UNPRINTABLE.search(name):
+        raise InvalidInput(f"{field} {name!r} holds a control character; remove it", field)
+    return name
+
+
+def checked_choice(kind: type[Choice], value: str, field: str) -> Choice:
+    """The member of `kind` that `value` spells, in any letter case."""
+    if isinstance(value, kind):
+        return value
+    try:
+        return kind(str(value).strip().lower().replace("-", "_"))
+    except ValueError:
+        raise InvalidInput(
+            f'{field} "{value}" is unknown; write one of {", ".join(kind)}', field
+        ) from None
+
+
+def checked_count(value: object, field: str, least: int = 1, most: int = 1_000_000) -> int:
+    """`value`, if it is a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise InvalidInput(
+            f"{field} must be a whole number from {least} to {most:,}, not {value!r}", field
+        )
+    return value
+
+
+def checked_duration(value: Duration, field: str, *, signed: bool = False) -> int:
+    """`value` in microseconds."""
+    try:
+        return duration_micros(value, signed=signed)
+    except ScheduleError as error:
+        raise InvalidInput(f"{field}: {error}", field) from None
+
+
+def encode_payload(payload: Mapping[str, Any] | None) -> str:
+    """`payload` as the JSON text that is stored."""
+    if payload is None:
+        return "{}"
+    if not isinstance(payload, Mapping):
+        kind = type(payload).__name__
+        raise InvalidInput(f"payload must be a mapping of names to values, not a {kind}", "payload")
+    try:
+        text = _encode(payload if isinstance(payload, dict) else dict(payload))
+        size = len(text) if text.isascii() else len(text.encode())
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"payload cannot be stored as JSON: {error}", "payload") from None
+    if size > PAYLOAD_BYTES:
+        raise InvalidInput(f"payload has {size:,} bytes; the limit is 1 MiB", "payload")
+    if size > 2 * NESTING and text.count("{") + text.count("[") > NESTING:
+        _check_nesting(payload)
+    return text
+
+
+def storable_text(text: str) -> str:
+    """Captured output or an error, cut to the limit and fit for either database."""
+    text = _SURROGATE.sub("\ufffd", text).replace("\x00", "\ufffd")
+    encoded = text.encode()
+    if len(encoded) <= OUTPUT_BYTES:
+        return text
+    mark = "\n[cut at 1 MiB]"
+    return encoded[: OUTPUT_BYTES - len(mark)].decode(errors="ignore") + mark
+
+
+def _check_nesting(payload: Mapping[str, Any]) -> None:
+    level: list[Any] = [payload]
+    for _ in range(NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, Mapping) else parent)
+            if isinstance(child, dict | list | tuple)
+        ]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> InvalidInput:
+    return InvalidInput(f"payload is nested too deeply; the limit is {NESTING} levels", "payload")

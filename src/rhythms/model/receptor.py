@@ -1,0 +1,151 @@
+"""A receptor as it is declared, and what its code may use and raise while it runs."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Protocol
+
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
+from rhythms.model.signal import Overlap, Signal
+from rhythms.schedule.durations import Duration
+from rhythms.schedule.instants import Micros, to_micros
+
+
+@dataclass(frozen=True, slots=True)
+class Receptor:
+    """Whatever responds to the signals that match one of `patterns`.
+
+    `handler` takes the signal, and a database connection too if it is `transactional`. It may be
+    an `async def`. Text that it returns is kept as the delivery's output.
+    """
+
+    name: str
+    patterns: tuple[str, ...]
+    handler: Callable[..., object]
+    _: KW_ONLY
+    kind: str = "function"
+    retries: int = 0
+    backoff: Duration = "5s"
+    timeout: Duration | None = None
+    overlap: Overlap | str | None = None
+    concurrency: int | None = None
+    at_most_once: bool = False
+    transactional: bool = False
+
+    def __post_init__(self) -> None:
+        checked_name(self.name)
+        if not self.patterns:
+            raise InvalidInput("a receptor needs a signal name or pattern to respond to", "on")
+        for pattern in self.patterns:
+            checked_name(pattern, "on")
+        checked_count(self.retries, "retries", least=0)
+        checked_duration(self.backoff, "backoff")
+        if self.timeout is not None and not checked_duration(self.timeout, "timeout"):
+            raise InvalidInput("timeout must be longer than zero; leave it out for none", "timeout")
+        if self.overlap is not None:
+            object.__setattr__(self, "overlap", checked_choice(Overlap, self.overlap, "overlap"))
+        if self.concurrency is not None:
+            checked_count(self.concurrency, "concurrency", most=10_000)
+        if self.at_most_once and self.retries:
+            raise InvalidInput("at_most_once work cannot have retries; drop one of them", "retries")
+
+
+class Snooze(Exception):
+    """Raise this in a receptor to be called again later, without spending an attempt."""
+
+    def __init__(self, until: Duration | datetime) -> None:
+        super().__init__(until)
+        self._absolute = isinstance(until, datetime)
+        self._micros = (
+            to_micros(until) if isinstance(until, datetime) else checked_duration(until, "snooze")
+        )
+
+    def wake_at(self, now: Micros) -> Micros:
+        """When the delivery is due again."""
+        return self._micros if self._absolute else now + self._micros
+
+
+class Retry(Exception):
+    """Raise this in a receptor to fail the attempt and try again `after` a while, come what may."""
+
+    def __init__(self, reason: str, after: Duration) -> None:
+        super().__init__(reason)
+        self.after = checked_duration(after, "after")
+
+
+class GiveUp(Exception):
+    """Raise this in a receptor to fail the delivery at once, whatever retries are left."""
+
+
+class Interrupted(Exception):
+    """The attempt must stop: it was cancelled, its lease is lost, or the engine cannot wait."""
+
+
+class EventKind(StrEnum):
+    """What a delivery's journal records."""
+
+    ATTEMPT_FAILED = "attempt_failed"
+    CUT_OFF = "cut_off"
+    STUCK = "stuck"
+    SNOOZED = "snoozed"
+    CANCELLED = "cancelled"
+    RETRIED = "retried"
+    STEP_STARTED = "step_started"
+    STEP_PROGRESS = "step_progress"
+    STEP_SUCCEEDED = "step_succeeded"
+    STEP_FAILED = "step_failed"
+    STEP_SKIPPED = "step_skipped"
+    TIMER_SET = "timer_set"
+    TIMER_FIRED = "timer_fired"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One entry in a delivery's journal."""
+
+    at: datetime
+    kind: str
+    step: str | None = None
+    detail: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+class Attempt(Protocol):
+    """One attempt at a delivery, as the receptor that is running sees it."""
+
+    @property
+    def signal(self) -> Signal: ...
+
+    @property
+    def delivery_id(self) -> int: ...
+
+    @property
+    def interrupted(self) -> threading.Event:
+        """Set when the work should be given up. Raise `Interrupted` once it has been."""
+
+    @property
+    def draining(self) -> bool:
+        """Whether the engine is waiting for running work to end, so that it can stop."""
+
+    def now(self) -> datetime:
+        """The present, by the engine's clock."""
+
+    def journal(self) -> list[Event]:
+        """What has been recorded for this delivery, oldest first."""
+
+    def record(
+        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
+    ) -> None:
+        """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+
+    def emit(
+        self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> str:
+        """Emit a signal as the next link of this one's chain, and return its id."""
+
+
+# Set while a receptor runs.
+current_attempt: ContextVar[Attempt | None] = ContextVar("rhythms_attempt", default=None)

@@ -1,0 +1,85 @@
+"""Signals, as receptors see them and as they are written."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from rhythms.schedule.instants import Micros
+
+
+class Cause(StrEnum):
+    """Why a row of history was written."""
+
+    TICK = "tick"
+    RUN_NOW = "run_now"
+    BACKFILL = "backfill"
+    DEADLINE = "deadline"
+    EMIT = "emit"
+    # Also whatever a receptor of trouble emits, so that an alert never alerts about itself.
+    TROUBLE = "trouble"
+    # These two are history alone: they have no signal.
+    MISSED = "missed"
+    SHIFT = "shift"
+
+
+class Overlap(StrEnum):
+    """What a delivery does while an earlier one of its rhythm or deadline is still open."""
+
+    LATEST = "latest"
+    QUEUE = "queue"
+    SKIP = "skip"
+    ALLOW = "allow"
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """An immutable, stored fact. `id` is the same on every attempt: use it as an idempotency key."""
+
+    id: str
+    name: str
+    payload: dict[str, Any] = field(hash=False)
+    intended_at: datetime
+    actual_at: datetime
+    rhythm: str | None = None
+    key: str | None = None
+    was_catchup: bool = False
+    missed_count: int = 0
+    covers_from: datetime | None = None
+    cause: str = Cause.EMIT
+    # How many receptors' emits lie between this signal and the tick or call that began the chain.
+    depth: int = 0
+
+
+class Fire(NamedTuple):
+    """A row of history on its way to the store: a signal, or a run of misses if it has no name.
+
+    `missed_from` is the earliest of the `missed_count` ticks that got no signal of their own. A
+    payload of None is that of the rhythm or deadline, which the store copies without reading it.
+    """
+
+    id: str
+    name: str | None
+    cause: str
+    intended_at: Micros
+    overlap: str = Overlap.ALLOW
+    rhythm_id: int | None = None
+    rhythm: str | None = None
+    key: str | None = None
+    payload: str | None = None
+    was_catchup: int = 0
+    missed_count: int = 0
+    missed_from: Micros | None = None
+    coalesced: int = 0
+    depth: int = 0
+    note: str | None = None
+
+
+def rhythm_lane(name: str) -> str:
+    """The lane of a rhythm's deliveries. Overlap applies to one receptor and one lane."""
+    return f"r:{name}"
+
+
+def deadline_lane(key: str) -> str:
+    """The lane of a deadline's deliveries."""
+    return f"d:{key}"
