@@ -1,0 +1,68 @@
+"""The grammar of a whole cron expression: macros, the number of fields, and how they combine."""
+
+import re
+
+from rhythms.schedule.cron_fields import DATES, WEEKDAY, parse_field, refusal
+from rhythms.schedule.errors import not_one_of, quoted
+
+LONGEST_EXPRESSION = 1000
+
+_MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+_FIVE = "minute, hour, day of month, month and weekday"
+
+
+def split_fields(expression: str, seconds: bool) -> list[str]:
+    """The text of all six fields, seconds first."""
+    if not isinstance(expression, str):
+        raise refusal(f'{quoted(expression)} is not text; write five fields, as in "0 6 * * *"')
+    if len(expression) > LONGEST_EXPRESSION:
+        raise refusal(f"a cron expression has at most {LONGEST_EXPRESSION:,} characters")
+    texts = expression.split()
+    if len(texts) == 5 + seconds and texts[0][0] != "@":
+        return texts if seconds else ["0", *texts]
+    if texts and texts[0][0] == "@":
+        return ["0", *_expand(" ".join(texts).lower()).split()]
+    if seconds:
+        remedy = f"with seconds there are six: second, {_FIVE}"
+    elif len(texts) == 6:
+        remedy = (
+            "other tools read a sixth in different ways, so write five, "
+            "or put the seconds first and ask for them (seconds: true)"
+        )
+    else:
+        remedy = f'write five: {_FIVE}, as in "0 6 * * *"'
+    plural = "" if len(texts) == 1 else "s"
+    raise refusal(f"{quoted(expression)} has {len(texts)} field{plural}; {remedy}")
+
+
+def check_day_fields(dates: str, weekdays: str) -> None:
+    """Refuse the pairs of day fields that different tools read in different ways."""
+    for text, unit, other in (dates, DATES, weekdays), (weekdays, WEEKDAY, dates):
+        if parse_field(text, unit).marks and other not in ("*", "?"):
+            raise refusal(
+                f"the {unit.name} field {quoted(text)} uses L, W or #, so the other day field "
+                f"cannot be {quoted(other)}; write * there, or use two schedules"
+            )
+    if dates == "?" and re.search(r"(^|[,-])[0-9]", weekdays):
+        raise refusal(
+            f"the weekday {quoted(weekdays)} beside ? is ambiguous, as Quartz counts Sunday as 1 "
+            "and cron as 0; write names such as MON, or * in place of ?"
+        )
+
+
+def _expand(macro: str) -> str:
+    if macro in _MACROS:
+        return _MACROS[macro]
+    if macro == "@reboot":
+        raise refusal("@reboot names no time; have your service manager run that at start-up")
+    if macro.startswith("@every"):
+        raise refusal(f'{quoted(macro)} is not cron; write an interval, as in every: "90s"')
+    raise not_one_of(macro, _MACROS, "cron")

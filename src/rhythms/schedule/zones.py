@@ -1,0 +1,57 @@
+"""The names of time zones, and which zone data is in use."""
+
+import zoneinfo
+from functools import cache
+from importlib import import_module
+
+from rhythms.schedule.errors import UnknownZone, closest, quoted
+
+# These stand for whatever zone the host is in, or for none.
+_NOT_ZONES = {"localtime", "posixrules", "Factory"}
+
+
+def zone_name(text: str) -> str:
+    """The IANA spelling of a zone given in any letter case. An unknown zone is refused."""
+    key = str(text).strip().lower().replace(" ", "_")
+    if key == "utc":
+        return "UTC"
+    names = _names()
+    if key in names:
+        return names[key]
+    cities = {name.rpartition("/")[2]: name for name in names}
+    guess = closest(key, [*names, *cities])
+    # "UTC+2" is near "Etc/GMT+2" in spelling, and four hours from it in time.
+    if guess and not any(sign in key for sign in "+0123456789"):
+        remedy = f'did you mean "{names.get(guess) or names[cities[guess]]}"?'
+    else:
+        remedy = 'write an IANA name, such as "Europe/Berlin" or "UTC"'
+    raise UnknownZone(f"{quoted(text)} is unknown; {remedy}", "timezone")
+
+
+def stated_zone(timezone: str | None) -> str | None:
+    """`zone_name`, for an argument that may be left out."""
+    return None if timezone is None else zone_name(timezone)
+
+
+@cache
+def zone_data_version() -> str:
+    """Text that changes whenever the zone data in use does.
+
+    `zoneinfo` prefers the host's files to the `tzdata` package, and hosts do not agree on where
+    they state a version, so the host's share is a checksum of the files themselves.
+    """
+    from pathlib import Path
+    from zlib import crc32
+
+    checksum = 0
+    for folder in zoneinfo.TZPATH:
+        if Path(folder).is_dir():
+            for name in _names().values():
+                if (file := Path(folder, name)).is_file():
+                    checksum = crc32(file.read_bytes(), checksum)
+    return f"{import_module('tzdata').IANA_VERSION}+{checksum:08x}"
+
+
+@cache
+def _names() -> dict[str, str]:
+    return {name.lower(): name for name in sorted(zoneinfo.available_timezones() - _NOT_ZONES)}
