@@ -1,9 +1,10 @@
 """What every schedule can answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 from rhythms.schedule.durations import format_duration
@@ -131,11 +132,17 @@ class Schedule(ABC):
 
     def to_json(self) -> dict[str, Any]:
         """Plain JSON, with a "kind", that `schedule_from_json` reads back."""
-        arguments = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
-        return {"kind": self.kind} | {name: _plain(value) for name, value in arguments.items()}
+        return {"kind": self.kind} | {key: _plain(each) for key, each in self._arguments().items()}
 
     def __str__(self) -> str:
         return self.describe()
+
+    def __reduce__(self) -> tuple[Callable[[], "Schedule"], tuple[()]]:
+        # A copy is built afresh, so that it shares this process's tables and carries none.
+        return partial(type(self), **self._arguments()), ()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
 
 def _clock(wall: Wall) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from rhythms.schedule import cron_words
 from rhythms.schedule.base import Pattern, Schedule
-from rhythms.schedule.cron_days import Days, year_bits
+from rhythms.schedule.cron_days import Days
 from rhythms.schedule.cron_expression import check_day_fields, split_fields
 from rhythms.schedule.cron_fields import (
     DATES,
@@ -21,12 +22,14 @@ from rhythms.schedule.cron_fields import (
 )
 from rhythms.schedule.daylight import WallSchedule
 from rhythms.schedule.errors import blaming
-from rhythms.schedule.offsets import zone_table
+from rhythms.schedule.instants import not_an_instant
+from rhythms.schedule.offsets import SteadyOffsets, zone_table
 from rhythms.schedule.times import parse_time_of_day
-from rhythms.schedule.units import DAY, MINUTE, SECOND, Wall
+from rhythms.schedule.units import DAY, EPOCH, MINUTE, SECOND, Micros, Wall
 from rhythms.schedule.zones import stated_zone
 
 _UNITS = SECONDS, MINUTES, HOURS, DATES, MONTH, WEEKDAY
+_ONE_MINUTE = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, init=False)
@@ -44,6 +47,8 @@ class Cron(WallSchedule):
     # One bit for each second of a minute, and for each minute of a day.
     _seconds: int = field(init=False, repr=False, compare=False)
     _minutes: int = field(init=False, repr=False, compare=False)
+    _first_minute: int = field(init=False, repr=False, compare=False)
+    _steady: SteadyOffsets | None = field(init=False, repr=False, compare=False)
     _days: Days | None = field(init=False, repr=False, compare=False)
 
     def __init__(
@@ -52,31 +57,40 @@ class Cron(WallSchedule):
         seconds = bool(seconds)
         second, minute, hour, dates, months, weekdays = split_fields(expression, seconds)
         timezone = stated_zone(timezone)
+        zone = zone_table(timezone)
+        second_bits = parse_field(second, SECONDS).bits
+        minute_bits = parse_field(minute, MINUTES).bits * _hour_starts(hour)
         vars(self).update(
             expression=" ".join(expression.split()),
             timezone=timezone,
             seconds=seconds,
-            _zone=zone_table(timezone),
+            _zone=zone,
+            _steady=zone.steady if second_bits == 1 else None,
             _fixed=minute[0] != "*" and hour[0] != "*",
-            _seconds=parse_field(second, SECONDS).bits,
-            _minutes=parse_field(minute, MINUTES).bits * _hour_starts(hour),
+            _seconds=second_bits,
+            _minutes=minute_bits,
+            _first_minute=_lowest(minute_bits),
             _days=_days(dates, months, weekdays),
         )
 
+    def next_occurrence(self, after: datetime) -> datetime | None:
+        try:
+            since = after - EPOCH
+        except TypeError:
+            raise not_an_instant(after) from None
+        minute = self._next_if_steady(since.days * 1440 + since.seconds // 60)
+        return super().next_occurrence(after) if minute is None else EPOCH + _ONE_MINUTE * minute
+
+    def next_micros(self, after: Micros) -> Micros | None:
+        minute = self._next_if_steady(after // MINUTE)
+        return super().next_micros(after) if minute is None else minute * MINUTE
+
     def next_wall(self, wall: Wall) -> Wall:
-        seconds, minutes = self._seconds, self._minutes
         minute, second = divmod(-(-wall // SECOND), 60)
-        if not seconds >> second:
-            minute, second = minute + 1, 0
-        today, minute = divmod(minute, 1440)
-        day = today if minutes >> minute else today + 1
-        if self._days:
-            day = self._days.next(day)
-        if day != today:
-            minute = second = 0
-        if wait := _lowest(minutes >> minute):
-            minute, second = minute + wait, 0
-        return day * DAY + minute * MINUTE + (second + _lowest(seconds >> second)) * SECOND
+        found = self._next_minute(minute if self._seconds >> second else minute + 1)
+        if found != minute:
+            second = 0
+        return found * MINUTE + (second + _lowest(self._seconds >> second)) * SECOND
 
     def previous_wall(self, wall: Wall) -> Wall:
         seconds, minutes = self._seconds, self._minutes
@@ -85,7 +99,7 @@ class Cron(WallSchedule):
             minute, second = minute - 1, 59
         today, minute = divmod(minute, 1440)
         day = today if _up_to(minutes, minute) else today - 1
-        if self._days:
+        if self._days is not None:
             day = self._days.previous(day)
         if day != today:
             minute, second = 1439, 59
@@ -95,7 +109,7 @@ class Cron(WallSchedule):
 
     def count_walls(self, low: Wall, high: Wall) -> int:
         first, last = low // DAY, high // DAY
-        days = self._days.between(first, last) if self._days else last - first
+        days = last - first if self._days is None else self._days.count(first, last)
         daily = self._minutes.bit_count() * self._seconds.bit_count()
         return days * daily - self._earlier_that_day(low) + self._earlier_that_day(high)
 
@@ -118,8 +132,38 @@ class Cron(WallSchedule):
         days = " ".join(split_fields(self.expression, self.seconds)[3:])
         return cron_at(time, days, self.timezone)
 
+    def _next_if_steady(self, after: int) -> int | None:
+        """The next tick after a minute, as a minute, if no change of offset is near either.
+
+        That is nearly always so, and then daylight saving has no say. Minutes since the epoch are
+        small integers, on which Python is much quicker than on microseconds.
+        """
+        steady = self._steady
+        if steady is None:
+            return None
+        day = after // 1440
+        offset = steady[day >> 8][day & 255]
+        if offset is None:
+            return None
+        wall = self._next_minute(after + offset + 1)
+        if wall - after > 1440:
+            day = wall // 1440
+            offset = steady[day >> 8][day & 255]
+        return None if offset is None else wall - offset
+
+    def _next_minute(self, minute: int) -> int:
+        """The first selected minute on the clocks at or after `minute`."""
+        today = minute // 1440
+        later = self._minutes >> minute % 1440
+        day = today if later else today + 1
+        if self._days is not None:
+            day = self._days.next(day)
+        if day == today:
+            return minute + (later & -later).bit_length() - 1
+        return day * 1440 + self._first_minute
+
     def _selects(self, wall: Wall) -> bool:
-        return not self._days or self._days.between(wall // DAY, wall // DAY + 1) == 1
+        return self._days is None or self._days.count(wall // DAY, wall // DAY + 1) == 1
 
     def _earlier_that_day(self, wall: Wall) -> int:
         if not self._selects(wall):
@@ -172,9 +216,9 @@ def _days(dates: str, months: str, weekdays: str) -> Days | None:
     """The selected days, or None for the common case of every day."""
     if dates == months == weekdays == "*":
         return None
-    tables = year_bits(dates, DATES), year_bits(months, MONTH), year_bits(weekdays, WEEKDAY)
+    days = Days(dates, months, weekdays)
     check_day_fields(dates, weekdays)
-    return Days(*tables, either=not (tables[0].field.starred or tables[2].field.starred))
+    return days
 
 
 def _lowest(bits: int) -> int:

@@ -1,22 +1,25 @@
-"""Which days a cron expression selects, as one bit for each day of a year."""
+"""Which days a cron expression selects, as one bit for each day."""
 
 from bisect import bisect_right
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
 from rhythms.schedule.cron_fields import (
     DATES,
     FIELDS_KEPT,
     LAST_IN_MONTH,
     MONTH,
+    WEEKDAY,
     Field,
     Unit,
+    either_day,
     parse_field,
 )
+from rhythms.schedule.tables import Table
 from rhythms.schedule.units import DAY, NEVER, Day, weekday_of
 
 _NO_DAY = NEVER // DAY
+_RARE = 8 * 366  # A longer wait makes it worth asking whether any day is selected at all.
 _SUNDAY, _SATURDAY = 0, 6
 
 # The calendar repeats every 400 years, and has only 14 shapes of year: the weekday of 1 January,
@@ -30,29 +33,30 @@ _YEARS = [
 _SHAPES = range(14)
 
 
-class YearBits(dict[int, int]):
-    """The days of the year that one field selects, for each shape of year, found on demand."""
+class YearBits(Table[int]):
+    """The days of the year that one field selects, for each shape of year."""
 
     __slots__ = ("field", "unit")
+
+    most_rows = len(_SHAPES)
 
     def __init__(self, field: Field, unit: Unit) -> None:
         self.field, self.unit = field, unit
 
-    def __missing__(self, shape: int) -> int:
+    def compute(self, key: int) -> int:
         bits = start = 0
-        for month, length in enumerate((31, 28 + shape // 7, *(31, 30, 31, 30, 31) * 2), 1):
-            days = self._in_month(month, length, (shape + start) % 7)
+        for month, length in enumerate((31, 28 + key // 7, *(31, 30, 31, 30, 31) * 2), 1):
+            days = self._in_month(month, length, (key + start) % 7)
             bits |= (days & (1 << length) - 1) << start
             start += length
-        self[shape] = bits
         return bits
 
     def _in_month(self, month: int, length: int, first_weekday: int) -> int:
         bits = self.field.bits
-        if self.unit == MONTH:
+        if self.unit is MONTH:
             return -(bits >> month & 1)
         # Multiplying repeats the week's seven bits six times over.
-        days = bits >> 1 if self.unit == DATES else bits * 0x810204081 >> first_weekday
+        days = bits >> 1 if self.unit is DATES else bits * 0x810204081 >> first_weekday
         for mark in self.field.marks:
             if date := _marked_date(*mark, length, first_weekday):
                 days |= 1 << date - 1
@@ -60,7 +64,7 @@ class YearBits(dict[int, int]):
 
 
 @lru_cache(FIELDS_KEPT)
-def year_bits(text: str, unit: Unit) -> YearBits:
+def _year_bits(text: str, unit: Unit) -> YearBits:
     """The shared table for the text of a day-of-month, month or weekday field."""
     return YearBits(parse_field(text, unit), unit)
 
@@ -85,56 +89,58 @@ def _marked_date(mark: str, value: int, nth: int, length: int, first_weekday: in
     return date
 
 
-class Days(NamedTuple):
-    """The three day fields together, under Vixie cron's day rule."""
+class Days(Table[int]):
+    """The days that the three day fields select under Vixie cron's day rule, 256 to a row."""
 
-    dates: YearBits
-    months: YearBits
-    weekdays: YearBits
-    either: bool
-    """Whether a day need match only one of `dates` and `weekdays`."""
+    __slots__ = ("_dates", "_either", "_months", "_weekdays")
+
+    most_rows = 24
+
+    def __init__(self, dates: str, months: str, weekdays: str) -> None:
+        self._dates = _year_bits(dates, DATES)
+        self._months = _year_bits(months, MONTH)
+        self._weekdays = _year_bits(weekdays, WEEKDAY)
+        self._either = either_day(self._dates.field, self._weekdays.field)
 
     def next(self, day: Day) -> Day:
         """The first selected day at or after `day`, or one beyond every calendar."""
-        while True:
-            position, length, bits = self._year(day)
-            if later := bits >> position:
-                return day + (later & -later).bit_length() - 1
-            day += length - position
-            if not bits and self._is_empty():
+        give_up = day + _RARE
+        while not (later := self[day >> 8] >> (day & 255)):
+            day = (day | 255) + 1
+            if day > give_up and self._is_empty():
                 return _NO_DAY
+        return day + (later & -later).bit_length() - 1
 
     def previous(self, day: Day) -> Day:
         """The last selected day at or before `day`, or one before every calendar."""
-        while True:
-            position, _, bits = self._year(day)
-            if earlier := bits & (2 << position) - 1:
-                return day - position + earlier.bit_length() - 1
-            day -= position + 1
-            if not bits and self._is_empty():
+        give_up = day - _RARE
+        while not (earlier := self[day >> 8] & (2 << (day & 255)) - 1):
+            day = (day & ~255) - 1
+            if day < give_up and self._is_empty():
                 return -_NO_DAY
+        return (day & ~255) + earlier.bit_length() - 1
 
-    def between(self, low: Day, high: Day) -> int:
+    def count(self, low: Day, high: Day) -> int:
         """The number of selected days from `low` up to `high`."""
         total = 0
         while low < high:
-            position, length, bits = self._year(low)
-            days = min(length - position, high - low)
-            total += (bits >> position & (1 << days) - 1).bit_count()
-            low += days
+            end = min(high, (low | 255) + 1)
+            total += (self[low >> 8] >> (low & 255) & (1 << end - low) - 1).bit_count()
+            low = end
         return total
 
-    def _year(self, day: Day) -> tuple[int, int, int]:
-        """The position of `day` in its year, the year's length, and its selected days."""
-        day %= _CYCLE
-        start, length, shape = _YEARS[bisect_right(_STARTS, day) - 1]
-        return day - start, length, self._bits(shape)
+    def compute(self, key: int) -> int:
+        day = (key << 8) % _CYCLE
+        year = bisect_right(_STARTS, day) - 1
+        start, length, shape = _YEARS[year]
+        bits = self._in_year(shape) >> day - start
+        if (left := start + length - day) < 256:
+            bits |= self._in_year(_YEARS[(year + 1) % 400][2]) << left
+        return bits & (1 << 256) - 1
 
-    def _bits(self, shape: int) -> int:
-        dates, months, weekdays, either = self
-        if either:
-            return (dates[shape] | weekdays[shape]) & months[shape]
-        return dates[shape] & weekdays[shape] & months[shape]
+    def _in_year(self, shape: int) -> int:
+        dates, weekdays = self._dates[shape], self._weekdays[shape]
+        return (dates | weekdays if self._either else dates & weekdays) & self._months[shape]
 
     def _is_empty(self) -> bool:
-        return not any(map(self._bits, _SHAPES))
+        return not any(map(self._in_year, _SHAPES))

@@ -1,6 +1,7 @@
 """The grammar of one cron field."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ FIELDS_KEPT = 2048
 """The size of each cache of fields. Expressions are many, but they share few fields."""
 
 
-class Unit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Unit:
     """What a field counts."""
 
     name: str
@@ -50,7 +52,7 @@ class Field(NamedTuple):
     """Bit n is set if the field selects the value n. Sunday is 0."""
 
     starred: bool
-    """Whether the text starts with `*`, on which the day rule and daylight saving turn."""
+    """Whether the text starts with `*`, on which the day rule turns."""
 
     marks: tuple[tuple[str, int, int], ...] = ()
     """Days that depend on the month: ("L", 0, 0), ("W", date, 0) and ("#", weekday, nth)."""
@@ -80,6 +82,11 @@ def parse_field(text: str, unit: Unit) -> Field:
     if unit is WEEKDAY:
         bits = (bits | bits >> 7) & 0b1111111
     return Field(bits, text[0] == "*", tuple(dict.fromkeys(marks)))
+
+
+def either_day(dates: Field, weekdays: Field) -> bool:
+    """The day rule: a day need match only one of the day fields, unless either starts with `*`."""
+    return not (dates.starred or weekdays.starred)
 
 
 def refusal(message: str) -> ScheduleError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from rhythms.schedule.cron_fields import LAST_IN_MONTH, MONTHS, Field
+from rhythms.schedule.cron_fields import LAST_IN_MONTH, MONTHS, Field, either_day
 from rhythms.schedule.times import WEEKDAYS, format_time_of_day, runs
 
 _MOST_TIMES_LISTED = 6
@@ -29,7 +29,7 @@ def describe(
 def describe_days(dates: Field, months: Field, weekdays: Field) -> str:
     """The three day fields as one phrase, which makes the day rule plain."""
     any_date, any_weekday = len(dates.values) == 31, len(weekdays.values) == 7
-    either = not (dates.starred or weekdays.starred)
+    either = either_day(dates, weekdays)
     all_year = len(months.values) == 12
     in_months = _ranges(months.values, lambda month: MONTHS[month - 1])
     during = "" if all_year else f" in {in_months}"

@@ -1,18 +1,27 @@
 """A zone as a table of spans, in each of which its offset from UTC stays the same."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from rhythms.schedule.units import DAY, EPOCH, FIRST, LAST, MICROSECOND, SECOND, Micros, Wall
+from rhythms.schedule.tables import Table
+from rhythms.schedule.units import (
+    DAY,
+    EPOCH,
+    FIRST,
+    LAST,
+    MICROSECOND,
+    MINUTE,
+    SECOND,
+    Micros,
+    Wall,
+)
 
-# The table is filled a block of about 407 days at a time, and emptied when it holds too many.
-_BLOCK_BITS = 45
-_MOST_BLOCKS = 128
+_BLOCK_BITS = 45  # About 407 days.
 
 # `zoneinfo` does not list a zone's changes, so they are found by asking. No two in the zone data
 # are less than three days apart, which leaves no room for a pair to hide between two probes.
@@ -35,33 +44,23 @@ class Span(NamedTuple):
     shift: int
 
 
-class Zone:
-    """The offsets of one zone. Threads may share it: a race only computes a block twice."""
+class Zone(Table[list[Span]]):
+    """The spans of one zone, a block of time to a row."""
 
-    __slots__ = ("_blocks", "_info", "name")
+    __slots__ = ("_info", "steady")
+
+    most_rows = 64
 
     def __init__(self, name: str) -> None:
-        self.name = name
         self._info: tzinfo = UTC if name == "UTC" else ZoneInfo(name)
-        self._blocks: dict[int, list[Span]] = {}
-
-    def __reduce__(self) -> tuple[Callable[[str], "Zone"], tuple[str]]:
-        return zone_table, (self.name,)
+        self.steady = SteadyOffsets(self)
 
     def span_at(self, instant: Micros) -> Span:
         """The span that holds `instant`."""
-        block = instant >> _BLOCK_BITS
-        for span in self._blocks.get(block) or self._fill(block):
+        for span in self[instant >> _BLOCK_BITS]:
             if instant < span[1]:
                 break
         return span
-
-    def spans(self, low: Micros, high: Micros) -> Iterator[Span]:
-        """The spans that cover the instants from `low` up to `high`, in order."""
-        while low < high:
-            span = self.span_at(low)
-            yield span
-            low = span.end
 
     def wall_at(self, instant: Micros) -> Wall:
         """What the clocks show at `instant`."""
@@ -74,34 +73,58 @@ class Zone:
             span = self.span_at(span.end)
         return max(span.start, wall - span.offset)
 
-    def _fill(self, block: int) -> list[Span]:
-        low, high = block << _BLOCK_BITS, block + 1 << _BLOCK_BITS
+    def compute(self, key: int) -> list[Span]:
         if self._info is UTC:
-            edges = [4 * FIRST, 4 * LAST]
-        else:
-            # A change just before the block still bears on it, so its span is not cut short.
-            changes = list(self._changes(low - SETTLED, high))
-            edges = [*changes, high] if changes and changes[0] <= low else [low, *changes, high]
-        spans = [
+            return [Span(4 * FIRST, 4 * LAST, 0, 0)]
+        low, high = key << _BLOCK_BITS, key + 1 << _BLOCK_BITS
+        # A change just before the block still bears on it, so its span is not cut short.
+        changes = list(self._changes(low - SETTLED, high))
+        edges = [*changes, high] if changes and changes[0] <= low else [low, *changes, high]
+        return [
             Span(start, end, offset := self._offset(start), offset - self._offset(start - 1))
             for start, end in pairwise(edges)
         ]
-        if len(self._blocks) >= _MOST_BLOCKS:
-            self._blocks.clear()
-        self._blocks[block] = spans
-        return spans
 
     def _changes(self, low: Micros, high: Micros) -> Iterator[Micros]:
         probes = [(probe, self._offset(probe)) for probe in [*range(low, high, _PROBE), high - 1]]
         for (before, old), (after, new) in pairwise(probes):
             if old != new:
-                seconds = range(before // SECOND * SECOND, after + 1, SECOND)
-                yield seconds[bisect_left(seconds, True, key=lambda at: self._offset(at) != old)]
+                seconds = range(before - before % SECOND, after + 1, SECOND)
+                yield seconds[bisect_left(seconds, True, key=partial(self._differs, old))]
+
+    def _differs(self, offset: int, instant: Micros) -> bool:
+        return self._offset(instant) != offset
 
     def _offset(self, instant: Micros) -> int:
         instant = min(max(instant, FIRST + DAY), LAST - DAY)
         offset = (EPOCH + MICROSECOND * instant).astimezone(self._info).utcoffset()
         return offset // MICROSECOND if offset else 0
+
+
+class SteadyOffsets(Table[list[int | None]]):
+    """A zone's offset in minutes on each day, 256 days to a row: `table[day >> 8][day & 255]`.
+
+    It is None on a day that a change of offset comes near, and where it is not whole minutes.
+    """
+
+    __slots__ = ("_zone",)
+
+    most_rows = 32
+
+    def __init__(self, zone: Zone) -> None:
+        self._zone = zone
+
+    def compute(self, key: int) -> list[int | None]:
+        first = key << 8
+        row: list[int | None] = [None] * 256
+        instant = max(first * DAY - SETTLED, FIRST)
+        while instant < min((first + 256) * DAY, LAST):
+            start, instant, offset, _ = self._zone.span_at(instant)
+            low = max(-(-(max(start, FIRST) + SETTLED) // DAY) - first, 0)
+            high = min((min(instant, LAST) - SETTLED) // DAY - first, 256)
+            if low < high and offset % MINUTE == 0:
+                row[low:high] = [offset // MINUTE] * (high - low)
+        return row
 
 
 @cache
