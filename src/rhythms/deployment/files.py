@@ -1,0 +1,142 @@
+"""Reads the files that people write, and finds those of a deployment's subfolder."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+from rhythms.model.errors import ConfigurationError, Problem
+from rhythms.model.limits import FILE_BYTES
+
+YAML_SUFFIXES = (".yaml", ".yml")
+
+# Suffixes that a slip of the hand, or an editor's "save as", leaves on a file meant to be read.
+_SLIP = re.compile(r"\.(ya?ml\.(txt|rtf)|ya?ml[ .]+|yam|yal|yaaml|yamll|yalm|ymal|ylm|json)\Z")
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """The file's content, up to one byte past the limit."""
+    with open(path, "rb") as stream:  # noqa: PTH123 - a Path costs as much as a small file's read
+        return stream.read(FILE_BYTES + 1)
+
+
+def read_text(path: str | Path, file: str) -> str:
+    """The text at `path`. Raises a `ConfigurationError` that calls it `file`."""
+    try:
+        return decode(read_bytes(path), file)
+    except OSError as error:
+        raise ConfigurationError([unreadable(error, file)]) from None
+
+
+def decode(content: bytes, file: str) -> str:
+    """`content` as text, with every line ended by a line feed alone."""
+    if len(content) > FILE_BYTES:
+        raise ConfigurationError([Problem("is larger than the limit of 10 MiB; split it", file)])
+    try:
+        # YAML tells its encodings apart by the same rule as JSON.
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        problem = Problem("this line is not UTF-8 text; save the file as UTF-8", file, line)
+        raise ConfigurationError([problem]) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unreadable(error: OSError, file: str) -> Problem:
+    """The problem of a file or folder that the system will not hand over."""
+    remedy = "check its owner and mode" if isinstance(error, PermissionError) else "check the path"
+    return Problem(f"cannot be read: {error.strerror}; {remedy}", file)
+
+
+@dataclass(slots=True)
+class Listing:
+    """A subfolder's YAML files, relative to the deployment and in order, and what is amiss."""
+
+    files: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    complete: bool = True
+
+
+def list_yaml(folder: Path, subfolder: str) -> Listing:
+    """The YAML files in `subfolder`, which need not exist."""
+    if not os.path.lexists(folder / subfolder):
+        return Listing(problems=_misnamed(folder, subfolder))
+    listing = Listing()
+    try:
+        entries = _visible(folder / subfolder)
+    except OSError as error:
+        return Listing(problems=[unreadable(error, subfolder)], complete=False)
+    for entry in entries:
+        file, name = f"{subfolder}/{entry.name}", entry.name.lower()
+        if name.endswith(YAML_SUFFIXES):
+            if _is_file(entry):
+                listing.files.append(file)
+            else:
+                listing.problems.append(Problem("is not a file, or links to none; remove it", file))
+        elif slip := _SLIP.search(name):
+            meant = f"{entry.name[: slip.start()]}.yaml"
+            # A workflow's scripts may keep their data beside it, so JSON is not surely a mistake.
+            kind = listing.warnings if slip[1] == "json" else listing.problems
+            kind.append(Problem(f"is not read under this name; rename it to {meant}", file))
+        elif _holds_yaml(entry):
+            message = f"folders within {subfolder}/ are not read; move its files up to use them"
+            listing.warnings.append(Problem(message, file))
+    return listing
+
+
+def near_misses(folder: Path, name: str) -> list[os.DirEntry[str]]:
+    """What lies in `folder` under a name that, up to its first dot, is `name` or a slip from it."""
+    try:
+        entries = _visible(folder)
+    except OSError:
+        return []
+    return [
+        entry
+        for entry in entries
+        if entry.name[0].lower() == name[0]
+        and get_close_matches(entry.name.lower().partition(".")[0], [name], cutoff=0.85)
+    ]
+
+
+def is_meant_as_yaml(name: str) -> bool:
+    """Whether a file's name ends as YAML's does, or in a slip from that."""
+    slip = _SLIP.search(name.lower())
+    return name.lower().endswith(YAML_SUFFIXES) or (slip is not None and slip[1] != "json")
+
+
+def _misnamed(folder: Path, subfolder: str) -> list[Problem]:
+    otherwise = f"(or, if it is for something else, make an empty {subfolder}/)"
+    problems = []
+    for entry in near_misses(folder, subfolder):
+        if _holds_yaml(entry):
+            message = f"this folder is not read; rename it to {subfolder} {otherwise}"
+        elif is_meant_as_yaml(entry.name):
+            message = f"is not read here; move it into a folder called {subfolder} {otherwise}"
+        else:
+            continue
+        problems.append(Problem(message, entry.name))
+    return problems
+
+
+def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
+    # Hidden files, and the locks and recovery copies of editors, begin with one of these.
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith((".", "#", "~"))]
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:
+        return False
+
+
+def _holds_yaml(entry: os.DirEntry[str]) -> bool:
+    try:
+        return any(inner.name.lower().endswith(YAML_SUFFIXES) for inner in _visible(entry.path))
+    except OSError:
+        return False

@@ -1,0 +1,139 @@
+"""A deployment's folder. Every command opens one, so what is heavy is imported on demand."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from rhythms.deployment.files import list_yaml, read_bytes, unreadable
+from rhythms.deployment.settings import (
+    SETTINGS_FILES,
+    VARIABLES_FILE,
+    database_in,
+    read_settings,
+    read_variables,
+)
+from rhythms.model.declarations import Declarations
+from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
+from rhythms.model.limits import checked_name
+from rhythms.model.secrets import keep_secrets_of
+
+if TYPE_CHECKING:
+    from rhythms.actions import Surroundings
+    from rhythms.workflows import Workflow
+
+TEMPLATES = "rhythms"
+WORKFLOWS = "workflows"
+SOURCES = "sources"
+STATE = ".rhythms"
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """What one origin's files hold. `warnings` are worth telling, and stop nothing."""
+
+    declarations: Declarations
+    workflows: Sequence[Workflow] = ()
+    warnings: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    """A folder of templates and workflows, and the settings that it had when it was opened.
+
+    `name` and `database` are None unless stated, and a `retention` of None is for ever.
+    """
+
+    folder: Path
+    name: str | None = None
+    timezone: str = "UTC"
+    database: str | None = field(default=None, repr=False)
+    retention: timedelta | None = timedelta(days=30)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str], *, database: str | None = None) -> Deployment:
+        """Read the settings, or raise a `ConfigurationError`. `database` overrides them."""
+        # Links stay as they are, so that a reload follows `current` to the newest release.
+        path = Path(os.path.abspath(folder))  # noqa: PTH100
+        problems: list[Problem] = []
+        try:
+            if not path.is_dir():
+                message = 'is not a folder; name a deployment\'s folder, or use "rhythms init"'
+                raise ConfigurationError([Problem(message, str(path))])
+            variables = read_variables(path, problems)
+            keep_secrets_of(variables)
+            environment = variables | {name: value for name, value in os.environ.items() if value}
+            overrides = _overrides(path, environment, database, problems)
+            wanted = "database" not in overrides
+            settings = read_settings(path, environment, problems, database=wanted)
+        except OSError as error:
+            raise ConfigurationError([unreadable(error, str(path))]) from None
+        if problems:
+            raise ConfigurationError(problems)
+        return cls(path, variables=MappingProxyType(variables), **settings | overrides)
+
+    @staticmethod
+    def is_deployment(folder: str | os.PathLike[str]) -> bool:
+        """Whether `folder` holds settings, a database, or any file that would be loaded."""
+        path = Path(folder)
+        return any(os.path.lexists(path / name) for name in (*SETTINGS_FILES, STATE)) or any(
+            list_yaml(path, subfolder).files for subfolder in (TEMPLATES, WORKFLOWS, SOURCES)
+        )
+
+    @property
+    def default_database(self) -> Path:
+        """The SQLite file that is used when no database is stated."""
+        return self.folder / STATE / "state.db"
+
+    def watched_paths(self) -> list[Path]:
+        """The files and folders in which a change calls for a reload. Any may be absent."""
+        names = (*SETTINGS_FILES, VARIABLES_FILE, TEMPLATES, WORKFLOWS, SOURCES)
+        return [self.folder / name for name in names]
+
+    def fingerprint(self) -> str:
+        """A hash of all that decides the templates. Take it before `load`, never after."""
+        digest = hashlib.sha256(f"{self.timezone}\0{os.path.lexists(self.folder)}".encode())
+        listings = [list_yaml(self.folder, subfolder) for subfolder in (TEMPLATES, WORKFLOWS)]
+        digest.update(ascii([listing.problems for listing in listings]).encode())
+        for file in (*SETTINGS_FILES, *(file for each in listings for file in each.files)):
+            try:
+                content = read_bytes(f"{self.folder}/{file}")
+            except OSError as error:
+                digest.update(f"{file!a} fails with {error.errno}\0".encode())
+            else:
+                digest.update(f"{file!a} {len(content)}\0".encode() + content)
+        return digest.hexdigest()
+
+    def load(self, surroundings: Surroundings, *, templates: bool = True) -> Loaded:
+        """Read the declarations. A user's mistake is among the problems, and is never raised.
+
+        Without `templates`, rhythms/ is not read and no rhythm is returned.
+        """
+        from rhythms.deployment.loading import load_folder
+
+        return load_folder(self, surroundings, templates=templates)
+
+
+def _overrides(
+    folder: Path, environment: Mapping[str, str], database: str | None, problems: list[Problem]
+) -> dict[str, str]:
+    overrides = {}
+    try:
+        if database:
+            overrides["database"] = database
+        elif stated := environment.get("RHYTHMS_DB"):
+            # A path counts from where it was written: the shell's directory, or the folder of .env.
+            base = Path.cwd() if os.environ.get("RHYTHMS_DB") else folder
+            overrides["database"] = database_in(base, stated)
+        if name := environment.get("RHYTHMS_NAME"):
+            overrides["name"] = checked_name(name, "RHYTHMS_NAME")
+    except InvalidInput as error:
+        problems.append(Problem(str(error)))
+    return overrides

@@ -1,0 +1,133 @@
+"""A deployment's own settings: deployment.yaml, .env, and the variables that override them."""
+
+import io
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rhythms.deployment.files import is_meant_as_yaml, near_misses, read_text
+from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
+from rhythms.model.limits import checked_duration
+from rhythms.model.template import VARIABLE, checked_text, noting, unknown_keys, variables_in
+from rhythms.schedule import zone_name
+
+SETTINGS_FILES = ("deployment.yaml", "deployment.yml")
+VARIABLES_FILE = ".env"
+SETTINGS_KEYS = ("name", "description", "timezone", "database", "retention")
+
+_SQLITE_URL = re.compile(r"(?P<scheme>sqlite(?:\+\w+)?:///)(?P<path>[^?]+)(?P<query>.*)")
+
+
+def read_variables(folder: Path, problems: list[Problem]) -> dict[str, str]:
+    """What .env sets."""
+    path = folder / VARIABLES_FILE
+    # A virtual environment often goes by the same name.
+    if not path.exists() or path.is_dir():
+        return {}
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    try:
+        text = read_text(path, VARIABLES_FILE)
+    except ConfigurationError as error:
+        problems += error.problems
+        return {}
+    broken = [
+        binding.original
+        for binding in parse_stream(io.StringIO(text))
+        if binding.error or (binding.key and binding.value is None) or "\0" in binding.original[0]
+    ]
+    for original in broken:
+        blank = original.string[: -len(original.string.lstrip())].count("\n")
+        message = "expected NAME=value; check the name, the equals sign and the quotes"
+        problems.append(Problem(message, VARIABLES_FILE, original.line + blank))
+    values = {} if broken else dotenv_values(stream=io.StringIO(text))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def read_settings(
+    folder: Path, variables: Mapping[str, str], problems: list[Problem], *, database: bool
+) -> dict[str, Any]:
+    """What deployment.yaml states, as a `Deployment` takes it; its `database` only if wanted."""
+    files = [file for file in SETTINGS_FILES if (folder / file).exists()]
+    if not files:
+        message = (
+            "is not read under this name; rename it to deployment.yaml "
+            "(or, if it is for something else, make an empty deployment.yaml)"
+        )
+        strays = near_misses(folder, "deployment")
+        problems += [Problem(message, each.name) for each in strays if _is_slip(each.name)]
+        return {}
+    if len(files) > 1:
+        problems.append(Problem(f"{files[0]} is here too; keep one of them", files[1]))
+    from rhythms.deployment.documents import read_documents
+
+    documents, found = read_documents(folder, files[0])
+    problems += found
+    problems += [each.problem("settings are one mapping; join them") for each in documents[1:]]
+    if not documents:
+        return {}
+    keys = documents[0].keys
+    faults = unknown_keys(keys, SETTINGS_KEYS)
+    faults += variables_in({key: keys.get(key) for key in ("name", "timezone", "retention")})
+    readers = {
+        "name": lambda value: checked_text(value, "name"),
+        "timezone": zone_name,
+        "retention": _retention,
+        "database": lambda value: database_in(folder, _resolved(value, variables)),
+    }
+    settings = {}
+    for key, read in readers.items():
+        if keys.get(key) is not None and (database or key != "database"):
+            with noting(faults, key):
+                settings[key] = read(keys[key])
+    problems += documents[0].problems_of(faults)
+    return settings
+
+
+def database_in(folder: Path, database: str) -> str:
+    """`database`, with the relative path of a SQLite file taken from `folder`."""
+    url = _SQLITE_URL.fullmatch(database)
+    path = url["path"] if url else database
+    if "://" in path or path == ":memory:" or path.startswith("file:"):
+        return database
+    try:
+        absolute = str(folder / Path(path).expanduser())
+    except RuntimeError:
+        raise InvalidInput("there is no such home folder; write the whole path") from None
+    return f"{url['scheme']}{absolute}{url['query']}" if url else absolute
+
+
+def _is_slip(name: str) -> bool:
+    # deployment.prod.yaml is a variant that someone keeps on purpose.
+    return is_meant_as_yaml(name) and name.lower().split(".")[1].startswith("y")
+
+
+def _retention(value: Any) -> timedelta | None:
+    if str(value).strip().lower() == "forever":
+        return None
+    # Thirty seconds of history, where thirty days were meant, would delete the rest.
+    if re.fullmatch(r"[0-9.]*", str(value).strip()):
+        raise InvalidInput('needs a unit; write a length such as "30d", or "forever"')
+    if not (micros := checked_duration(value, "retention")):
+        raise InvalidInput('must be longer than zero; to keep everything write "forever"')
+    return timedelta(microseconds=micros)
+
+
+def _resolved(value: object, variables: Mapping[str, str]) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput('must be a path or a URL, such as "postgresql://host/name"')
+
+    def look_up(found: re.Match[str]) -> str:
+        if found[0] != f"${{{found[1]}}}":
+            raise InvalidInput(f"a variable takes no default or option; write ${{{found[1]}}}")
+        if not variables.get(found[1]):
+            raise InvalidInput(f"{found[1]} is not set; set it in the environment or in .env")
+        return variables[found[1]]
+
+    resolved = VARIABLE.sub(look_up, value.strip())
+    if value.startswith("$") and not value.startswith("${"):
+        raise InvalidInput("a variable is written with braces, as ${NAME}")
+    return resolved

@@ -1,0 +1,201 @@
+"""A rhythm from a template's plain keys, whether a file, a command or a request states them."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import MISSING, fields, replace
+from typing import Any
+
+from rhythms.calendars import SCHEDULE_KEYS, schedule_from_keys
+from rhythms.model.entrainment import Cue
+from rhythms.model.errors import InvalidInput, did_you_mean
+from rhythms.model.limits import NESTING, checked_name, encode_payload
+from rhythms.model.rhythm import Rhythm
+from rhythms.schedule import Every, Schedule, ScheduleError, zone_name
+from rhythms.schedule.errors import quoted
+
+POLICY_KEYS = (
+    "catchup",
+    "grace",
+    "catchup_window",
+    "catchup_limit",
+    "jitter",
+    "quarantine_after",
+    "expect_success_within",
+)
+TEMPLATE_KEYS = tuple(
+    dict.fromkeys(("name", "description", *SCHEDULE_KEYS, "emits", *POLICY_KEYS, "entrainment"))
+)
+EMITS_KEYS = ("signal", "payload")
+CUE_KEYS = tuple(each.name for each in fields(Cue) if each.init)
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)[^{}]*\}")
+
+# What people who know other schedulers write, which no likeness of spelling would find.
+_ELSEWHERE = {
+    "tz": 'write "timezone"',
+    "interval": 'write "every"',
+    "time": 'write "phase"',
+    "schedule": 'write "cron", "period", "every" or "at" beside the name',
+    "signal": 'put it under "emits"',
+    "payload": 'put it under "emits"',
+    "enabled": 'to stop a rhythm for a while, use "rhythms pause"',
+    **dict.fromkeys(("steps", "run", "command", "on"), "it belongs to a workflow, in workflows/"),
+}
+# Lets the other keys be checked when the name or the schedule is at fault.
+_STAND_IN = Rhythm("stand-in", Every("1d"))
+
+
+class TemplateError(InvalidInput):
+    """All that is wrong with a template. Each of the `faults` has a dotted key as its `field`."""
+
+    def __init__(self, faults: Iterable[InvalidInput]) -> None:
+        self.faults = list(faults)
+        super().__init__("\n".join(map(str, self.faults)), self.faults[0].field)
+
+
+def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = None) -> Rhythm:
+    """The rhythm that `keys` declare, or a `TemplateError`. A key set to None is left out.
+
+    An instant with no offset is read in the template's own zone, else in `default_timezone`.
+    """
+    faults = unknown_keys(keys, TEMPLATE_KEYS, hints=_ELSEWHERE)
+    given = {key: keys[key] for key in TEMPLATE_KEYS if keys.get(key) is not None}
+    if not isinstance(given.pop("description", ""), str):
+        faults.append(InvalidInput("description must be text; put it in quotes", "description"))
+    faults += variables_in(given)
+    with noting(faults, "name"):
+        name = checked_text(given.get("name"), "name")
+    signal, payload = _emits(given.get("emits"), faults)
+    entrainment = given.get("entrainment")
+    cue = None
+    if isinstance(entrainment, Mapping) and "sun" not in entrainment:
+        cue = _cue(given.pop("entrainment"), faults)
+    schedule = _schedule(given, default_timezone, faults)
+    if cue is not None and schedule is not None:
+        with noting(faults, "entrainment"):
+            cue.check(schedule)
+    policy = {key: given[key] for key in POLICY_KEYS if key in given}
+    for key, value in policy.items():
+        with noting(faults, key):
+            replace(_STAND_IN, **{key: _single(value, key)})
+    if faults or schedule is None:
+        raise TemplateError(faults)
+    return Rhythm(name, schedule, signal, payload, entrainment=cue, **policy)
+
+
+def unknown_keys(
+    keys: Iterable[object],
+    known: Collection[str],
+    within: str = "",
+    hints: Mapping[str, str] | None = None,
+) -> list[InvalidInput]:
+    """A fault for each of `keys` that is not `known`, which suggests what was meant."""
+    faults = []
+    for key in keys:
+        if key not in known:
+            word = str(key).strip().lower()
+            remedy = f"; {hints[word]}" if hints and word in hints else did_you_mean(word, known)
+            message = f"{quoted(f'{within}{key}')} is not a known key"
+            remedy = remedy or f"; the keys are {', '.join(known)}"
+            faults.append(InvalidInput(message + remedy, f"{within}{key}"))
+    return faults
+
+
+def variables_in(value: object, path: tuple[str, ...] = ()) -> Iterator[InvalidInput]:
+    """A fault for each `${NAME}` within `value`, which is going to be stored."""
+    if isinstance(value, str):
+        if found := VARIABLE.search(value):
+            field = ".".join(path)
+            yield InvalidInput(
+                f"{field}: ${{{found[1]}}} is not resolved here, because this value is stored; "
+                "write the value itself, or use the variable in a workflow's step",
+                field,
+            )
+    elif isinstance(value, Mapping | list) and len(path) <= NESTING + 1:
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from variables_in(item, (*path, str(key)))
+
+
+def checked_text(value: object, field: str) -> str:
+    """`value` as a name, with the remedy for a name that YAML read as something else."""
+    if value is None:
+        raise InvalidInput(f'{field} is missing; add one, such as "{field}: morning.pulse"', field)
+    if isinstance(value, int | float):
+        raise InvalidInput(f"{field} must be text; put it in quotes", field)
+    return checked_name(_single(value, field), field)
+
+
+@contextmanager
+def noting(faults: list[InvalidInput], key: str = "") -> Iterator[None]:
+    """Add a refusal to `faults`, at or under `key`, unless that key is at fault already."""
+    try:
+        yield
+    except (InvalidInput, ScheduleError) as error:
+        own = error.field or ""
+        field = own if not key or own.partition(".")[0] == key else f"{key}.{own}".rstrip(".")
+        message = str(error)
+        if own and message.startswith((f"{own} ", f"{own}:")):
+            message = field + message.removeprefix(own)
+        elif field:
+            message = f"{field}: {message}"
+        if not any(fault.field == field for fault in faults):
+            faults.append(InvalidInput(message, field or None))
+
+
+def _single(value: Any, field: str) -> Any:
+    if isinstance(value, Mapping | list):
+        raise InvalidInput(f"{field} must be a single value, not a list or mapping", field)
+    return value
+
+
+def _emits(emits: object, faults: list[InvalidInput]) -> tuple[str | None, Any]:
+    if not isinstance(emits, Mapping):
+        with noting(faults, "emits"):
+            if isinstance(emits, list):
+                raise InvalidInput('a rhythm emits one signal; give its name, or "signal:"')
+            return None if emits is None else checked_text(emits, "emits"), None
+        return None, None
+    faults += unknown_keys(emits, EMITS_KEYS, "emits.")
+    signal, payload = emits.get("signal"), emits.get("payload")
+    with noting(faults, "emits"):
+        if signal is not None:
+            checked_text(signal, "signal")
+    with noting(faults, "emits"):
+        encode_payload(payload)
+    return signal, payload
+
+
+def _cue(keys: Mapping[str, Any], faults: list[InvalidInput]) -> Cue | None:
+    if "signal" not in keys:
+        message = 'entrainment needs "sun" or "signal", to say what the phase follows'
+        faults.append(InvalidInput(message, "entrainment"))
+        return None
+    faults += unknown_keys(keys, CUE_KEYS, "entrainment.")
+    given = {key: keys[key] for key in CUE_KEYS if keys.get(key) is not None}
+    required = (each.name for each in fields(Cue) if each.init and each.default is MISSING)
+    with noting(faults, "entrainment"):
+        if missing := [key for key in required if key not in given]:
+            raise InvalidInput(f"following a signal needs {' and '.join(missing)} too")
+        return Cue(**{key: _single(value, key) for key, value in given.items()})
+    return None
+
+
+def _schedule(
+    given: Mapping[str, Any], default_timezone: str | None, faults: list[InvalidInput]
+) -> Schedule | None:
+    keys = {key: given[key] for key in SCHEDULE_KEYS if key in given}
+    if "timezone" in keys:
+        stated, keys["timezone"] = keys["timezone"], "UTC"
+        with noting(faults):
+            keys["timezone"] = zone_name(stated)
+    with noting(faults):
+        schedule = schedule_from_keys(keys, default_timezone)
+        zoned = schedule.in_zone(default_timezone or "UTC")
+        if zoned.next_micros(0) is None and zoned.previous_micros(1) is None:
+            raise InvalidInput(
+                "this schedule never fires, as no day fits it; check its days and months",
+                next(key for key in SCHEDULE_KEYS if key in keys),
+            )
+        return schedule
+    return None
