@@ -1,0 +1,83 @@
+"""`call`: a Python function, plain or `async def`."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator
+
+from rhythms.actions.action import Action, ActionFailed, Context, Result
+from rhythms.actions.coroutines import complete
+from rhythms.actions.fields import Json
+from rhythms.actions.imports import import_object, reference
+from rhythms.actions.process import timed_out
+from rhythms.actions.sandbox import to_text
+from rhythms.model.receptor import EventKind, Interrupted
+
+
+def _function(value: object) -> object:
+    return value if callable(value) else reference(value)
+
+
+class Call(Action):
+    """Call a function with the signal. What it returns is the output, as JSON unless it is text."""
+
+    shorthand = "function"
+
+    function: Annotated[
+        str | Callable[..., Any], PlainValidator(_function, json_schema_input_type=str)
+    ]
+    """"module:function", from the deployment's folder or an installed package."""
+    with_: dict[str, Json] = Field(default={}, validation_alias="with", serialization_alias="with")
+    """Keyword arguments to pass after the signal."""
+
+    def perform(self, context: Context) -> Result:
+        function = self.function
+        if isinstance(function, str):
+            function = import_object(function, context.surroundings.folder)
+        keywords = context.json(self.with_)
+        arguments = [context.attempt.signal] if _takes_signal(function, keywords) else []
+        try:
+            with _flagged_if_stuck(context):
+                value = function(*arguments, **keywords)
+            if inspect.isawaitable(value):
+                value = complete(value, context)
+        except SystemExit as error:
+            if error.code:
+                raise ActionFailed(f"called exit({error.code!r})") from None
+            value = None
+        try:
+            return Result(to_text(value))
+        except (TypeError, ValueError):
+            # The work is done, and failing now would have it done again.
+            return Result(str(value))
+
+
+def _takes_signal(function: Callable[..., Any], keywords: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind_partial(None, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+@contextmanager
+def _flagged_if_stuck(context: Context) -> Iterator[None]:
+    # A thread cannot be killed. The run keeps its lease meanwhile, so no retry overlaps it.
+    def flag(seconds: float) -> None:
+        with suppress(Interrupted):
+            context.attempt.record(EventKind.STUCK, context.step, {"error": timed_out(seconds)})
+
+    if context.timeout is None:
+        yield
+        return
+    timer = threading.Timer(context.timeout, flag, [context.timeout])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

@@ -1,0 +1,121 @@
+"""`flow`: has Flow evaluate a run again, once for all its claims that expired together."""
+
+import shlex
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field, PlainValidator
+from pydantic.json_schema import SkipJsonSchema
+
+from rhythms.actions.action import Action, ActionFailed, Context, Result
+from rhythms.actions.environment import inherited_environment, signal_environment
+from rhythms.actions.fields import Setting, Text, each, plain_text, setting
+from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.run import captured, concluded
+from rhythms.model.limits import NAME_LENGTH
+from rhythms.model.receptor import Interrupted
+
+REMEMBERED_RUNS = 1_000
+_POLL = 0.05
+
+
+def _command(value: object) -> tuple[str, ...]:
+    words = value if isinstance(value, list | tuple) else shlex.split(plain_text(value))
+    if not words:
+        raise ValueError('is empty; write the program, such as "flow" or "npx flow"')
+    return tuple(each(words, setting).values())
+
+
+@dataclass
+class _Evaluation:
+    """The latest evaluation of one run, and the steps that have taken its ending for their own."""
+
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    started: datetime | None = None
+    ending: Ending = field(default_factory=Ending)
+    taken_by: set[str] = field(default_factory=set)
+
+    def covers(self, context: Context) -> bool:
+        attempt = context.attempt
+        return (
+            self.started is not None
+            and attempt.signal.actual_at <= self.started <= attempt.now()
+            # A step that comes back is a retry, and wants a new evaluation.
+            and context.id not in self.taken_by
+        )
+
+
+class _Evaluations:
+    """The evaluations of the runs that one step has met most recently."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_run: OrderedDict[str, _Evaluation] = OrderedDict()
+
+    def of(self, run_id: str) -> _Evaluation:
+        with self._lock:
+            evaluation = self._by_run.setdefault(run_id, _Evaluation())
+            self._by_run.move_to_end(run_id)
+            if len(self._by_run) > REMEMBERED_RUNS:
+                self._by_run.popitem(last=False)
+            return evaluation
+
+
+class Flow(Action):
+    """Run `flow evaluate RUN_ID`, with no shell."""
+
+    # Flow exits 1 for a paused or cancelled run, which no retry mends.
+    default_retries = 2
+    default_timeout = 300.0
+
+    command: Annotated[
+        str | tuple[str, ...], PlainValidator(_command, json_schema_input_type=str | list[str])
+    ] = ("flow",)
+    """The program, and any arguments that go before "evaluate"."""
+    cwd: Setting = "."
+    """Flow's project. Default: the deployment's folder."""
+    run_id: Text = Field(default="{{ signal.payload.run_id }}", validate_default=True)
+    """The run to evaluate."""
+    runner: SkipJsonSchema[Callable[[Process], Ending]] = Field(default=run_process, exclude=True)
+    """What runs the process. Only Python can replace it."""
+
+    def perform(self, context: Context) -> Result:
+        run_id = _checked(context.text(self.run_id))
+        evaluation = context.shared.setdefault(context.step, _Evaluations()).of(run_id)
+        while not evaluation.turn.acquire(timeout=_POLL):
+            if context.attempt.interrupted.is_set():
+                raise Interrupted
+        try:
+            if not evaluation.covers(context):
+                started = context.attempt.now()
+                evaluation.ending = self.runner(self._process(run_id, context))
+                evaluation.started, evaluation.taken_by = started, set()
+            evaluation.taken_by.add(context.id)
+            ending = evaluation.ending
+        finally:
+            evaluation.turn.release()
+        return concluded(ending, captured(ending, context))
+
+    def _process(self, run_id: str, context: Context) -> Process:
+        return Process(
+            [*map(context.text, self.command), "evaluate", run_id],
+            context.surroundings.folder / context.text(self.cwd),
+            inherited_environment(context.environment) | signal_environment(context),
+            timeout=context.timeout,
+            interrupted=context.attempt.interrupted,
+        )
+
+
+def _checked(run_id: str) -> str:
+    # Refusing is the only way that holds whatever Flow makes of "--".
+    if run_id.lstrip().startswith("-"):
+        fault = "would be read as an option"
+    elif not run_id.strip() or not run_id.isprintable() or len(run_id) > NAME_LENGTH:
+        fault = "is empty, too long or not printable"
+    else:
+        return run_id
+    raise ActionFailed(f"the run id {run_id[:80]!r} {fault}, so Flow was not run", lasting=True)

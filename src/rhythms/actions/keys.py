@@ -1,0 +1,132 @@
+"""The base of the models that a file spells as keys: strict, and with every fault at its key."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
+
+Location = tuple[str | int, ...]
+
+_EXPECTED = {
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "dict_type": 'must be lines of "key: value"',
+    "tuple_type": 'must be a list; start each item with "- "',
+    "missing": "is missing; add it",
+}
+
+
+class Fault(NamedTuple):
+    """What is wrong, at a path of keys and indexes."""
+
+    location: Location
+    message: str
+
+
+def refusal(faults: Iterable[Fault], title: str = "keys") -> ValidationError:
+    """The error that reports `faults`. Raised in a validator, they go beneath its own key."""
+    return ValidationError.from_exception_data(
+        title,
+        [
+            {
+                "type": PydanticCustomError("invalid", "{message}", {"message": fault.message}),
+                "loc": fault.location,
+                "input": None,
+            }
+            for fault in faults
+        ],
+    )
+
+
+class Keys(BaseModel):
+    """A frozen model that refuses unknown keys, and takes an empty key for an absent one."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_by_name=True,
+        serialize_by_alias=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    # The key that a bare value stands for, as in `emit: backup.done`.
+    shorthand: ClassVar[str | None] = None
+
+    @classmethod
+    def faults_among(cls, keys: Mapping[str, Any]) -> Iterable[Fault]:
+        """What is wrong between keys. Their values may be invalid, and some keys unknown."""
+        return ()
+
+    @classmethod
+    @cache
+    def spellings(cls) -> dict[str, str]:
+        """For each field, its key in a file."""
+        return {name: each.serialization_alias or name for name, each in cls.model_fields.items()}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _check(cls, value: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(value, cls):
+            return value
+        spellings = cls.spellings()
+        known = list(spellings.values())
+        bare = not isinstance(value, Mapping)
+        if bare and cls.shorthand is None:
+            raise refusal([Fault((), f'must be lines of "key: value", such as "{known[0]}: ..."')])
+        written = {cls.shorthand: value} if bare else value
+        keys = {spellings.get(str(key), str(key)): each for key, each in written.items()}
+        meant = {key: _nearest(key, known) for key in keys if key not in known}
+        faults = [Fault((key,), _unknown(key, guess, known)) for key, guess in meant.items()]
+        keys = {key: each for key, each in keys.items() if each is not None or key in meant}
+        try:
+            built = build({key: each for key, each in keys.items() if key not in meant})
+        except ValidationError as error:
+            faults += [
+                _fault(each)
+                for each in error.errors()
+                if each["type"] != "missing" or each["loc"][0] not in meant.values()
+            ]
+        faults += cls.faults_among(keys)
+        if faults:
+            skip = 1 if bare else 0
+            raise refusal((Fault(at[skip:], message) for at, message in faults), cls.__name__)
+        return built
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler, /
+    ) -> JsonSchemaValue:
+        schema = handler(core_schema)
+        whole = handler.resolve_ref_schema(schema)
+        if cls.shorthand is not None and "properties" in whole:
+            either = [whole["properties"][cls.shorthand], dict(whole)]
+            whole.clear()
+            whole["anyOf"] = either
+        return schema
+
+
+def _nearest(key: str, known: list[str]) -> str | None:
+    return next(iter(get_close_matches(key.lower(), known, n=1)), None)
+
+
+def _unknown(key: str, guess: str | None, known: list[str]) -> str:
+    remedy = f'did you mean "{guess}"?' if guess else f"the keys here are {', '.join(known)}"
+    return f'"{key}" is not a known key; {remedy}'
+
+
+def _fault(error: ErrorDetails) -> Fault:
+    message = _EXPECTED.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return Fault(error["loc"], message)

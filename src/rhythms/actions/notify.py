@@ -1,0 +1,73 @@
+"""`notify`: a message to Slack, mail, a phone or any other service that apprise knows."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result, import_extra
+from rhythms.actions.fields import Text, one_or_more, setting
+from rhythms.actions.mentions import without_mentions
+from rhythms.model.receptor import Interrupted
+from rhythms.model.secrets import keep_secret
+
+_TYPES = ("info", "success", "warning", "failure")
+
+
+def _type(value: object) -> str:
+    if (kind := str(value).lower()) not in _TYPES:
+        raise ValueError(f'"{value}" is unknown; write one of {", ".join(_TYPES)}')
+    return kind
+
+
+class Notify(NetworkAction):
+    """Send a notification. A retry goes only to the services that have not had it."""
+
+    to: Annotated[tuple[str, ...], one_or_more(setting)]
+    """An apprise URL or a list of them, best given as ${NAME}."""
+    body: Text
+    """The message."""
+    title: Text = ""
+    """Its title, for services that show one."""
+    type: Annotated[str, BeforeValidator(_type)] = "info"
+    """info, success, warning or failure."""
+
+    def perform(self, context: Context) -> Result:
+        services = self._services(context)
+        body = context.text(self.body, without_mentions)
+        title = " ".join(context.text(self.title, without_mentions).split())
+        if not body.strip():
+            raise ActionFailed(
+                'the body is empty; to send nothing, give the step an "if"', lasting=True
+            )
+        sent = list(context.progress.get("sent", ()))
+        faults = []
+        for index, service in enumerate(services):
+            if index in sent:
+                continue
+            if context.attempt.interrupted.is_set():
+                raise Interrupted
+            with service.notify(body, title, self.type, timeout=context.timeout) as outcome:
+                said = " ".join(entry.message for entry in outcome.logs())
+                if not outcome:
+                    faults.append(f"{service[0].service_name}: {said or outcome.status.name}")
+                elif len(sent := [*sent, index]) < len(services):
+                    context.save({"sent": sent})
+        if faults:
+            raise ActionFailed("; ".join(faults))
+        return Result()
+
+    def _services(self, context: Context) -> list[Any]:
+        apprise = import_extra("apprise", "notify")
+        services = []
+        for number, written in enumerate(self.to, 1):
+            keep_secret(urls := context.text(written).strip())
+            loaded = apprise.Apprise()
+            if not loaded.add(urls):
+                raise ActionFailed(
+                    f"apprise cannot read URL {number} of to; see its list of services",
+                    lasting=True,
+                )
+            services += [apprise.Apprise(service) for service in loaded]
+        if not services:
+            raise ActionFailed("to is an empty list; add an apprise URL", lasting=True)
+        return services

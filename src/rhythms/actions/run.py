@@ -1,0 +1,146 @@
+"""`run`: a command, as a string for the shell or as a list with no shell."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from rhythms.actions import environment
+from rhythms.actions.action import Action, ActionFailed, Context, Result
+from rhythms.actions.fields import SCALAR, Setting, each, plain_text, setting, template
+from rhythms.actions.keys import Fault, refusal
+from rhythms.actions.mail import mail
+from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.sandbox import to_json
+
+SHELL = "/bin/sh"
+
+_SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh"}
+_LOOKS_TEMPLATED = re.compile(r"\{\{-?\s*(signal|steps|failure|workflow)\b")
+_PASS_DATA = 'pass data in env, as in env: {NAME: "{{ ... }}"}, and write "$NAME" here'
+
+
+def command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
+    """A program and its arguments. Data may be an argument, but not the program or a script."""
+    if not words:
+        raise ValueError("is an empty list; start it with the program")
+    argv = tuple(each(words, template).values())
+    each(argv[:1], setting)
+    for index, word in enumerate(argv):
+        after_shell = any(Path(earlier).name in _SHELLS for earlier in argv[:index])
+        if (
+            word.has_expressions
+            and after_shell
+            and re.fullmatch(r"-[a-z]*c[a-z]*", argv[index - 1])
+        ):
+            raise refusal([Fault((index,), f"the shell would run this data; {_PASS_DATA}")])
+    return argv
+
+
+def _command(value: object, info: ValidationInfo) -> str | tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        return command_list(value)
+    if not (line := plain_text(value)).strip():
+        raise ValueError("is empty; write a command")
+    if _LOOKS_TEMPLATED.search(line) and not info.data.get("literal"):
+        raise ValueError(
+            f"a string goes to the shell untouched, so its {{{{ }}}} stays as it is; {_PASS_DATA}, "
+            "or write the command as a list"
+        )
+    return line
+
+
+def _unless_literal(value: object, info: ValidationInfo) -> str:
+    return plain_text(value) if info.data.get("literal") else template(value)
+
+
+_Input = Annotated[str, PlainValidator(_unless_literal), SCALAR]
+_CommandLine = Annotated[
+    str | tuple[str, ...],
+    PlainValidator(_command, json_schema_input_type=str | list[str | float | bool]),
+]
+
+
+class Command(Action):
+    """The keys of a step that runs a command. They stand beside `run`, not beneath it."""
+
+    literal: bool = False
+    """Take env, stdin and cwd as they are written, with no ${NAME} or {{ }}."""
+    run: _CommandLine | None = None
+    """A string for the shell, or a list of a program and its templated arguments."""
+    shell: Setting | None = None
+    """The program that runs a string. Default: /bin/sh."""
+    env: dict[str, _Input] | None = None
+    """Variables to add to the command's environment."""
+    clean_env: bool = False
+    """Start from cron's few variables instead of the engine's environment."""
+    cwd: _Input | None = None
+    """The folder to run in. Default: the deployment's."""
+    stdin: _Input | None = None
+    """The command's standard input. Default: the signal, as JSON."""
+    user: Setting | None = None
+    """The user to run as. The engine must be root."""
+    mailto: Setting | None = None
+    """Mail any output to these addresses, through the host's sendmail."""
+
+    @classmethod
+    def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
+        if "shell" in keys and isinstance(keys.get("run"), list | tuple):
+            yield Fault(("shell",), "a list runs with no shell; drop shell, or make run a string")
+        if isinstance(env := keys.get("env"), Mapping):
+            for name in env:
+                if not re.fullmatch(r"[^=\0]+", str(name)):
+                    yield Fault(("env", name), 'is no name for a variable; write "NAME: value"')
+
+    def perform(self, context: Context) -> Result:
+        process = self._process(context)
+        ending = run_process(process)
+        result = captured(ending, context)
+        if self.mailto is not None:
+            fault = mail(context.text(self.mailto), result, ending.fault, process, context)
+            if fault:
+                result = replace(result, stderr=f"{result.stderr}\n[{fault}]".lstrip())
+        return concluded(ending, result)
+
+    def _process(self, context: Context) -> Process:
+        shell = context.text(self.shell or SHELL)
+        user = environment.account(self.user and context.text(self.user))
+        switches = user.uid != os.geteuid()
+        if self.clean_env or switches:
+            env = environment.clean_environment(context.environment, user, shell)
+        else:
+            env = environment.inherited_environment(context.environment)
+        env |= environment.signal_environment(context)
+        env |= {name: context.text(value) for name, value in (self.env or {}).items()}
+        cwd = context.text(self.cwd or ".")
+        if cwd == "~" or cwd.startswith("~/"):
+            cwd = env.get("HOME", user.home) + cwd[1:]
+        stdin = to_json(asdict(context.attempt.signal)) + "\n" if self.stdin is None else self.stdin
+        words = (shell, "-c", self.run) if isinstance(self.run, str) else self.run or ()
+        return Process(
+            [context.text(word) for word in words],
+            context.surroundings.folder / cwd,
+            environment.with_scripts_last(env),
+            stdin=context.text(stdin).encode(errors="replace"),
+            timeout=context.timeout,
+            user=user if switches else None,
+            interrupted=context.attempt.interrupted,
+        )
+
+
+def captured(ending: Ending, context: Context) -> Result:
+    """What a process printed, fit to store, and without final line ends, as `$(...)` gives it."""
+    output = context.hide(ending.stdout.rstrip("\r\n"), cut=ending.cut)
+    return Result(output, context.hide(ending.stderr.rstrip("\r\n")))
+
+
+def concluded(ending: Ending, result: Result) -> Result:
+    """`result`, unless the process failed. The failure quotes the last line that it printed."""
+    if ending.fault is None:
+        return result
+    last = (result.stderr or result.output).strip().rpartition("\n")[2][:300]
+    raise ActionFailed(f"{ending.fault}: {last}" if last else ending.fault, result)

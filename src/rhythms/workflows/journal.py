@@ -1,0 +1,120 @@
+"""Reads a run's journal as the state of each of its steps."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from rhythms.model.receptor import Event, EventKind
+
+
+class StepState(StrEnum):
+    """Where a step stands."""
+
+    RUNNING = "running"
+    STUCK = "stuck"
+    SLEEPING = "sleeping"
+    RETRYING = "retrying"
+    CUT_OFF = "cut_off"
+    SUCCEEDED = "succeeded"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINISHED = (StepState.SUCCEEDED, StepState.SKIPPED)
+
+
+@dataclass(frozen=True, slots=True)
+class StepSummary:
+    """One step of one run.
+
+    `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
+    against its retries. `note` says why it was skipped.
+    """
+
+    name: str
+    state: StepState
+    attempts: int = 0
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    output: str = ""
+    stderr: str = ""
+    error: str | None = None
+    wake_at: datetime | None = None
+    note: str | None = None
+    failures: int = 0
+    progress: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+def summarize(journal: Iterable[Event]) -> list[StepSummary]:
+    """The steps that a run has reached, in the order in which it reached them."""
+    steps: dict[str, StepSummary] = {}
+    for event in journal:
+        if event.step is None:
+            steps = {name: _after_run_event(step, event) for name, step in steps.items()}
+        else:
+            steps[event.step] = after_step_event(steps.get(event.step), event)
+    return list(steps.values())
+
+
+def since_retried(journal: Sequence[Event]) -> Sequence[Event]:
+    """The events since an operator last retried the run."""
+    marks = [index for index, event in enumerate(journal) if event.kind == EventKind.RETRIED]
+    return journal[marks[-1] + 1 :] if marks else journal
+
+
+def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
+    if step.state in FINISHED:
+        return step
+    match event.kind:
+        case EventKind.RETRIED:
+            return replace(step, failures=0)
+        case EventKind.CANCELLED if step.state != StepState.FAILED:
+            return replace(step, state=StepState.CANCELLED, ended_at=event.at)
+        case EventKind.CUT_OFF if step.state in (StepState.RUNNING, StepState.STUCK):
+            return replace(step, state=StepState.CUT_OFF)
+    return step
+
+
+def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
+    """A step's summary once `event`, one of its own, has happened."""
+    step = step or StepSummary(str(event.step), StepState.RUNNING)
+    detail = event.detail
+    wake_at = datetime.fromisoformat(detail["wake_at"]) if "wake_at" in detail else None
+    ended = replace(
+        step,
+        ended_at=event.at,
+        output=detail.get("output", ""),
+        stderr=detail.get("stderr", ""),
+        error=detail.get("error"),
+        wake_at=wake_at,
+    )
+    match event.kind:
+        case EventKind.STEP_STARTED | EventKind.TIMER_SET:
+            return replace(
+                ended,
+                state=StepState.SLEEPING if wake_at else StepState.RUNNING,
+                attempts=step.attempts + 1,
+                started_at=step.started_at or event.at,
+                ended_at=None,
+            )
+        case EventKind.STEP_PROGRESS:
+            # A step that gets somewhere has all its retries for the rest.
+            return replace(step, progress=detail, failures=0)
+        case EventKind.STUCK:
+            return replace(ended, state=StepState.STUCK, ended_at=None)
+        case EventKind.STEP_SUCCEEDED:
+            return replace(ended, state=StepState.SUCCEEDED, progress={})
+        case EventKind.TIMER_FIRED:
+            return replace(ended, state=StepState.SUCCEEDED, wake_at=step.wake_at)
+        case EventKind.STEP_SKIPPED:
+            return replace(ended, state=StepState.SKIPPED, note=detail.get("note"))
+        case EventKind.STEP_FAILED if wake_at:
+            return replace(
+                ended, state=StepState.RETRYING, ended_at=None, failures=step.failures + 1
+            )
+        case EventKind.STEP_FAILED:
+            return replace(ended, state=StepState.FAILED, failures=step.failures + 1)
+    return step

@@ -1,0 +1,213 @@
+"""Takes a run as far as it can go in one attempt. All that it knows comes from the journal."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from hashlib import blake2b
+from typing import Any
+
+from rhythms.actions.action import ActionFailed, Context, Result
+from rhythms.actions.surroundings import Surroundings
+from rhythms.actions.templates import Template
+from rhythms.model.clock import SECOND
+from rhythms.model.errors import DatabaseError
+from rhythms.model.receptor import (
+    Attempt,
+    Event,
+    EventKind,
+    GiveUp,
+    Interrupted,
+    Retry,
+    Snooze,
+    current_attempt,
+)
+from rhythms.model.retry import backoff_delay
+from rhythms.model.signal import Signal
+from rhythms.schedule import duration_micros
+from rhythms.workflows.journal import (
+    FINISHED,
+    StepState,
+    StepSummary,
+    after_step_event,
+    since_retried,
+    summarize,
+)
+from rhythms.workflows.position import PASSED, resume_at
+from rhythms.workflows.results import expression_names
+from rhythms.workflows.step import Step
+
+# A wait that a server asks for is kept exactly this often. After that many runs may be queueing
+# for it, and they back off too.
+EXACT_WAITS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Runner:
+    """The handler of a workflow's receptor."""
+
+    workflow: str
+    steps: Sequence[Step]
+    on_failure: Sequence[Step]
+    surroundings: Surroundings
+    shared: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    def __call__(self, signal: Signal) -> str | None:
+        attempt = current_attempt.get()
+        if attempt is None:
+            raise RuntimeError("a workflow runs only in an engine; use engine.include(workflow)")
+        return _Run(self, attempt).proceed()
+
+
+class _Run:
+    def __init__(self, runner: Runner, attempt: Attempt) -> None:
+        self.runner = runner
+        self.attempt = attempt
+        self.journal = list(attempt.journal())
+        self.states = _by_name(self.journal)
+        self.failed: StepSummary | None = None
+        self.has_worked = False
+
+    def proceed(self) -> str | None:
+        """Go on until the run ends, or raise what makes it wait."""
+        self._await_timer()
+        recent = since_retried(self.journal)
+        failures = (step for step in summarize(recent) if step.state == StepState.FAILED)
+        self.failed = next(failures, None) or self._take_steps()
+        if self.failed is None:
+            outputs = [self.states[step.name].output for step in self.runner.steps]
+            return next(filter(None, reversed(outputs)), None)
+        reasons = [f"{self.failed.name}: {self.failed.error}"]
+        # A run that is retried by hand and fails again sends its alerts again.
+        again = _by_name(since_retried(self.journal))
+        for step in self.runner.on_failure:
+            state = again.get(step.name)
+            if state is None or state.state not in (*FINISHED, StepState.FAILED):
+                state = self._take(step, state)
+            if state.state == StepState.FAILED and state.name != self.failed.name:
+                reasons.append(f"then {step.name}: {state.error}")
+        raise GiveUp("; ".join(reasons))
+
+    def _await_timer(self) -> None:
+        # The journal alone holds the timer, so it ends as it was set whatever became of its step.
+        timers = [each for each in self.journal if each.kind.startswith("timer_")]
+        if timers and timers[-1].kind == EventKind.TIMER_SET:
+            wake_at = datetime.fromisoformat(timers[-1].detail["wake_at"])
+            if self.attempt.now() < wake_at:
+                raise Snooze(wake_at)
+            self._record(EventKind.TIMER_FIRED, str(timers[-1].step))
+
+    def _take_steps(self) -> StepSummary | None:
+        steps = self.runner.steps
+        alerts = {step.name for step in self.runner.on_failure}
+        journal = [event for event in self.journal if event.step not in alerts]
+        start = resume_at([step.name for step in steps], journal)
+        for index, step in enumerate(steps):
+            state = self.states.get(step.name)
+            if state is not None and state.state in FINISHED:
+                continue
+            if state is None and index < start:
+                self._record(EventKind.STEP_SKIPPED, step.name, note=PASSED)
+            elif (state := self._take(step, state)).state == StepState.FAILED:
+                return state
+        return None
+
+    def _take(self, step: Step, state: StepSummary | None) -> StepSummary:
+        if self.attempt.interrupted.is_set():
+            raise Interrupted
+        if self.has_worked and self.attempt.draining:
+            raise Snooze(0)
+        self.has_worked = True
+        context = self._context(step, state)
+        try:
+            if isinstance(step.if_, Template) and not context.holds(step.if_):
+                self._record(EventKind.STEP_SKIPPED, step.name, note="its condition is false")
+            elif step.sleep is not None:
+                self._sleep(step, step.sleep.wake_at(context))
+            else:
+                self._record(EventKind.STEP_STARTED, step.name)
+                result = _perform(step, context)
+                self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
+        except ActionFailed as failure:
+            failures = 1 if state is None or context.advanced else state.failures + 1
+            self._fail(step, context, failure, failures)
+        return self.states[step.name]
+
+    def _sleep(self, step: Step, wake_at: datetime) -> None:
+        names = [each.name for each in self.runner.steps]
+        ahead = names[names.index(step.name) + 1 :] if step.name in names else []
+        self._record(EventKind.TIMER_SET, step.name, wake_at=wake_at.isoformat(), ahead=ahead)
+        self._await_timer()
+
+    def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:
+        detail = {"error": context.hide(str(failure)), **_printed(failure.result, context)}
+        retries = step.action.default_retries if step.retries is None else step.retries
+        if isinstance(failure.__cause__, Retry):
+            delay = failure.__cause__.after
+        elif failure.lasting or failures > retries:
+            self._record(EventKind.STEP_FAILED, step.name, **detail)
+            return
+        else:
+            delay = backoff_delay(duration_micros(step.backoff), failures, context.id)
+            if failure.wait is not None:
+                asked = duration_micros(failure.wait)
+                delay = asked if failures <= EXACT_WAITS else max(asked, delay)
+        after = timedelta(microseconds=delay)
+        wake_at = (self.attempt.now() + after).isoformat()
+        self._record(EventKind.STEP_FAILED, step.name, wake_at=wake_at, **detail)
+        raise Retry(f"{step.name}: {detail['error']}", after)
+
+    def _context(self, step: Step, state: StepSummary | None) -> Context:
+        runner, attempt = self.runner, self.attempt
+        identity = f"{attempt.signal.id}\0{runner.workflow}\0{step.name}"
+        if self.failed is not None:
+            identity += f"\0{sum(event.kind == EventKind.RETRIED for event in self.journal)}"
+        results = [
+            (each.name, result)
+            for each in (*runner.steps, *runner.on_failure)
+            # Such a step has no result, and empty text must not pass for one.
+            if (result := self.states.get(each.name)) is None or result.note != PASSED
+        ]
+        return Context(
+            attempt=attempt,
+            surroundings=runner.surroundings,
+            workflow=runner.workflow,
+            step=step.name,
+            id=blake2b(identity.encode(), digest_size=16).hexdigest(),
+            names=expression_names(
+                runner.workflow, attempt.delivery_id, attempt.signal, results, self.failed
+            ),
+            timeout=(
+                step.action.default_timeout
+                if step.timeout is None
+                else duration_micros(step.timeout) / SECOND
+            ),
+            progress=state.progress if state else {},
+            shared=runner.shared,
+        )
+
+    def _record(self, kind: EventKind, step: str, **detail: Any) -> None:
+        self.attempt.record(kind, step, detail)
+        self.journal.append(event := Event(self.attempt.now(), kind, step, detail))
+        self.states[step] = after_step_event(self.states.get(step), event)
+
+
+def _by_name(journal: Sequence[Event]) -> dict[str, StepSummary]:
+    return {step.name: step for step in summarize(journal)}
+
+
+def _perform(step: Step, context: Context) -> Result:
+    try:
+        return step.action.perform(context)
+    except (ActionFailed, Interrupted, Snooze, DatabaseError):
+        raise
+    except (GiveUp, Retry) as error:
+        raise ActionFailed(str(error), lasting=True) from error
+    except Exception as error:
+        reason = "".join(traceback.format_exception_only(error)).strip()
+        raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from None
+
+
+def _printed(result: Result, context: Context) -> dict[str, str]:
+    streams = {"output": result.output, "stderr": result.stderr}
+    return {name: context.hide(text) for name, text in streams.items() if text}
