@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from rhythms.deployment.files import read_text
-from rhythms.deployment.syntax import QUOTE_IT, explain
+from rhythms.deployment.syntax import BAD_ESCAPE, NO_BREAK_SPACE, QUOTE_IT, explain
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import FILE_BYTES, NESTING
 
@@ -110,11 +110,30 @@ class _Builder:
         self._deepest = 0
 
     def documents(self, text: str) -> Iterator[tuple[Any, int]]:
-        self._events = YAML(typ="safe", pure=True).parse(text)
+        self._events = self._read(text)
         for event in self._events:
             if isinstance(event, events.DocumentStartEvent):
                 first = next(self._events)
-                yield self._value(first, 0), _line(first)
+                value = self._value(first, 0)
+                # Only its end shows that a document is whole, and not cut short by a slip.
+                next(self._events)
+                yield value, _line(first)
+
+    def _read(self, text: str) -> Iterator[Any]:
+        line = 1
+        try:
+            for event in YAML(typ="safe", pure=True).parse(text):
+                line = _line(event)
+                if isinstance(event, events.ScalarEvent) and event.style == '"':
+                    # JSON, which is YAML too, escapes an emoji as two halves.
+                    event.value = event.value.encode("utf-16", "surrogatepass").decode("utf-16")
+                yield event
+        # The parser lets these through for an escape that is no character, and an unknown version.
+        except (ValueError, OverflowError):
+            raise ConfigurationError([Problem(BAD_ESCAPE, self.file, line)]) from None
+        except AssertionError:
+            message = "asks for an unknown version of YAML; remove the %YAML line"
+            raise ConfigurationError([Problem(message, self.file, line)]) from None
 
     def note(self, message: str, line: int) -> None:
         self.problems.append(Problem(message, self.file, line))
@@ -183,6 +202,8 @@ class _Builder:
                     'or put a line of "---" between two declarations',
                     line,
                 )
+            elif key.startswith("\xa0") and not event.style:
+                self.note(NO_BREAK_SPACE, line)
             elif value is None and start.flow_style and not event.style and ":" in key:
                 self.note(f'"{key}" is read as a key with no value; put a space after ":"', line)
             else:

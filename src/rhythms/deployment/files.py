@@ -12,6 +12,7 @@ from rhythms.model.limits import FILE_BYTES
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
+_WINDOWS_LINE_END = re.compile(r"(?<!\r)\r++(?:\n|\Z)")
 # Suffixes that a slip of the hand, or an editor's "save as", leaves on a file meant to be read.
 _SLIP = re.compile(r"\.(ya?ml\.(txt|rtf)|ya?ml[ .]+|yam|yal|yaaml|yamll|yalm|ymal|ylm|json)\Z")
 
@@ -41,7 +42,8 @@ def decode(content: bytes, file: str) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         problem = Problem("this line is not UTF-8 text; save the file as UTF-8", file, line)
         raise ConfigurationError([problem]) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # A carriage return within a line may be part of a crontab's command.
+    return _WINDOWS_LINE_END.sub("\n", text) if "\n" in text else text.replace("\r", "\n")
 
 
 def unreadable(error: OSError, file: str) -> Problem:
@@ -66,7 +68,7 @@ def list_yaml(folder: Path, subfolder: str) -> Listing:
         return Listing(problems=_misnamed(folder, subfolder))
     listing = Listing()
     try:
-        entries = _visible(folder / subfolder)
+        entries = visible(folder / subfolder)
     except OSError as error:
         return Listing(problems=[unreadable(error, subfolder)], complete=False)
     for entry in entries:
@@ -90,7 +92,7 @@ def list_yaml(folder: Path, subfolder: str) -> Listing:
 def near_misses(folder: Path, name: str) -> list[os.DirEntry[str]]:
     """What lies in `folder` under a name that, up to its first dot, is `name` or a slip from it."""
     try:
-        entries = _visible(folder)
+        entries = visible(folder)
     except OSError:
         return []
     return [
@@ -121,8 +123,8 @@ def _misnamed(folder: Path, subfolder: str) -> list[Problem]:
     return problems
 
 
-def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
-    # Hidden files, and the locks and recovery copies of editors, begin with one of these.
+def visible(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What `folder` holds, in order, but for hidden files and editors' locks and copies."""
     with os.scandir(folder) as entries:
         shown = [entry for entry in entries if not entry.name.startswith((".", "#", "~"))]
     return sorted(shown, key=lambda entry: entry.name)
@@ -137,6 +139,6 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 
 def _holds_yaml(entry: os.DirEntry[str]) -> bool:
     try:
-        return any(inner.name.lower().endswith(YAML_SUFFIXES) for inner in _visible(entry.path))
+        return any(inner.name.lower().endswith(YAML_SUFFIXES) for inner in visible(entry.path))
     except OSError:
         return False

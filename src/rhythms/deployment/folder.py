@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rhythms.deployment.files import list_yaml, read_bytes, unreadable
 from rhythms.deployment.settings import (
@@ -123,7 +123,7 @@ class Deployment:
 
 def _overrides(
     folder: Path, environment: Mapping[str, str], database: str | None, problems: list[Problem]
-) -> dict[str, str]:
+) -> dict[str, Any]:
     overrides = {}
     try:
         if database:

@@ -89,12 +89,14 @@ def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates
         missing = Problem("the deployment's folder is gone; restore it", str(deployment.folder))
         return Loaded(Declarations(FOLDER, problems=[missing], complete=False))
 
+    zone = deployment.timezone
+
     def template(document: Document) -> Rhythm:
-        return rhythm_from_keys(document.keys, deployment.timezone)
+        return rhythm_from_keys(document.keys, zone)
 
     reader = Reader(deployment.folder)
     rhythms = reader.read(TEMPLATES, template) if templates else []
-    workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, surroundings))
+    workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, surroundings, zone))
     twice = reader.refuse_duplicates(
         "workflow", ((document, built.receptor.name) for document, built in workflows)
     )
@@ -114,13 +116,13 @@ def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates
     return Loaded(declarations, [built.workflow for _, built in workflows], reader.warnings)
 
 
-def _workflow(document: Document, surroundings: Surroundings) -> _Built:
+def _workflow(document: Document, surroundings: Surroundings, zone: str) -> _Built:
     # Only a deployment with workflows pays for importing pydantic.
     from rhythms.deployment.validation import validated
     from rhythms.workflows import Workflow
 
     workflow = validated(Workflow, document)
-    return _Built(workflow, workflow.receptor(surroundings), workflow.rhythm())
+    return _Built(workflow, workflow.receptor(surroundings), workflow.rhythm(zone))
 
 
 def _place(document: Document) -> str:

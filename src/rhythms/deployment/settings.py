@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ def read_settings(
     keys = documents[0].keys
     faults = unknown_keys(keys, SETTINGS_KEYS)
     faults += variables_in({key: keys.get(key) for key in ("name", "timezone", "retention")})
-    readers = {
+    readers: dict[str, Callable[[Any], object]] = {
         "name": lambda value: checked_text(value, "name"),
         "timezone": zone_name,
         "retention": _retention,

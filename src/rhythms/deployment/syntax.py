@@ -8,6 +8,8 @@ from ruamel.yaml.reader import ReaderError
 from rhythms.model.errors import Problem
 
 QUOTE_IT = "put the whole value in quotes"
+NO_BREAK_SPACE = "has a no-break space, as pasted text often does; use plain spaces"
+BAD_ESCAPE = "in double quotes a backslash starts an escape; use single quotes, or write \\\\"
 
 _VALUE = re.compile(r"\s*(?:-\s+)*(?:[\w.-]+:\s+)?(?P<value>.*)")
 _NO_SPACE = re.compile(r"\s*(?:-\s+)*(?P<key>\w+):[^\s/]")
@@ -38,17 +40,19 @@ def _cause(line: str, context: str, complaint: str) -> str:
     value = found["value"] if found else ""
     if "\t" in line.removesuffix(value) or "'\\t'" in complaint:
         return "YAML does not allow a tab here; use spaces"
-    if line.lstrip(" ")[:1].isspace():
-        return "is indented with a no-break space, as pasted text often is; use plain spaces"
+    if "\xa0" in line.removesuffix(value) or ":\xa0" in line:
+        return NO_BREAK_SPACE
+    if value.startswith(("{{", "{%")):
+        return f'YAML reads "{{" as the start of a mapping; {QUOTE_IT}'
     if crowded := _NO_SPACE.match(line):
         return f'put a space after "{crowded["key"]}:"'
     if "escape" in complaint:
-        return "in double quotes a backslash starts an escape; use single quotes, or write \\\\"
+        return BAD_ESCAPE
     if "quoted scalar" in context:
         return "a quote is opened here and never closed; close it"
     if value.startswith(("'", '"')) and value.rstrip()[-1] != value[0]:
         return f"text follows the closing quote; {QUOTE_IT} of the other kind"
-    if "flow" in context and not value.startswith("{{"):
+    if "flow" in context:
         return (
             "a [ or { is not closed, or an item in it needs a comma after it or quotes around it "
             f"({complaint})"

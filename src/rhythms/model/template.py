@@ -84,6 +84,11 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
     return Rhythm(name, schedule, signal, payload, entrainment=cue, **policy)
 
 
+def ever_fires(schedule: Schedule) -> bool:
+    """Whether `schedule` has a tick at any time, past or future."""
+    return schedule.next_micros(0) is not None or schedule.previous_micros(1) is not None
+
+
 def unknown_keys(
     keys: Iterable[object],
     known: Collection[str],
@@ -191,8 +196,7 @@ def _schedule(
             keys["timezone"] = zone_name(stated)
     with noting(faults):
         schedule = schedule_from_keys(keys, default_timezone)
-        zoned = schedule.in_zone(default_timezone or "UTC")
-        if zoned.next_micros(0) is None and zoned.previous_micros(1) is None:
+        if not ever_fires(schedule.in_zone(default_timezone or "UTC")):
             raise InvalidInput(
                 "this schedule never fires, as no day fits it; check its days and months",
                 next(key for key in SCHEDULE_KEYS if key in keys),

@@ -1,0 +1,188 @@
+"""The grammar of crontab(5): each line is a comment, a variable, a job or a problem."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rhythms.deployment.syntax import NO_BREAK_SPACE
+from rhythms.model.errors import InvalidInput, Problem
+from rhythms.model.template import ever_fires
+from rhythms.schedule import Cron, ScheduleError, zone_name
+from rhythms.schedule.errors import quoted
+
+REBOOT = "@reboot"
+# Every job carries the variables above it, so a file's cost grows with their product.
+MOST_VARIABLES = 1_000
+
+_BLANKS = " \t"
+_VARIABLE = re.compile(r"""(?P<name>[^\s="']++|"[^"=]+"|'[^'=]+')[ \t]*=(?P<value>.*)""")
+_EXPORT = re.compile(r"export[ \t]+(\w+)=")
+_DAY = "(?:mon|tue|wed|thu|fri|sat|sun)"
+_TIME_FIELD = re.compile(rf"(?:[0-9*?]|{_DAY})(?:[0-9*/,#L-]|{_DAY})*+", re.IGNORECASE)
+_WEEKDAY_FIELD = re.compile(rf"[0-9*?]|{_DAY}", re.IGNORECASE)
+_ANACRON = re.compile(r"(?:[0-9]+|@[a-z]+)[ \t]+[0-9]+[ \t]+[A-Za-z][\w.-]+[ \t]+\S")
+_COMMAND = re.compile(r"(?:[^\\%]|\\.?)*+")
+_IN_INPUT = {"%": "\n", "\\%": "%"}
+_FIELDS = "minute, hour, day of month, month and weekday"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One command of a crontab, with all that the lines above it have set.
+
+    `text` is the command as it was written; `command` and `stdin` are what cron makes of it.
+    `timezone` is that of CRON_TZ, and `remarks` are the comments directly above the job.
+    """
+
+    line: int
+    when: str
+    user: str | None
+    text: str
+    command: str
+    stdin: str
+    variables: Mapping[str, str]
+    timezone: str | None
+    remarks: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Crontab:
+    """A crontab's jobs, the first line that gives each variable a value, and its problems."""
+
+    file: str
+    jobs: list[Job] = field(default_factory=list)
+    settings: dict[str, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def parse(text: str, file: str, *, system: bool) -> Crontab:
+    """Read every line of `text`. A `system` crontab has a user between schedule and command."""
+    crontab = Crontab(file)
+    variables: dict[str, str] = {}
+    remarks: list[str] = []
+    zone: str | None = None
+    zone_is_known = True
+    for number, whole in enumerate(text.split("\n"), 1):
+        line = whole.lstrip(_BLANKS)
+        if line.startswith("#"):
+            remarks.append(line)
+            continue
+        try:
+            if "\0" in line:
+                raise InvalidInput("holds a NUL character; remove it")
+            if setting := _VARIABLE.fullmatch(line):
+                name, value = _unquoted(setting["name"]), _unquoted(setting["value"])
+                variables = _with(variables, name, value)
+                if value:
+                    crontab.settings.setdefault(name, number)
+                if name == "CRON_TZ":
+                    zone_is_known = False
+                    zone, zone_is_known = _zone(value), True
+            elif line.strip():
+                when, user, written = _columns(line, system=system)
+                command, stdin = _split_at_percent(written)
+                # A job is never run in a zone that was not meant for it.
+                if zone_is_known:
+                    crontab.jobs.append(
+                        Job(
+                            number,
+                            when,
+                            user,
+                            written,
+                            command,
+                            stdin,
+                            variables,
+                            zone,
+                            (*remarks,),
+                        )
+                    )
+        except (InvalidInput, ScheduleError) as error:
+            crontab.problems.append(Problem(str(error), file, number))
+        remarks.clear()
+    return crontab
+
+
+def _with(variables: Mapping[str, str], name: str, value: str) -> dict[str, str]:
+    if len(variables) >= MOST_VARIABLES and name not in variables:
+        raise InvalidInput(f"a crontab may set at most {MOST_VARIABLES:,} variables; split it")
+    return {**variables, name: value}
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip(_BLANKS)
+    if not text.startswith(("'", '"')):
+        return text
+    if text.find(text[0], 1) != len(text) - 1:
+        raise InvalidInput(
+            "a quoted value must end at its matching quote; close it, "
+            "and move any comment to a line of its own"
+        )
+    return text[1:-1]
+
+
+def _zone(value: str) -> str | None:
+    try:
+        return zone_name(value) if value else None
+    except ScheduleError as error:
+        raise InvalidInput(f"CRON_TZ, which the jobs below it need: {error}") from None
+
+
+def _columns(line: str, *, system: bool) -> tuple[str, str | None, str]:
+    _refuse_other_formats(line)
+    count = 1 if line.startswith("@") else 5
+    fields, rest = _take(line, count)
+    if "\xa0" in "".join(fields):
+        raise InvalidInput(NO_BREAK_SPACE)
+    if count == 5 and (len(fields) < 5 or not _WEEKDAY_FIELD.match(fields[4])):
+        raise InvalidInput(
+            f"a job needs five time fields ({_FIELDS}) before its command, and a variable is "
+            "written NAME=value; add what is missing, or begin a comment with #"
+        )
+    if count == 5 and rest and _TIME_FIELD.fullmatch(_take(rest, 1)[0][0]):
+        raise InvalidInput(
+            "has more than five time fields, which tools read in different ways; write five, or "
+            'make it a workflow: for seconds use every: 20s, or cron: "*/20 * * * * *" with '
+            'seconds: true, and for one year use at: 2031-01-01T12:00, or "starts" and "ends"'
+        )
+    when = _checked(" ".join(fields))
+    users, rest = _take(rest, int(system))
+    if not rest.strip() or rest.startswith("%"):
+        after = "the schedule and the user" if system else "the schedule"
+        raise InvalidInput(f"has no command; write one after {after}")
+    return when, users[0] if users else None, rest
+
+
+def _take(text: str, count: int) -> tuple[list[str], str]:
+    parts = re.split("[ \t]+", text, maxsplit=count) if count else [text]
+    return [part for part in parts[:count] if part], "".join(parts[count:])
+
+
+def _refuse_other_formats(line: str) -> None:
+    if exported := _EXPORT.match(line):
+        raise InvalidInput(f'a crontab is not a shell script; drop "export": {exported[1]}=...')
+    if line.startswith(("'", '"')):
+        raise InvalidInput("a crontab's schedule takes no quotes; remove them")
+    if _ANACRON.match(line):
+        raise InvalidInput(
+            "this is a line of an anacrontab (period, delay, name, command), not of a crontab; "
+            'write it as "@daily COMMAND", import that, and set "catchup: fire_once"'
+        )
+
+
+def _checked(when: str) -> str:
+    if when.lower() == REBOOT:
+        return REBOOT
+    if not ever_fires(Cron(when)):
+        raise InvalidInput(
+            f"{quoted(when)} never fires, as no day fits it; check its days and months"
+        )
+    return when
+
+
+def _split_at_percent(text: str) -> tuple[str, str]:
+    """The command and its standard input, with the escapes that Debian's cron applies to each."""
+    found = _COMMAND.match(text)
+    end = found.end() if found else 0
+    command = re.sub(r"\\([\\%])", r"\1", text[:end])
+    stdin = re.sub(r"\\.|%", lambda each: _IN_INPUT.get(each[0], each[0]), text[end + 1 :])
+    return command, stdin.removesuffix("\n") + "\n" if stdin else ""
