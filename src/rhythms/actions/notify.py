@@ -1,11 +1,13 @@
 """`notify`: a message to Slack, mail, a phone or any other service that apprise knows."""
 
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result, import_extra
 from rhythms.actions.fields import Text, one_or_more, setting
+from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
@@ -30,6 +32,11 @@ class Notify(NetworkAction):
     """Its title, for services that show one."""
     type: Annotated[str, BeforeValidator(_type)] = "info"
     """info, success, warning or failure."""
+
+    @classmethod
+    def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
+        if keys.get("to") in ([], ()):
+            yield Fault(("to",), "is empty; add an apprise URL")
 
     def perform(self, context: Context) -> Result:
         services = self._services(context)
@@ -68,6 +75,4 @@ class Notify(NetworkAction):
                     lasting=True,
                 )
             services += [apprise.Apprise(service) for service in loaded]
-        if not services:
-            raise ActionFailed("to is an empty list; add an apprise URL", lasting=True)
         return services

@@ -103,6 +103,11 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
         case EventKind.STEP_PROGRESS:
             # A step that gets somewhere has all its retries for the rest.
             return replace(step, progress=detail, failures=0)
+        case EventKind.SNOOZED:
+            # A snooze spends no attempt, and the call that follows it counts this one again.
+            return replace(
+                ended, state=StepState.SLEEPING, attempts=step.attempts - 1, ended_at=None
+            )
         case EventKind.STUCK:
             return replace(ended, state=StepState.STUCK, ended_at=None)
         case EventKind.STEP_SUCCEEDED:

@@ -24,7 +24,7 @@ from rhythms.model.receptor import (
 )
 from rhythms.model.retry import backoff_delay
 from rhythms.model.signal import Signal
-from rhythms.schedule import duration_micros
+from rhythms.schedule import duration_micros, from_micros, to_micros
 from rhythms.workflows.journal import (
     FINISHED,
     StepState,
@@ -125,13 +125,21 @@ class _Run:
             elif step.sleep is not None:
                 self._sleep(step, step.sleep.wake_at(context))
             else:
-                self._record(EventKind.STEP_STARTED, step.name)
-                result = _perform(step, context)
-                self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
+                self._act(step, context)
         except ActionFailed as failure:
             failures = 1 if state is None or context.advanced else state.failures + 1
             self._fail(step, context, failure, failures)
         return self.states[step.name]
+
+    def _act(self, step: Step, context: Context) -> None:
+        self._record(EventKind.STEP_STARTED, step.name)
+        try:
+            result = _perform(step, context)
+        except Snooze as snooze:
+            wake_at = from_micros(snooze.wake_at(to_micros(self.attempt.now())))
+            self._record(EventKind.SNOOZED, step.name, wake_at=wake_at.isoformat())
+            raise
+        self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
 
     def _sleep(self, step: Step, wake_at: datetime) -> None:
         names = [each.name for each in self.runner.steps]
