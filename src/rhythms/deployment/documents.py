@@ -14,6 +14,7 @@ from rhythms.deployment.files import read_text
 from rhythms.deployment.syntax import BAD_ESCAPE, NO_BREAK_SPACE, QUOTE_IT, explain
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import FILE_BYTES, NESTING
+from rhythms.schedule.errors import quoted
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -198,14 +199,14 @@ class _Builder:
             value = self._value(next(self._events), depth)
             if key in mapping:
                 self.note(
-                    f'"{key}" is already set on line {lines[key]}; remove one, '
+                    f"{quoted(key)} is already set on line {lines[key]}; remove one, "
                     'or put a line of "---" between two declarations',
                     line,
                 )
             elif key.startswith("\xa0") and not event.style:
                 self.note(NO_BREAK_SPACE, line)
             elif value is None and start.flow_style and not event.style and ":" in key:
-                self.note(f'"{key}" is read as a key with no value; put a space after ":"', line)
+                self.note(f'{quoted(key)} is a key with no value; put a space after ":"', line)
             else:
                 mapping[key], lines[key] = value, line
         if _MERGE in mapping:

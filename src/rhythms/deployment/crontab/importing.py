@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from rhythms.deployment.crontab.advice import suggestions
 from rhythms.deployment.crontab.translation import Translated, Translator
@@ -119,17 +120,16 @@ def _save(
 
 
 def _create(path: Path, text: str, mode: int) -> None:
-    # A running engine must never see half a file, and a link, unlike a rename, replaces nothing.
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
                 stream.write(text)
-            path.hardlink_to(draft)
-        finally:
-            draft.unlink()
+        except OSError:
+            # Half a file could be a valid workflow that runs as the wrong user.
+            path.unlink()
+            raise
     except OSError as error:
         message = f"cannot be written: {error.strerror}; mend that, and import again for the rest"
         raise ConfigurationError([Problem(message, str(path))]) from None
@@ -140,7 +140,7 @@ def _as_yaml(translated: Translated) -> str:
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width = 1 << 30
     stream = io.StringIO()
-    yaml.dump(translated.keys, stream)
+    yaml.dump(_escaping(translated.keys), stream)
     job, rhythm = translated.job, translated.workflow.rhythm()
     when = rhythm.schedule.describe() if rhythm else "when the machine starts"
     header = [*job.remarks] if len(job.remarks) <= _MOST_REMARKS else []
@@ -157,12 +157,24 @@ def _as_yaml(translated: Translated) -> str:
     return "\n".join(lines)
 
 
+def _escaping(value: object) -> object:
+    # Left to itself, the writer folds a few rare line ends as if they were its own.
+    match value:
+        case dict():
+            return {_escaping(key): _escaping(item) for key, item in value.items()}
+        case list():
+            return [_escaping(item) for item in value]
+        case str() if not value.isprintable():
+            return DoubleQuotedScalarString(value)
+    return value
+
+
 def _cutover(folder: Path, file: str, *, system: bool) -> list[str]:
     here = shlex.quote(str(folder))
     stop_cron = (
         f"comment out the jobs in {file}, or move it out of cron's reach"
         if system
-        else "crontab -l > ~/crontab.backup && crontab -r"
+        else "if they are all of your crontab, crontab -l >> ~/crontab.backup && crontab -r"
     )
     return [
         f"Check the workflows: rhythms check {here}",

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from rhythms.deployment.syntax import NO_BREAK_SPACE
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.template import ever_fires
-from rhythms.schedule import Cron, ScheduleError, zone_name
+from rhythms.schedule import Cron, ScheduleError
 from rhythms.schedule.errors import quoted
+from rhythms.schedule.zones import stated_zone
 
 REBOOT = "@reboot"
 # Every job carries the variables above it, so a file's cost grows with their product.
@@ -17,12 +18,12 @@ MOST_VARIABLES = 1_000
 _BLANKS = " \t"
 _VARIABLE = re.compile(r"""(?P<name>[^\s="']++|"[^"=]+"|'[^'=]+')[ \t]*=(?P<value>.*)""")
 _EXPORT = re.compile(r"export[ \t]+(\w+)=")
+_SETS_ZONE = re.compile(r"(?:export\s+)?CRON_TZ\b")
 _DAY = "(?:mon|tue|wed|thu|fri|sat|sun)"
 _TIME_FIELD = re.compile(rf"(?:[0-9*?]|{_DAY})(?:[0-9*/,#L-]|{_DAY})*+", re.IGNORECASE)
 _WEEKDAY_FIELD = re.compile(rf"[0-9*?]|{_DAY}", re.IGNORECASE)
 _ANACRON = re.compile(r"(?:[0-9]+|@[a-z]+)[ \t]+[0-9]+[ \t]+[A-Za-z][\w.-]+[ \t]+\S")
 _COMMAND = re.compile(r"(?:[^\\%]|\\.?)*+")
-_IN_INPUT = {"%": "\n", "\\%": "%"}
 _FIELDS = "minute, hour, day of month, month and weekday"
 
 
@@ -76,8 +77,7 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
                 if value:
                     crontab.settings.setdefault(name, number)
                 if name == "CRON_TZ":
-                    zone_is_known = False
-                    zone, zone_is_known = _zone(value), True
+                    zone, zone_is_known = stated_zone(value or None), True
             elif line.strip():
                 when, user, written = _columns(line, system=system)
                 command, stdin = _split_at_percent(written)
@@ -97,7 +97,11 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
                         )
                     )
         except (InvalidInput, ScheduleError) as error:
-            crontab.problems.append(Problem(str(error), file, number))
+            message = str(error)
+            if _SETS_ZONE.match(line):
+                zone_is_known = False
+                message = f"CRON_TZ, without which the jobs below it do not run: {message}"
+            crontab.problems.append(Problem(message, file, number))
         remarks.clear()
     return crontab
 
@@ -118,13 +122,6 @@ def _unquoted(text: str) -> str:
             "and move any comment to a line of its own"
         )
     return text[1:-1]
-
-
-def _zone(value: str) -> str | None:
-    try:
-        return zone_name(value) if value else None
-    except ScheduleError as error:
-        raise InvalidInput(f"CRON_TZ, which the jobs below it need: {error}") from None
 
 
 def _columns(line: str, *, system: bool) -> tuple[str, str | None, str]:
@@ -184,5 +181,5 @@ def _split_at_percent(text: str) -> tuple[str, str]:
     found = _COMMAND.match(text)
     end = found.end() if found else 0
     command = re.sub(r"\\([\\%])", r"\1", text[:end])
-    stdin = re.sub(r"\\.|%", lambda each: _IN_INPUT.get(each[0], each[0]), text[end + 1 :])
+    stdin = re.sub(r"(?<!\\)%", "\n", text[end + 1 :]).replace("\\%", "%")
     return command, stdin.removesuffix("\n") + "\n" if stdin else ""

@@ -18,7 +18,9 @@ _WRAPPERS = frozenset(
     {"env", "nice", "ionice", "nohup", "sudo", "exec", "flock", "timeout", "chronic", "then", "{"}
 )
 _INTERPRETER = re.compile(r"(?:ba|da|z)?sh|python[0-9.]*|perl|ruby|node|php[0-9.]*")
-_PLAIN = re.compile(r"[\w./~$-]*[^\W\d][\w./-]*")
+_SCRIPT = re.compile(r"\.(?:sh|bash|py|pl|rb|js|php)\Z")
+_WORD = re.compile(r"[^\W\dA-Z]+(?:[-:.][^\W\dA-Z]+)*")
+_PATH = re.compile(r"[~.]?(?:/[\w.-]+)*/[^\W\d]+(?:[-.][^\W\d]+)*/?")
 _NOISE = re.compile(r"-.*|\w+=.*|[0-9.]+[smhd]?|.*\.(?:lock|lck|pid)|.*/lock/.*")
 
 
@@ -32,13 +34,13 @@ def name_of(job: Job, taken: Counter[str]) -> str:
 
 def _stem(command: str) -> str:
     for part in re.split(r"&&|\|\||[;|]", re.sub("[\"'()]", "", command[:1_000])):
-        words = list(dropwhile(_is_lead_in, part.split()))
-        if words and _base(words[0]) not in _PRELUDES and words[0] != ".":
-            # A name is stored and shown, so it stops short of options and URLs, where secrets sit.
-            plain = takewhile(lambda word: word[0] != "-" and _PLAIN.fullmatch(word), words)
-            bases = [_base(word).partition(".")[0] for word in plain][:_MOST_WORDS]
-            stem = "-".join(re.findall(r"[^\W_]+", " ".join(bases).lower()))
-            if stem:
+        words = list(dropwhile(_is_lead_in, re.split(r"[0-9&]?[<>]|\s#", part)[0].split()))
+        if words and _base(words[0]) not in _PRELUDES:
+            # A name is stored and shown, so it takes no option, URL or token, where secrets sit.
+            plain = list(takewhile(_WORD.fullmatch, words[1:]))
+            paths = [word for word in words[1 + len(plain) :] if _PATH.fullmatch(word)]
+            chosen = [_SCRIPT.sub("", _base(word)) for word in (words[0], *plain, *paths)]
+            if stem := "-".join(re.findall(r"[^\W_]+", " ".join(chosen[:_MOST_WORDS]).lower())):
                 return stem[:_LONGEST_STEM].rstrip("-")
     return "job"
 

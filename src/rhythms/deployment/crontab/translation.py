@@ -56,8 +56,12 @@ class Translator:
                     if self.here:
                         raise InvalidInput(obstacle)
                     warnings.append(Problem(obstacle, file, job.line))
-                if not self.system:
-                    _refuse_user_column(job)
+                if not self.system and (user := _stray_user(job)):
+                    message = f'"{user}" is a user, not a command; for a user column, add --system'
+                    # Other accounts, such as backup, may be programs on the host that is meant.
+                    if user == "root":
+                        raise InvalidInput(message)
+                    warnings.append(Problem(message, file, job.line))
                 keys = _keys(job, name_of(job, self.taken), job.timezone or zone)
                 translated.append(Translated(job, keys, Workflow.model_validate(keys)))
             except InvalidInput as error:
@@ -115,17 +119,12 @@ def _obstacle(job: Job) -> str | None:
     return None
 
 
-def _refuse_user_column(job: Job) -> None:
+def _stray_user(job: Job) -> str | None:
+    """The command's first word, if it names a user and no program."""
     word, *rest = job.command.split(maxsplit=1)
-    if (
-        rest
-        and not rest[0].startswith("-")
-        and _is_account(word)
-        and not shutil.which(word, path=job.variables.get("PATH", CRON_PATH))
-    ):
-        raise InvalidInput(
-            f'"{word}" is a user, not a command; read a crontab with a user column with --system'
-        )
+    is_program = shutil.which(word, path=job.variables.get("PATH", CRON_PATH))
+    is_user = rest and not rest[0].startswith("-") and _is_account(word)
+    return word if is_user and not is_program else None
 
 
 def _is_account(name: str) -> bool:

@@ -1,0 +1,140 @@
+"""JSON Schemas of a deployment's files, so that editors complete and check them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import NAME_LENGTH
+from rhythms.model.rhythm import Catchup
+
+Schema = dict[str, Any]
+
+
+def schema(kind: str) -> Schema:
+    """The schema of one of the `KINDS` of file."""
+    if kind not in KINDS:
+        raise InvalidInput(f'there is no schema "{kind}"; write one of {", ".join(KINDS)}', "kind")
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **KINDS[kind]()}
+
+
+def _template_file() -> Schema:
+    name = {"type": "string", "minLength": 1, "maxLength": NAME_LENGTH}
+    keys = {"name": name | {"description": "Unique in the deployment."}, **_rhythm_keys()}
+    template = _mapping(keys) | {"required": ["name"]}
+    return _one_or_many("Rhythms template", template, {"Schedule": _mapping(_schedule_keys())})
+
+
+def _workflow_file() -> Schema:
+    from rhythms.workflows import Workflow
+
+    workflow = Workflow.model_json_schema()
+    # The model leaves a schedule's keys to the template's reader, so it cannot list them.
+    workflow["properties"]["schedule"]["anyOf"] = [_key("string"), _mapping(_rhythm_keys())]
+    definitions = workflow.pop("$defs") | {"Schedule": _mapping(_schedule_keys())}
+    return _one_or_many("Rhythms workflow", workflow, definitions)
+
+
+def _settings_file() -> Schema:
+    keys = {
+        "name": _key("string", "The deployment's name in the database. Default: the folder's."),
+        "description": _key("string", "What it is for, for whoever reads the file."),
+        "timezone": _key("string", "The IANA zone of schedules that state none. Default: UTC."),
+        "database": _key("string", "A SQLite path or a URL. It may hold ${NAME}."),
+        "retention": _key("string", "How long history is kept.", "30d", "forever"),
+    }
+    return {"title": "Rhythms deployment", **_mapping(keys), "type": ["object", "null"]}
+
+
+KINDS: dict[str, Callable[[], Schema]] = {
+    "template": _template_file,
+    "workflow": _workflow_file,
+    "deployment": _settings_file,
+}
+
+
+def _rhythm_keys() -> Schema:
+    emits = {
+        "signal": _key("string", "The signal's name. Default: the rhythm's."),
+        "payload": _key("object", "JSON that every signal carries."),
+    }
+    return {
+        "description": _key("string", "What it is for, for whoever reads the file."),
+        **_schedule_keys(),
+        "emits": _key("string object", "A signal's name, or its name and payload.") | _keys(emits),
+        "catchup": _key("string", "What becomes of missed ticks.", *map(str, Catchup)),
+        "grace": _duration("How late a tick may be and still be on time. Default: 30s."),
+        "catchup_window": _duration("Ticks older than this are missed under every policy."),
+        "catchup_limit": _count('The most ticks that "all" fires at once. Default: 1,000.'),
+        "jitter": _duration("The most by which a tick is delayed."),
+        "quarantine_after": _count("Stop firing after this many failures in a row."),
+        "expect_success_within": _duration("Emit rhythms.overdue after this long with no success."),
+    }
+
+
+def _schedule_keys() -> Schema:
+    exceptions = {
+        "dates": _key("array string", "Dates and ranges of dates."),
+        "weekdays": _key("array string", "Days of the week.", ["sat", "sun"]),
+        "holidays": _key("array string", "The public holidays of a country or region.", "DE-BY"),
+        "windows": _key("array string", "Times of each day.", "22:00-06:00"),
+        "move": _key("string", "Move a tick to a working day instead.", "next", "previous"),
+    }
+    entrainment = {
+        "sun": _key("string", "The event to follow.", "sunrise", "sunset", "dawn", "dusk", "noon"),
+        "latitude": _key("number", "Degrees north, for the sun."),
+        "longitude": _key("number", "Degrees east, for the sun."),
+        "signal": _key("string", "The signal whose time of day the phase drifts toward."),
+        "gain": _key("number", "The fraction of the way that one cue pulls. Default: 0.3."),
+        "max_shift": _duration("The most that one cue moves the phase. Default: 20m."),
+        "offset": _duration("Added to the event's time. It may be negative."),
+        "earliest": _key("string", "The earliest time of day.", "05:30"),
+        "latest": _key("string", "The latest time of day.", "08:00"),
+    }
+    member = {"anyOf": [{"type": "string"}, {"$ref": "#/$defs/Schedule"}]}
+    return {
+        "cron": _key("string", "A cron expression, in quotes.", "0 6 * * *"),
+        "seconds": _key("boolean", "Whether cron has six fields, seconds first."),
+        "period": _key("string", "The cycle's length.", "hourly", "daily", "weekly", "monthly"),
+        "phase": _key("string integer", "Where in its period it ticks.", "06:00", "mon 06:00"),
+        "every": _duration("A fixed interval."),
+        "anchor": _key("string", "An interval's first tick, or last_run.", "last_run"),
+        "at": _key("string", "A single instant.", "2027-03-01T09:00Z"),
+        "rrule": _key("string", "An RFC 5545 recurrence rule.", "FREQ=WEEKLY;INTERVAL=2"),
+        "schedules": _key("array", "Several schedules in one rhythm.") | {"items": member},
+        "except": _key("array string object", "When not to tick.") | _keys(exceptions),
+        "starts": _key("string", "No tick comes before this date or instant."),
+        "ends": _key("string", "No tick comes after this date or instant."),
+        "timezone": _key("string", "An IANA zone. Default: the deployment's.", "Europe/Berlin"),
+        "entrainment": _key("object", "What the phase follows.") | _keys(entrainment),
+    }
+
+
+def _key(types: str, description: str = "", *examples: object) -> Schema:
+    # Options are examples and not an enum, because they are read in any letter case.
+    key = {"description": description, "examples": list(examples)}
+    return {"type": [*types.split(), "null"], **{name: each for name, each in key.items() if each}}
+
+
+def _duration(description: str) -> Schema:
+    return _key("string number", description, "90s", "1h30m", "3d")
+
+
+def _count(description: str) -> Schema:
+    return _key("integer", description) | {"minimum": 1}
+
+
+def _keys(properties: Schema) -> Schema:
+    return {"properties": properties, "additionalProperties": False}
+
+
+def _mapping(properties: Schema) -> Schema:
+    return {"type": "object", **_keys(properties)}
+
+
+def _one_or_many(title: str, declaration: Schema, definitions: Schema) -> Schema:
+    one = {"$ref": "#/$defs/Declaration"}
+    return {
+        "title": title,
+        "anyOf": [one, {"type": "array", "items": one}, {"type": "null"}],
+        "$defs": {"Declaration": declaration, **definitions},
+    }
