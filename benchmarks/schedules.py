@@ -27,7 +27,8 @@ from celery import Celery
 from celery.schedules import crontab
 from cronsim import CronSim
 
-from rhythms.schedule import Cron
+from rhythms.calendars import schedule_from_keys
+from rhythms.schedule import Cron, Schedule
 
 EVERYDAY = [
     *("* * * * *", "*/5 * * * *", "*/15 * * * *", "0 * * * *", "17 * * * *", "0 */6 * * *"),
@@ -223,6 +224,44 @@ def time_count() -> dict[str, float]:
     return {name: seconds * year for name, seconds in best_of(3, work).items()}
 
 
+def time_calendars() -> dict[str, tuple[float, float]]:
+    """Seconds for one step, and to count fifty years, for each kind of calendar in Berlin."""
+    seconds = {"cron": "*/5 * * * * *", "seconds": True}
+    sunrise = {"sun": "sunrise", "latitude": 52.52, "longitude": 13.40}
+    templates = {
+        "Cron, every 5 s": seconds,
+        "Rrule, fortnightly since 1990": {
+            "rrule": "FREQ=WEEKLY;INTERVAL=2",
+            "starts": "1990-01-02",
+        },
+        "AnyOf, every 5 s and every 7 s": {"schedules": [seconds, {"every": 7, "anchor": START}]},
+        "Except, every 5 s but not at night": seconds | {"except": ["22:00-06:00"]},
+        "Except, daily, moved off holidays": {
+            "period": "daily",
+            "except": {"holidays": "DE", "move": "next"},
+        },
+        "Sun, daily": {"period": "daily", "entrainment": sunrise},
+    }
+
+    def step(schedule: Schedule) -> tuple[float, int]:
+        began = time.process_time()
+        ticks = list(islice(schedule.occurrences(START), 200))
+        return time.process_time() - began, len(ticks)
+
+    def count(schedule: Schedule) -> tuple[float, int]:
+        began = time.process_time()
+        schedule.count(START, START.replace(year=START.year + 50))
+        return time.process_time() - began, 1
+
+    built = {
+        name: schedule_from_keys(keys).in_zone(str(BERLIN)) for name, keys in templates.items()
+    }
+    # A jump happens once, so the count gets no second round on warm caches.
+    counts = best_of(1, {name: partial(count, schedule) for name, schedule in built.items()})
+    steps = best_of(3, {name: partial(step, schedule) for name, schedule in built.items()})
+    return {name: (steps[name], counts[name]) for name in built}
+
+
 def time_import() -> dict[str, float]:
     def one_round(module: str) -> tuple[float, int]:
         code = f"from time import process_time as now; t = now(); import {module}; print(now() - t)"
@@ -263,6 +302,10 @@ def main() -> int:
     print(f"| Work | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
     for label, (times, scale) in rows.items():
         print(f"| {label} | {' | '.join(f'{times[name] * scale:,.2f}' for name in names)} |")
+
+    print("\n| Schedule | Next, µs | Count 50 years, ms |\n|---|---|---|")
+    for name, (step, count) in time_calendars().items():
+        print(f"| {name} | {step * 1e6:,.0f} | {count * 1e3:,.0f} |")
 
     with_zones = [name for name in names if name not in (OURS, RUST)]
     targets = [

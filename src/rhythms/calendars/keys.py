@@ -1,30 +1,172 @@
 """A schedule from the plain keys of a template, a command or a request."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
+from rhythms.calendars.any_of import AnyOf
+from rhythms.calendars.between import Between
+from rhythms.calendars.excepting import Except
+from rhythms.calendars.moments import Moment
+from rhythms.calendars.rrule import Rrule
+from rhythms.calendars.sun import Sun
 from rhythms.schedule import At, Cron, Every, Period, Schedule, ScheduleError, parse_instant
-from rhythms.schedule.errors import blaming
+from rhythms.schedule.errors import blaming, not_one_of, quoted
+from rhythms.schedule.every import is_last_run
+from rhythms.schedule.zones import stated_zone
 
 _KINDS = "cron", "period", "every", "at", "rrule", "schedules"
-SCHEDULE_KEYS = (
-    *_KINDS,
-    *("seconds", "phase", "anchor", "except", "starts", "ends", "timezone", "entrainment"),
-)
+
+# Each of these keys means something only beside one of the kinds that it lists.
+_COMPANIONS = {
+    "seconds": ("cron", "schedules"),
+    "phase": ("period",),
+    "anchor": ("every", "period"),
+}
+
+SCHEDULE_KEYS = (*_KINDS, *_COMPANIONS, "except", "starts", "ends", "timezone", "entrainment")
+"""The keys that `schedule_from_keys` reads."""
+
+_EXCEPT_KEYS = "dates", "weekdays", "holidays", "windows", "move"
+_SUN_KEYS = "sun", "latitude", "longitude", "offset", "earliest", "latest"
+_DEEPEST = 8
 
 
 def schedule_from_keys(keys: Mapping[str, Any], default_timezone: str | None = None) -> Schedule:
-    """Build the schedule that `keys` state."""
+    """Build the schedule that `keys` state. Other keys, and null values, are ignored.
+
+    `default_timezone` serves only to read an `at` or `anchor` that has no offset; `in_zone` fills
+    it in. A refusal's `field` is the key at fault.
+    """
+    return _build(keys, default_timezone, 0)
+
+
+def _build(keys: Mapping[str, Any], default_timezone: str | None, depth: int) -> Schedule:
     given = {key: keys[key] for key in SCHEDULE_KEYS if keys.get(key) is not None}
-    zone = given.get("timezone")
-    if "cron" in given:
-        return Cron(given["cron"], zone, seconds=given.get("seconds", False))
-    if "period" in given:
-        return Period(given["period"], given.get("phase"), zone)
-    if "every" in given:
-        anchor = given.get("anchor")
-        return Every(given["every"], anchor and str(anchor), zone)
-    if "at" in given:
-        with blaming("at"):
-            return At(parse_instant(str(given["at"]), zone or default_timezone), zone)
-    raise ScheduleError(f"there is no schedule; give one of {', '.join(_KINDS)}")
+    schedule = _plain(_kind(given), given, default_timezone, depth)
+    entrainment = given.get("entrainment")
+    if isinstance(entrainment, Mapping) and "sun" in entrainment:
+        with blaming("entrainment"):
+            schedule = _sun(schedule, entrainment)
+    if given.get("except") not in (None, [], {}):
+        with blaming("except"):
+            schedule = Except(schedule, **_exceptions(given["except"]))
+    if "starts" in given or "ends" in given:
+        schedule = Between(schedule, _text(given.get("starts")), _text(given.get("ends")))
+    return schedule
+
+
+def _kind(given: Mapping[str, Any]) -> str:
+    kinds = [key for key in _KINDS if key in given]
+    if not kinds:
+        raise ScheduleError(
+            f"there is no schedule; give one of {', '.join(_KINDS)}",
+            next((key for key in _COMPANIONS if key in given), None),
+        )
+    if len(kinds) > 1:
+        raise ScheduleError(
+            f"{kinds[0]} and {kinds[1]} are both schedules; keep one, or list them under schedules",
+            kinds[1],
+        )
+    if not isinstance(given.get("seconds", False), bool):
+        raise ScheduleError(
+            'seconds says whether cron has six fields; write true or false, or every: "90s"',
+            "seconds",
+        )
+    for key, owners in _COMPANIONS.items():
+        if given.get(key, False) is not False and kinds[0] not in owners:
+            raise ScheduleError(f"{key} goes with {owners[0]}, not {kinds[0]}; remove it", key)
+    return kinds[0]
+
+
+def _plain(kind: str, given: Mapping[str, Any], default: str | None, depth: int) -> Schedule:
+    value, zone = given[kind], stated_zone(given.get("timezone"))
+    seconds = given.get("seconds", False)
+    if kind == "cron":
+        return Cron(value, zone, seconds=seconds)
+    if kind == "at":
+        return At(_instant(value, zone or default, "at"), zone)
+    if kind == "rrule":
+        with blaming("starts"):
+            start = str(Moment.read(str(given["starts"]))) if "starts" in given else None
+        return Rrule(value, start, zone)
+    if kind == "schedules":
+        with blaming("schedules"):
+            return AnyOf(_members(value, seconds, zone or default, depth), zone)
+    anchor = given.get("anchor")
+    if kind == "period":
+        period = Period(value, given.get("phase"), zone)
+        if anchor is None:
+            return period
+        if not isinstance(period.equivalent, Every):
+            raise ScheduleError(f"a {period.period} period has no anchor; give a phase", "anchor")
+        value = period.equivalent.interval
+    if anchor is not None and not is_last_run(anchor):
+        anchor = _instant(anchor, zone or default, "anchor")
+    return Every(value, anchor, zone)
+
+
+def _members(items: object, seconds: bool, zone: str | None, depth: int) -> list[Schedule]:
+    if isinstance(items, str) or not isinstance(items, Sequence):
+        raise ScheduleError('schedules is a list; write it as ["0 6 * * *", {every: 90m}]')
+    if depth >= _DEEPEST:
+        raise ScheduleError(f"schedules nest at most {_DEEPEST} deep; write one flat list")
+    members = []
+    for number, item in enumerate(items, 1):
+        keys = item if isinstance(item, Mapping) else {"cron": item}
+        try:
+            _check_keys(keys, SCHEDULE_KEYS)
+            if keys.get("entrainment") is not None and "sun" not in _mapping(keys["entrainment"]):
+                raise ScheduleError("one of several schedules can follow only the sun; give sun")
+            inherited = {"seconds": seconds} if "cron" in keys else {}
+            members.append(_build({**inherited, **keys}, zone, depth + 1))
+        except ScheduleError as error:
+            where = f"schedule {number}: " + (f"{error.field}: " if error.field else "")
+            raise type(error)(f"{where}{error}", "schedules") from None
+    return members
+
+
+def _sun(period: Any, keys: Mapping[str, Any]) -> Schedule:
+    _check_keys(keys, _SUN_KEYS)
+    given = {key: value for key, value in keys.items() if value is not None}
+    if "latitude" not in given or "longitude" not in given:
+        raise ScheduleError("the sun is seen from a place; give latitude and longitude")
+    return Sun(period, given.pop("sun", ""), **given)
+
+
+def _exceptions(value: object) -> Mapping[str, Any]:
+    """The arguments of `Except`, from a mapping of them or a plain list of dates and windows."""
+    if isinstance(value, Mapping):
+        _check_keys(value, _EXCEPT_KEYS)
+        return value
+    arguments: dict[str, list[Any]] = {"dates": [], "weekdays": [], "windows": []}
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, Mapping) or str(item).strip().lower() == "holidays":
+            raise ScheduleError(f"{quoted(item)} cannot be listed; write except: {{holidays: DE}}")
+        text = str(item).strip()
+        if text[:4].isdigit() or not re.search(r":|[ap]\.?m|noon|midnight", text, re.IGNORECASE):
+            arguments["weekdays" if text[:1].isalpha() else "dates"].append(item)
+        else:
+            arguments["windows"].append(item)
+    return arguments
+
+
+def _check_keys(keys: Mapping[str, Any], known: Sequence[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise not_one_of(key, known)
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _instant(value: object, zone: str | None, field: str) -> datetime:
+    with blaming(field):
+        return parse_instant(str(value), zone)
+
+
+def _text(value: object) -> str | None:
+    # YAML gives a naive datetime for a local time, which only text may state.
+    return None if value is None else str(value)

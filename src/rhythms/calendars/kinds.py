@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rhythms.calendars.any_of import AnyOf
+from rhythms.calendars.between import Between
+from rhythms.calendars.excepting import Except
+from rhythms.calendars.rrule import Rrule
+from rhythms.calendars.sun import Sun
 from rhythms.schedule import Schedule, kinds
 
-KINDS: tuple[type[Schedule], ...] = (*kinds.KINDS,)
+KINDS: tuple[type[Schedule], ...] = (*kinds.KINDS, AnyOf, Between, Except, Rrule, Sun)
 
 
 def schedule_from_json(data: Mapping[str, Any]) -> Schedule:

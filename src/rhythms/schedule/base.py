@@ -1,11 +1,11 @@
 """What every schedule can answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, timedelta
 from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from rhythms.schedule.durations import format_duration
 from rhythms.schedule.errors import ScheduleError
@@ -14,11 +14,15 @@ from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.times import format_time_of_day
 from rhythms.schedule.units import DAY, LAST, SECOND, Micros, Wall
 
-Pattern: TypeAlias = tuple[Iterable[int], ...]
-"""Ticks as distances from some origin, in hashable groups that may overlap.
 
-A group is a description, such as a `range`, that is cheap however many ticks it stands for. Two
-days with equal patterns have the same ticks, so a long count need only look at one of them.
+class Group(Iterable[int], Hashable, Protocol):
+    """A description of ticks, such as a `range`, that is cheap however many it stands for."""
+
+
+Pattern: TypeAlias = tuple[Group, ...]
+"""Ticks as distances from some origin, in groups that may overlap.
+
+Two days with equal patterns have the same ticks, so a long count need only look at one of them.
 """
 
 

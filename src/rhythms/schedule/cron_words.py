@@ -64,8 +64,11 @@ def _cycle(seconds: list[int], minutes: list[int], hours: list[int]) -> str:
     parts = []
     if seconds != [0]:
         parts.append(_every(seconds, 60, "second") or f"at {_numbered(seconds, 'second')}")
-    if every_few_minutes := _every(minutes, 60, "minute"):
-        if not (len(minutes) == 60 and _every(seconds, 60, "second")):
+    # "Every 5 seconds, every 10 minutes" would contradict itself.
+    ticking = _every(seconds, 60, "second")
+    every_few_minutes = None if ticking and len(minutes) < 60 else _every(minutes, 60, "minute")
+    if every_few_minutes:
+        if not ticking:
             parts.append(every_few_minutes)
     elif parts:
         parts.append(f"in {_numbered(minutes, 'minute')}")
@@ -105,14 +108,14 @@ def _dates(dates: Field) -> str:
     if dates.values == list(range(1, 32, 2)):
         words = ["every odd date"]
     else:
-        words = [f"the {_ranges(dates.values, _ordinal)}"] if dates.values else []
+        words = [f"the {_ranges(dates.values, ordinal)}"] if dates.values else []
     for mark, date, _ in dates.marks:
         if mark == "L":
             words.append("the last day")
         elif date == LAST_IN_MONTH:
             words.append("the last weekday")
         else:
-            words.append(f"the weekday nearest the {_ordinal(date)}")
+            words.append(f"the weekday nearest the {ordinal(date)}")
     return listed(words)
 
 
@@ -125,6 +128,9 @@ def _ranges(values: list[int], name: Callable[[int], str], conjunction: str = "a
     return listed((" to ".join(map(name, run)) for run in runs(values)), conjunction)
 
 
-def _ordinal(number: int) -> str:
-    suffix = "th" if 11 <= number <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+def ordinal(number: int) -> str:
+    """A number as a place in order: "1st", "12th"."""
+    suffix = (
+        "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    )
     return f"{number}{suffix}"

@@ -52,7 +52,7 @@ class WallSchedule(Schedule):
         low = after + 1
         while low <= LAST:
             start, end, offset, shift = span = self._zone.span_at(low)
-            if shift and low - start < _LARGE_SHIFT:
+            if shift:
                 if low == start and self._skipped(span) is not None:
                     return start
                 low = max(low, self._opening(span))
@@ -112,11 +112,8 @@ class WallSchedule(Schedule):
         self, low: Micros, high: Micros
     ) -> Iterator[tuple[Micros, Micros, int, Micros | None]]:
         """Each stretch whose readings count, its offset, and any tick before it for a gap."""
-        while low < high:
-            span = self._zone.span_at(low)
-            end = min(high, span.end)
-            if low == span.start and self._skipped(span) is not None:
-                yield low + 1, end, span.offset, low
-            elif (start := max(low, self._opening(span))) < end:
-                yield start, end, span.offset, None
-            low = end
+        for start, end, span in self._zone.split(low, high):
+            if start == span.start and self._skipped(span) is not None:
+                yield start + 1, end, span.offset, start
+            elif (opening := max(start, self._opening(span))) < end:
+                yield opening, end, span.offset, None

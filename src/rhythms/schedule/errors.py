@@ -47,8 +47,9 @@ def closest(text: object, choices: Iterable[str]) -> str | None:
     """The choice that `text` most likely misspells, if any is near."""
     from difflib import get_close_matches  # Only a mistake pays for this import.
 
-    matches = get_close_matches(str(text)[:_LONGEST_QUOTE].lower(), list(choices), 1, 0.7)
-    return matches[0] if matches else None
+    spellings = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(str(text)[:_LONGEST_QUOTE].lower(), spellings, 1, 0.7)
+    return spellings[matches[0]] if matches else None
 
 
 def not_one_of(value: object, choices: Iterable[str], field: str | None = None) -> ScheduleError:

@@ -1,5 +1,6 @@
 """Intervals: elapsed time, which no change of offset moves."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
@@ -39,7 +40,7 @@ class Every(Schedule):
             step = duration_micros(interval)
             if step < _SHORTEST:
                 raise ScheduleError(f"{quoted(interval)} is under the shortest interval, 100ms")
-        if isinstance(anchor, str) and anchor.strip().lower().replace("-", "_") == "last_run":
+        if is_last_run(anchor):
             anchor = "last_run"
         elif anchor is not None:
             with blaming("anchor"):
@@ -94,3 +95,8 @@ class Every(Schedule):
         if instant < self._first:
             return self._first
         return instant + self._step - (instant - self._first) % self._step
+
+
+def is_last_run(anchor: object) -> bool:
+    """Whether an anchor is the word `last_run`, however it is typed."""
+    return re.fullmatch(r"last[ _-]run", str(anchor).strip().lower()) is not None

@@ -10,8 +10,6 @@ from rhythms.schedule.units import DAY, EPOCH, FIRST, LAST, MICROSECOND, SECOND,
 from rhythms.schedule.units import Micros as Micros
 from rhythms.schedule.zones import zone_name
 
-_LONGEST_TEXT = 100
-
 
 def to_micros(instant: datetime) -> Micros:
     """An aware `datetime` as microseconds since the epoch. A naive one is refused."""
@@ -62,9 +60,11 @@ def as_instant(value: datetime | str, timezone: str | None) -> datetime:
 
 def read_datetime(text: str) -> datetime:
     """ISO 8601 text as people type it. The result is naive if the text has no offset."""
-    plain = " ".join(str(text)[:_LONGEST_TEXT].upper().split())
+    plain = " ".join(str(text).upper().split())
     plain = re.sub(r" ?(?:Z|UTC|GMT)$", "Z", plain)
-    parts = re.fullmatch(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](.+?) ?(Z|[+-][\d:]+)?)?", plain)
+    parts = re.fullmatch(
+        r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](.{1,40}?) ?(Z|[+-][\d:]+)?)?", plain
+    )
     try:
         if parts:
             year, month, day, time, offset = parts.groups("")

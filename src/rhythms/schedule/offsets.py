@@ -47,12 +47,13 @@ class Span(NamedTuple):
 class Zone(Table[list[Span]]):
     """The spans of one zone, a block of time to a row."""
 
-    __slots__ = ("_info", "steady")
+    __slots__ = ("info", "local_epoch", "steady")
 
     most_rows = 64
 
     def __init__(self, name: str) -> None:
-        self._info: tzinfo = UTC if name == "UTC" else ZoneInfo(name)
+        self.info: tzinfo = UTC if name == "UTC" else ZoneInfo(name)
+        self.local_epoch = EPOCH.replace(tzinfo=self.info)
         self.steady = SteadyOffsets(self)
 
     def span_at(self, instant: Micros) -> Span:
@@ -61,6 +62,13 @@ class Zone(Table[list[Span]]):
             if instant < span[1]:
                 break
         return span
+
+    def split(self, low: Micros, high: Micros) -> Iterator[tuple[Micros, Micros, Span]]:
+        """The instants from `low` up to `high` in pieces, each with the span that holds it."""
+        while low < high:
+            span = self.span_at(low)
+            yield low, min(high, span.end), span
+            low = span.end
 
     def wall_at(self, instant: Micros) -> Wall:
         """What the clocks show at `instant`."""
@@ -74,7 +82,7 @@ class Zone(Table[list[Span]]):
         return max(span.start, wall - span.offset)
 
     def compute(self, key: int) -> list[Span]:
-        if self._info is UTC:
+        if self.info is UTC:
             return [Span(4 * FIRST, 4 * LAST, 0, 0)]
         low, high = key << _BLOCK_BITS, key + 1 << _BLOCK_BITS
         # A change just before the block still bears on it, so its span is not cut short.
@@ -97,7 +105,7 @@ class Zone(Table[list[Span]]):
 
     def _offset(self, instant: Micros) -> int:
         instant = min(max(instant, FIRST + DAY), LAST - DAY)
-        offset = (EPOCH + MICROSECOND * instant).astimezone(self._info).utcoffset()
+        offset = (EPOCH + MICROSECOND * instant).astimezone(self.info).utcoffset()
         return offset // MICROSECOND if offset else 0
 
 

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from rhythms.schedule.base import Pattern, Schedule
+from rhythms.schedule.alias import Alias
+from rhythms.schedule.base import Schedule
 from rhythms.schedule.cron import Cron, cron_at
 from rhythms.schedule.errors import ScheduleError, blaming, not_one_of, quoted
 from rhythms.schedule.every import Every
@@ -13,7 +14,7 @@ from rhythms.schedule.times import (
     parse_time_of_day,
     parse_weekdays,
 )
-from rhythms.schedule.units import Micros, Wall
+from rhythms.schedule.units import Micros
 from rhythms.schedule.zones import stated_zone
 
 _PERIODS = "hourly", "daily", "weekly", "monthly", "interval:<seconds>"
@@ -23,7 +24,7 @@ _TRAILING_TIME = r"(?:^|[ ,]+)(?:at )?([0-9]+:.*|[0-9]+ ?[ap]\.?m\.?|noon|midnig
 
 
 @dataclass(frozen=True, init=False)
-class Period(Schedule):
+class Period(Alias):
     """A cycle and a place in it, such as `Period("weekly", phase="mon 06:00")`.
 
     `period` is "hourly", "daily", "weekly", "monthly" or "interval:<seconds>". Both it and `phase`
@@ -36,7 +37,6 @@ class Period(Schedule):
     phase: str | None
 
     equivalent: Cron | Every = field(init=False, repr=False, compare=False)
-    """The schedule that this one spells, and that evaluates it."""
 
     def __init__(
         self, period: str, phase: str | int | None = None, timezone: str | None = None
@@ -55,24 +55,6 @@ class Period(Schedule):
             raise not_one_of(period, _PERIODS, "period")
         vars(self).update(period=name, phase=phase, timezone=timezone, equivalent=equivalent)
 
-    def next_micros(self, after: Micros) -> Micros | None:
-        return self.equivalent.next_micros(after)
-
-    def previous_micros(self, before: Micros) -> Micros | None:
-        return self.equivalent.previous_micros(before)
-
-    def count_micros(self, after: Micros, until: Micros) -> int:
-        return self.equivalent.count_micros(after, until)
-
-    def pattern(self, low: Micros, high: Micros, origin: Micros) -> Pattern:
-        return self.equivalent.pattern(low, high, origin)
-
-    def skipped_wall(self, tick: Micros) -> Wall | None:
-        return self.equivalent.skipped_wall(tick)
-
-    def in_words(self) -> str:
-        return self.equivalent.in_words()
-
     def describe(self) -> str:
         return self.equivalent.describe()
 
@@ -83,11 +65,12 @@ class Period(Schedule):
         return self if self.phase else self.equivalent.starting(first)
 
     def with_phase(self, phase: str | int) -> Schedule:
-        """The same period at another phase. A time alone keeps a weekly or monthly one's days."""
+        """The same period at another phase. A time alone keeps the days, and days the time."""
         if self.phase is None:
             return super().with_phase(phase)
-        if self.period in _EXAMPLES and not _split(_tidy(phase))[0]:
-            phase = f"{_split(self.phase)[0]} {phase}"
+        if self.period in _EXAMPLES:
+            (days, time), (old_days, old_time) = _split(_tidy(phase)), _split(self.phase)
+            phase = f"{days or old_days} {time or old_time}"
         return Period(self.period, phase, self.timezone)
 
 
