@@ -41,7 +41,7 @@ def test_every_option_reaches_the_policy():
     rhythm = rhythm_from_keys(
         DAILY
         | {"catchup": "ALL", "grace": 5, "catchup_window": "1h", "catchup_limit": 7}
-        | {"jitter": "2s", "quarantine_after": 3, "expect_success_within": "1m"}
+        | {"jitter": "2s", "quarantine_after": "3", "expect_success_within": "1m"}
     )
     assert decode_policy(rhythm.policy_json)[:7] == (Catchup.ALL, 5e6, 3600e6, 7, 2e6, 3, 60e6)
 

@@ -12,7 +12,7 @@ NO_BREAK_SPACE = "has a no-break space, as pasted text often does; use plain spa
 BAD_ESCAPE = "in double quotes a backslash starts an escape; use single quotes, or write \\\\"
 
 _VALUE = re.compile(r"\s*(?:-\s+)*(?:[\w.-]+:\s+)?(?P<value>.*)")
-_NO_SPACE = re.compile(r"\s*(?:-\s+)*(?P<key>\w+):[^\s/]")
+_NO_SPACE = re.compile(r"\s*(?:-\s+)*(?P<key>\w+):[^ \t/]")
 _CONFLICT = re.compile(r"^(?:<{7}|>{7}) ", re.MULTILINE)
 
 
@@ -28,11 +28,12 @@ def explain(error: YAMLError, text: str, file: str) -> Problem:
     lines = text.split("\n")
     context = error.context or ""
     # What is left open is noticed lines later, but the mistake is where it began.
-    began = error.context_mark is not None and "block" not in context
+    began = error.context_mark and not (error.problem_mark and "block" in context)
+    complaint = error.problem or context
     index = min((error.context_mark if began else error.problem_mark).line, len(lines) - 1)
-    if "mapping values" in error.problem and index and _NO_SPACE.match(lines[index - 1]):
+    if "mapping values" in complaint and index and _NO_SPACE.match(lines[index - 1]):
         index -= 1
-    return Problem(_cause(lines[index], context, error.problem), file, index + 1)
+    return Problem(_cause(lines[index], context, complaint), file, index + 1)
 
 
 def _cause(line: str, context: str, complaint: str) -> str:
@@ -44,6 +45,8 @@ def _cause(line: str, context: str, complaint: str) -> str:
         return NO_BREAK_SPACE
     if value.startswith(("{{", "{%")):
         return f'YAML reads "{{" as the start of a mapping; {QUOTE_IT}'
+    if value.startswith("```"):
+        return "this is the fence of a Markdown block, not YAML; remove it"
     if crowded := _NO_SPACE.match(line):
         return f'put a space after "{crowded["key"]}:"'
     if "escape" in complaint:

@@ -29,7 +29,7 @@ TEMPLATE_KEYS = tuple(
 EMITS_KEYS = ("signal", "payload")
 CUE_KEYS = tuple(each.name for each in fields(Cue) if each.init)
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)[^{}]*\}")
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*+)[^{}]*+\}")
 
 # What people who know other schedulers write, which no likeness of spelling would find.
 _ELSEWHERE = {
@@ -75,7 +75,7 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
     if cue is not None and schedule is not None:
         with noting(faults, "entrainment"):
             cue.check(schedule)
-    policy = {key: given[key] for key in POLICY_KEYS if key in given}
+    policy = {key: _unquoted(given[key]) for key in POLICY_KEYS if key in given}
     for key, value in policy.items():
         with noting(faults, key):
             replace(_STAND_IN, **{key: _single(value, key)})
@@ -152,6 +152,10 @@ def _single(value: Any, field: str) -> Any:
     if isinstance(value, Mapping | list):
         raise InvalidInput(f"{field} must be a single value, not a list or mapping", field)
     return value
+
+
+def _unquoted(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,20}", value) else value
 
 
 def _emits(emits: object, faults: list[InvalidInput]) -> tuple[str | None, Any]:
