@@ -7,10 +7,10 @@ The exit status is 1 if a target is missed.
 import gc
 import platform
 import random
-import resource
 import subprocess
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -270,19 +270,23 @@ def time_import() -> dict[str, float]:
     return best_of(5, {each.name: partial(one_round, each.module) for each in LIBRARIES})
 
 
-def megabytes_kept() -> float:
-    """The growth of a fresh process that has evaluated 100,000 expressions over 400 zones."""
-    return float(subprocess.check_output([sys.executable, __file__, "memory"]))
+def megabytes_held() -> tuple[float, float]:
+    """After 100,000 expressions over 400 zones: the caches alone, and with every schedule kept."""
+    caches, held = subprocess.check_output([sys.executable, __file__, "memory"]).split()
+    return float(caches), float(held)
 
 
-def measure_memory() -> float:
+def print_memory() -> None:
+    """Run in a fresh process, whose caches are empty."""
     zones = sorted(name for name in available_timezones() if "/" in name)[:400]
     cases = list(zip(islice(new_expressions(), 100_000), cycle(zones), cycle(instants(997, UTC))))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    for expression, zone, after in cases:
-        Cron(expression, zone).next_occurrence(after)
-    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return grown / (1e6 if sys.platform == "darwin" else 1e3)
+    tracemalloc.start()
+    schedules = [Cron(expression, zone) for expression, zone, _ in cases]
+    for schedule, (_, _, after) in zip(schedules, cases, strict=True):
+        schedule.next_occurrence(after)
+    held, _ = tracemalloc.get_traced_memory()
+    schedules.clear()
+    print(tracemalloc.get_traced_memory()[0] / 1e6, held / 1e6)
 
 
 def main() -> int:
@@ -327,14 +331,15 @@ def main() -> int:
         met.append(ratio >= target)
         work = label.rpartition(",")[0]
         print(f"{'ok  ' if met[-1] else 'MISS'} {work}: {ratio:,.1f}x {peer} (target {target:,}x)")
-    megabytes = megabytes_kept()
-    met.append(megabytes < 100)
-    print(f"{'ok  ' if met[-1] else 'MISS'} Caches: {megabytes:.0f} MB (target under 100)")
+    caches, held = megabytes_held()
+    met.append(held < 100)
+    verdict = "ok  " if met[-1] else "MISS"
+    print(f"{verdict} Memory: {held:.0f} MB, of which {caches:.0f} MB caches (target under 100)")
     return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["memory"]:
-        print(measure_memory())
+        print_memory()
     else:
         sys.exit(main())

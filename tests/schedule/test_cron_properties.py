@@ -158,20 +158,15 @@ def test_no_two_changes_are_close_enough_to_hide_between_the_probes_for_them():
             assert later - earlier > 3 * DAY, (zone, earlier)
 
 
-def test_a_change_at_the_edge_of_a_block_of_the_zone_table_is_seen_from_both_sides():
-    chance, block = random.Random(5), 1 << 45
-    near_edges = {
-        change: zone
-        for zone in ZONES
-        for change in filter(on_the_minute, changes(zone))
-        if (to_micros(change[0]) + block // 2000) % block < block // 1000
-    }
-    assert any(
-        zone_table(zone).span_at(to_micros(at)).end - to_micros(at) < block // 2000
-        for (at, *_), zone in near_edges.items()
-    )
-    for change, zone in near_edges.items():
-        check_around(zone, change, chance, 4)
+@pytest.mark.parametrize(
+    ("zone", "year", "month"), [("Australia/Sydney", 4562, 4), ("America/New_York", 3442, 11)]
+)
+def test_a_repeated_hour_that_the_zone_table_cuts_in_two_agrees(zone, year, month):
+    [change] = [each for each in changes_in_year(zone, year) if each[0].month == month]
+    instant = to_micros(change[0])
+    pieces = list(zone_table(zone).split(instant - 3600_000_000, instant + 3600_000_000))
+    assert len(pieces) == 3
+    check_around(zone, change, random.Random(5), 40)
 
 
 def test_the_parser_raises_nothing_but_its_own_refusal():

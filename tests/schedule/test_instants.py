@@ -38,6 +38,8 @@ def test_a_local_time_that_is_skipped_or_repeated_follows_the_daylight_saving_ru
         ("2027-02-30T09:00Z", "not a real date"),
         ("01/03/2027", "not a real date"),
         ("2027-03-01+01:00", "not a real date"),
+        ("2027-03-01 06.30Z", "not a real date"),
+        ("2027-03-01 06:30.5Z", "not a real date"),
         ("tomorrow", "not a real date"),
         ("0001-01-01T00:00+05:00", "between the years"),
     ],

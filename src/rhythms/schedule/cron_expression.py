@@ -45,8 +45,10 @@ def split_fields(expression: str, seconds: bool) -> list[str]:
 
 def check_day_fields(dates: str, weekdays: str) -> None:
     """Refuse the pairs of day fields that different tools read in different ways."""
+    if dates == "*" or weekdays == "*":
+        return
     for text, unit, other in (dates, DATES, weekdays), (weekdays, WEEKDAY, dates):
-        if parse_field(text, unit).marks and other not in ("*", "?"):
+        if parse_field(text, unit).marks and other != "?":
             raise refusal(
                 f"the {unit.name} field {quoted(text)} uses L, W or #, so the other day field "
                 f"cannot be {quoted(other)}; write * there, or use two schedules"

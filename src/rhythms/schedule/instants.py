@@ -10,6 +10,9 @@ from rhythms.schedule.units import DAY, EPOCH, FIRST, LAST, MICROSECOND, SECOND,
 from rhythms.schedule.units import Micros as Micros
 from rhythms.schedule.zones import zone_name
 
+_ISO_TIME = r"T\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?:Z|[+-][\d:]+)?"
+_ISO = rf"\d{{4}}-?(?:\d\d-?\d\d|W\d\d-?\d)(?:{_ISO_TIME})?"
+
 
 def to_micros(instant: datetime) -> Micros:
     """An aware `datetime` as microseconds since the epoch. A naive one is refused."""
@@ -71,7 +74,8 @@ def read_datetime(text: str) -> datetime:
             if re.fullmatch(r"\d:[\d:]+|.*M\.?", time):
                 time = format_time_of_day(parse_time_of_day(time))
             plain = f"{year}-{month:0>2}-{day:0>2}T{time or '00:00'}{offset}"
-        elif not re.fullmatch(r"\d{8}(T.+)?|\d{4}-?W.+", plain):
+        # `fromisoformat` takes any character for the T, and "06.30" for 0.3 seconds past six.
+        if not re.fullmatch(_ISO, plain):
             raise ValueError(plain)
         return datetime.fromisoformat(plain)
     except ValueError:
