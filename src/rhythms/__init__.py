@@ -1,0 +1,77 @@
+"""Rhythms, a durable time engine. Each name is imported when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rhythms.app.declaring import Receptors
+    from rhythms.app.engine import Engine
+    from rhythms.app.health import Health
+    from rhythms.app.statuses import DeadlineStatus, DeliveryStatus, RhythmStatus
+    from rhythms.calendars import AnyOf, Between, Except, Rrule, Sun
+    from rhythms.model.clock import Clock, ManualClock, SystemClock
+    from rhythms.model.deadline import Deadline, Warn
+    from rhythms.model.entrainment import Cue
+    from rhythms.model.errors import (
+        ConfigurationError,
+        Conflict,
+        DatabaseError,
+        InvalidInput,
+        NotFound,
+        RhythmsError,
+    )
+    from rhythms.model.ids import tick_id
+    from rhythms.model.receptor import GiveUp, Retry, Snooze
+    from rhythms.model.rhythm import Rhythm
+    from rhythms.model.signal import Signal
+    from rhythms.schedule import (
+        At,
+        Cron,
+        Every,
+        Period,
+        RunRecord,
+        Schedule,
+        ScheduledJob,
+        ScheduleError,
+    )
+    from rhythms.workflows import Step, Workflow
+
+_HOMES = {
+    "app.declaring": "Receptors",
+    "app.engine": "Engine",
+    "app.health": "Health",
+    "app.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
+    "calendars": "AnyOf Between Except Rrule Sun",
+    "model.clock": "Clock ManualClock SystemClock",
+    "model.deadline": "Deadline Warn",
+    "model.entrainment": "Cue",
+    "model.errors": "ConfigurationError Conflict DatabaseError InvalidInput NotFound RhythmsError",
+    "model.ids": "tick_id",
+    "model.receptor": "GiveUp Retry Snooze",
+    "model.rhythm": "Rhythm",
+    "model.signal": "Signal",
+    "schedule": "At Cron Every Period RunRecord Schedule ScheduledJob ScheduleError",
+    "workflows": "Step Workflow",
+}
+
+__all__ = [
+    "AnyOf", "At", "Between", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
+    "DatabaseError", "Deadline", "DeadlineStatus", "DeliveryStatus", "Engine", "Every", "Except",
+    "GiveUp", "Health", "InvalidInput", "ManualClock", "NotFound", "Period", "Receptors", "Retry",
+    "Rhythm", "RhythmStatus", "RhythmsError", "Rrule", "RunRecord", "Schedule", "ScheduleError",
+    "ScheduledJob", "Signal", "Snooze", "Step", "Sun", "SystemClock", "Warn", "Workflow", "tick_id",
+]  # fmt: skip
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"rhythms.{home}"), name)
+                return value
+        raise AttributeError(f"module 'rhythms' has no attribute '{name}'")

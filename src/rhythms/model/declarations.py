@@ -25,3 +25,15 @@ class Declarations:
     problems: Sequence[Problem] = ()
     places: Mapping[str, str] = field(default_factory=dict)
     complete: bool = True
+    # The zone of schedules that state none, if it is not the engine's.
+    timezone: str | None = None
+
+    def names(self) -> list[tuple[str, str]]:
+        """The kind and the name of each declaration."""
+        rhythms = [("rhythm", each.name) for each in self.rhythms]
+        return rhythms + [("receptor", each.name) for each in self.receptors]
+
+
+def origin_in_words(origin: str) -> str:
+    """An origin as a message names it."""
+    return "the deployment's folder" if origin == FOLDER else f"the {origin.replace(':', ' ', 1)}"

@@ -34,7 +34,7 @@ class Overlap(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    """An immutable, stored fact. `id` is the same on every attempt: use it as an idempotency key."""
+    """An immutable, stored fact. Its `id` is the same on every attempt: an idempotency key."""
 
     id: str
     name: str
@@ -54,8 +54,9 @@ class Signal:
 class Fire(NamedTuple):
     """A row of history on its way to the store: a signal, or a run of misses if it has no name.
 
-    `missed_from` is the earliest of the `missed_count` ticks that got no signal of their own. A
-    payload of None is that of the rhythm or deadline, which the store copies without reading it.
+    `missed_count` ticks got no signal of their own. Other rows stand for `accounted` of them, and
+    this one for the rest, from `missed_from` on. A payload of None is that of the rhythm or
+    deadline, which the store copies without reading it.
     """
 
     id: str
@@ -70,6 +71,7 @@ class Fire(NamedTuple):
     was_catchup: int = 0
     missed_count: int = 0
     missed_from: Micros | None = None
+    accounted: int = 0
     coalesced: int = 0
     depth: int = 0
     note: str | None = None

@@ -1,0 +1,103 @@
+"""Which due deliveries may start: the overlap policies, and the room that a process has."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rhythms.model.delivery import Claim, DeliveryState
+from rhythms.model.signal import Overlap
+
+# From this many crashes on, a delivery runs apart from other suspects, so that the one that is
+# killing the process does not take its neighbours down with it.
+CRASHES_TO_RUN_ALONE = 3
+
+
+class Lane(NamedTuple):
+    """What overlap needs to know of a lane's open deliveries, however many there are."""
+
+    name: str
+    running: int | None
+    retrying: int | None
+    first_waiting: int | None
+    first_queued: int | None
+    # The newest of each that has not begun and whose policy is `latest`.
+    last_waiting: int | None
+    last_queued: int | None
+
+
+class Room(NamedTuple):
+    """What a process can take on for one receptor."""
+
+    deliveries: int
+    # Whether a thread is free this instant. Work that is claimed singly does not wait for one.
+    at_once: bool
+    # The crashes of the most suspect delivery that the process is running.
+    suspicion: int
+
+
+@dataclass(slots=True)
+class Admission:
+    """What becomes of some due deliveries. Those that are not named here stay due."""
+
+    start: list[Claim] = field(default_factory=list)
+    queue: list[int] = field(default_factory=list)
+    drop: dict[int, DeliveryState] = field(default_factory=dict)
+    # The lanes of the dropped, where a queued delivery may now be first.
+    cleared: set[str] = field(default_factory=set)
+
+
+def admit(
+    due: Iterable[Claim], lanes: Mapping[str, Lane], room: Room, *, at_most_once: bool
+) -> Admission:
+    """Decide on a receptor's due deliveries, oldest first. `lanes` has the crowded ones."""
+    admission = Admission()
+    turns = {name: lane.running or lane.retrying for name, lane in lanes.items()}
+    single_allowed = room.at_once
+    for claim in due:
+        lane = lanes.get(claim.lane) if claim.crowded and claim.lane is not None else None
+        if lane is not None and not _has_turn(claim, lane, turns[lane.name], admission):
+            continue
+        if len(admission.start) >= room.deliveries:
+            continue
+        if at_most_once or claim.crashes:
+            if not single_allowed or _must_run_apart(claim.crashes, room.suspicion):
+                continue
+            single_allowed = False
+        admission.start.append(claim)
+        if lane is not None:
+            turns[lane.name] = claim.id
+    return admission
+
+
+def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission) -> bool:
+    if claim.overlap == Overlap.ALLOW:
+        return True
+
+    def drop(delivery: int, state: DeliveryState) -> None:
+        admission.drop[delivery] = state
+        admission.cleared.add(lane.name)
+
+    begun = claim.started_at is not None
+    if claim.overlap == Overlap.LATEST and not begun:
+        if max(lane.last_waiting or 0, lane.last_queued or 0) > claim.id:
+            drop(claim.id, DeliveryState.SUPERSEDED)
+            return False
+        if lane.last_queued is not None:
+            drop(lane.last_queued, DeliveryState.SUPERSEDED)
+
+    if holder is not None:
+        blocked = holder != claim.id
+    else:
+        blocked = any(
+            ahead is not None and ahead < claim.id and ahead not in admission.drop
+            for ahead in (lane.first_waiting, lane.first_queued)
+        )
+    if blocked and claim.overlap == Overlap.SKIP and not begun:
+        drop(claim.id, DeliveryState.SKIPPED)
+    elif blocked:
+        admission.queue.append(claim.id)
+    return not blocked
+
+
+def _must_run_apart(crashes: int, suspicion: int) -> bool:
+    return bool(crashes and suspicion) and max(crashes, suspicion) >= CRASHES_TO_RUN_ALONE

@@ -1,0 +1,74 @@
+"""A delivery's states, and the rows by which it is claimed and settled."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from rhythms.schedule.instants import Micros
+
+
+class DeliveryState(StrEnum):
+    """Where a delivery stands. The first five are open."""
+
+    WAITING = "waiting"
+    # Behind another delivery of its rhythm or deadline.
+    QUEUED = "queued"
+    RUNNING = "running"
+    RETRYING = "retrying"
+    SLEEPING = "sleeping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SUPERSEDED = "superseded"
+    SKIPPED = "skipped"
+
+
+class Claim(NamedTuple):
+    """A due delivery and its signal. A large payload is None, to be read when the work starts."""
+
+    id: int
+    lane: str | None
+    overlap: str
+    # Whether its lane has any other open delivery.
+    crowded: int
+    state: str
+    started_at: Micros | None
+    attempts: int
+    failures: int
+    crashes: int
+    signal_id: str
+    name: str
+    payload: str | None
+    intended_at: Micros
+    actual_at: Micros
+    rhythm: str | None
+    key: str | None
+    was_catchup: int
+    missed_count: int
+    covers_from: Micros | None
+    cause: str
+    depth: int
+
+
+class Settlement(NamedTuple):
+    """What a delivery's row becomes when an attempt is over."""
+
+    id: int
+    state: str
+    attempts: int
+    failures: int
+    crashes: int
+    started_at: Micros | None
+    ended_at: Micros | None = None
+    due_at: Micros | None = None
+    error: str | None = None
+    output: str | None = None
+
+
+class Entry(NamedTuple):
+    """An event on its way to a delivery's journal."""
+
+    delivery_id: int
+    at: Micros
+    kind: str
+    step: str | None
+    detail: str

@@ -1,0 +1,289 @@
+"""A rhythm as it lives in the database, and the pure edits that change it."""
+
+import json
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from rhythms.calendars import schedule_from_json
+from rhythms.model.entrainment import nearest_tick, shift_phase
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.jitter import due_at
+from rhythms.model.rhythm import Policy, Rhythm, decode_policy
+from rhythms.schedule import Schedule
+from rhythms.schedule.instants import Micros, format_local, from_micros
+
+
+class State(StrEnum):
+    """Where a rhythm stands. Only an active one has ticks."""
+
+    ACTIVE = "active"
+    PAUSED = "paused"
+    QUARANTINED = "quarantined"
+    COMPLETED = "completed"
+    RETIRED = "retired"
+
+
+class Instance(NamedTuple):
+    """A rhythm's row. Schedules, the policy and the payload are JSON text."""
+
+    deployment: str
+    name: str
+    # The template owns the definition. The origin is None where the API made it.
+    origin: str | None
+    declared: str
+    policy: str
+    signal: str
+    payload: str
+    created_at: Micros
+    updated_at: Micros
+    # The engine owns the position. `schedule` is the one in force: retimed, shifted and anchored.
+    schedule: str
+    next_tick: Micros | None
+    # When the engine next looks at the row: the tick after jitter, or the end of a pause.
+    due_at: Micros | None
+    state: str
+    # When to see whether anything has succeeded, under `expect_success_within`.
+    check_at: Micros | None = None
+    cue: str | None = None
+    id: int | None = None
+    last_fired_at: Micros | None = None
+    reason: str | None = None
+    # The operator owns the retime.
+    override: str | None = None
+    # The seconds by which cues have moved the phase, and when the last that counted came.
+    shift: int = 0
+    cued_at: Micros | None = None
+
+
+@lru_cache(maxsize=16_384)
+def decode_schedule(text: str) -> Schedule:
+    """The schedule that a rhythm's row holds."""
+    return schedule_from_json(json.loads(text))
+
+
+@lru_cache(maxsize=16_384)
+def encode_schedule(schedule: Schedule, default_zone: str = "UTC") -> str:
+    """`schedule` as it is stored, which always names its zone."""
+    return json.dumps(schedule.in_zone(default_zone).to_json(), separators=(",", ":"))
+
+
+def created(
+    deployment: str, template: Rhythm, origin: str | None, zone: str, now: Micros
+) -> Instance:
+    """The instance of a template that is new."""
+    declared = encode_schedule(template.schedule, zone)
+    policy = decode_policy(template.policy_json)
+    schedule, tick = _first_tick(declared, now)
+    return Instance(
+        deployment,
+        template.name,
+        origin,
+        declared,
+        template.policy_json,
+        template.signal or template.name,
+        template.payload_json,
+        now,
+        now,
+        schedule,
+        tick,
+        due_at(deployment, template.name, tick, decode_schedule(schedule), policy.jitter),
+        State.COMPLETED if tick is None else State.ACTIVE,
+        _first_check(policy, now),
+        policy.entrainment and policy.entrainment.signal,
+    )
+
+
+def is_unchanged(instance: Instance, template: Rhythm, zone: str) -> bool:
+    """Whether `instance` already is what `template` declares."""
+    return (
+        instance.state != State.RETIRED
+        and instance.declared == encode_schedule(template.schedule, zone)
+        and instance.policy == template.policy_json
+        and instance.signal == (template.signal or template.name)
+        and instance.payload == template.payload_json
+    )
+
+
+def revised(instance: Instance, fresh: Instance, now: Micros) -> Instance:
+    """`instance` under the changed template from which `fresh` was created.
+
+    A pause survives. So do a retime and the next tick, unless the template's own schedule changed.
+    """
+    changed = instance._replace(
+        origin=fresh.origin,
+        declared=fresh.declared,
+        policy=fresh.policy,
+        signal=fresh.signal,
+        payload=fresh.payload,
+        cue=fresh.cue,
+        check_at=fresh.check_at and min(fresh.check_at, instance.check_at or fresh.check_at),
+        updated_at=now,
+    )
+    if instance.state == State.RETIRED:
+        changed = changed._replace(state=State.PAUSED if instance.reason else State.ACTIVE)
+        return reset(changed._replace(reason=None), now)
+    if instance.declared != fresh.declared:
+        return reset(changed, now)
+    cue = decode_policy(fresh.policy).entrainment
+    if cue is not None:
+        try:
+            cue.check(_stated(changed))
+        except InvalidInput:
+            # The retime does not fit the new entrainment.
+            return reset(changed, now)
+    if instance.shift:
+        return shifted(changed, cue.clamp(_stated(changed), instance.shift) if cue else 0, now)
+    return aimed(changed, instance.next_tick)
+
+
+def retired(instance: Instance, now: Micros) -> Instance:
+    """`instance` once its template has gone. It remembers a pause, in case the template returns."""
+    return _stopped(
+        instance, State.RETIRED, "paused" if instance.state == State.PAUSED else None, now
+    )
+
+
+def paused(instance: Instance, until: Micros | None, now: Micros) -> Instance:
+    """`instance` with no ticks until it is resumed, or until `until`."""
+    _refuse_retired(instance, "paused")
+    if until is not None and until <= now:
+        raise InvalidInput("a pause must end in the future", "until")
+    return _recounted(_stopped(instance, State.PAUSED, None, now)._replace(due_at=until), now)
+
+
+def quarantined(instance: Instance, reason: str, now: Micros) -> Instance:
+    """`instance` set aside until it is resumed."""
+    return _stopped(instance, State.QUARANTINED, reason, now)
+
+
+def resumed(instance: Instance, now: Micros) -> Instance:
+    """`instance` counting from now, so that nothing is replayed."""
+    _refuse_retired(instance, "resumed")
+    if instance.state not in (State.PAUSED, State.QUARANTINED):
+        return instance
+    woken = instance._replace(
+        state=State.ACTIVE, reason=None, check_at=_first_check(decode_policy(instance.policy), now)
+    )
+    try:
+        return _recounted(woken, now)
+    except (ValueError, LookupError, TypeError):
+        # The schedule in force is corrupt, and the template's own may not be.
+        return reset(woken, now)
+
+
+def retimed(instance: Instance, override: str | None, now: Micros) -> Instance:
+    """`instance` on the operator's schedule, or on its template's if `override` is None."""
+    _refuse_retired(instance, "retimed")
+    if override is not None and (cue := decode_policy(instance.policy).entrainment):
+        cue.check(decode_schedule(override))
+    schedule, _ = _first_tick(override or instance.declared, now)
+    return _recounted(instance._replace(override=override, schedule=schedule, shift=0), now)
+
+
+def reset(instance: Instance, now: Micros) -> Instance:
+    """`instance` on its template's schedule."""
+    return retimed(instance, None, now)
+
+
+def shifted(instance: Instance, shift: int, now: Micros) -> Instance:
+    """`instance` with its phase `shift` seconds from the stated one, and still one tick a cycle.
+
+    The next tick moves within its own cycle. If that would put it in the past, it stays.
+    """
+    schedule = shift_phase(_stated(instance), shift)
+    tick = instance.next_tick
+    if tick is not None and (moved := nearest_tick(schedule, tick)) > now:
+        tick = moved
+    changed = instance._replace(schedule=encode_schedule(schedule), shift=shift, updated_at=now)
+    return aimed(changed, tick)
+
+
+def cued(instance: Instance, now: Micros) -> tuple[Instance, str | None]:
+    """`instance` after its cue, and the story of the shift if its phase moved."""
+    cue, stated = decode_policy(instance.policy).entrainment, _stated(instance)
+    if cue is None or not cue.is_first(stated, instance.cued_at, now):
+        return instance, None
+    heard = instance._replace(cued_at=now)
+    shift = cue.pulled(stated, instance.shift, now)
+    if shift == instance.shift:
+        return heard, None
+    moved = shifted(heard, shift, now)
+    before, after = (json.loads(each.schedule)["phase"] for each in (heard, moved))
+    at = format_local(from_micros(now), stated.timezone)
+    return moved, f"{cue.signal} at {at} moved the phase from {before} to {after}"
+
+
+def rewound(instance: Instance, now: Micros) -> Instance:
+    """`instance` once a clock that ran ahead has come back to `now`."""
+    current = instance._replace(
+        last_fired_at=instance.last_fired_at and min(instance.last_fired_at, now),
+        cued_at=instance.cued_at and min(instance.cued_at, now),
+        check_at=instance.check_at and _first_check(decode_policy(instance.policy), now),
+    )
+    if instance.state not in (State.ACTIVE, State.COMPLETED):
+        return current
+    if instance.updated_at > now and not instance.shift:
+        # An interval that was anchored during the jump has no tick before it.
+        return retimed(current, instance.override, now)
+    tick = next_tick_after(current, now)
+    waits_too_long = tick is not None and (instance.next_tick is None or tick < instance.next_tick)
+    return aimed(current, tick) if waits_too_long else current
+
+
+def aimed(instance: Instance, tick: Micros | None) -> Instance:
+    """`instance` with `tick` as its next, and the state and due instant that follow from it."""
+    if instance.state not in (State.ACTIVE, State.COMPLETED):
+        return instance._replace(next_tick=tick)
+    schedule = decode_schedule(instance.schedule)
+    jitter = decode_policy(instance.policy).jitter
+    return instance._replace(
+        next_tick=tick,
+        due_at=due_at(instance.deployment, instance.name, tick, schedule, jitter),
+        state=State.COMPLETED if tick is None else State.ACTIVE,
+    )
+
+
+def next_tick_after(instance: Instance, now: Micros) -> Micros | None:
+    """The first tick after `now`, and after the last fire if the clock has stepped back since."""
+    fired = instance.last_fired_at
+    if fired is not None and instance.shift and (cue := decode_policy(instance.policy).entrainment):
+        # A cue may have moved the tick that has just fired into the future.
+        fired += cue.largest_step
+    return decode_schedule(instance.schedule).next_micros(max(now, fired or now))
+
+
+def _stated(instance: Instance) -> Schedule:
+    return decode_schedule(instance.override or instance.declared)
+
+
+def _recounted(instance: Instance, now: Micros) -> Instance:
+    # A pause with an end has ticks again after it; a pause without one, or a quarantine, has none.
+    start = now if instance.state in (State.ACTIVE, State.COMPLETED) else instance.due_at
+    tick = None if start is None else next_tick_after(instance, start)
+    return aimed(instance._replace(updated_at=now), tick)
+
+
+def _stopped(instance: Instance, state: State, reason: str | None, now: Micros) -> Instance:
+    return instance._replace(
+        state=state, reason=reason, next_tick=None, due_at=None, check_at=None, updated_at=now
+    )
+
+
+@lru_cache(maxsize=1_024)
+def _first_tick(declared: str, now: Micros) -> tuple[str, Micros | None]:
+    schedule = decode_schedule(declared)
+    anchored = schedule.anchored(now)
+    return (
+        declared if anchored is schedule else encode_schedule(anchored),
+        anchored.next_micros(now),
+    )
+
+
+def _first_check(policy: Policy, now: Micros) -> Micros | None:
+    return policy.expect_success_within and now + policy.expect_success_within
+
+
+def _refuse_retired(instance: Instance, verb: str) -> None:
+    if instance.state == State.RETIRED:
+        raise Conflict(f'"{instance.name}" is retired and cannot be {verb}; its template is gone')

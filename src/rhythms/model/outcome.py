@@ -1,0 +1,89 @@
+"""What the end of an attempt means for its delivery: success, retry, sleep or failure."""
+
+from rhythms.model.delivery import Claim, DeliveryState, Settlement
+from rhythms.model.limits import checked_duration, storable_text
+from rhythms.model.receptor import GiveUp, Receptor, Retry, Snooze
+from rhythms.model.retry import backoff_delay
+from rhythms.model.secrets import redact
+from rhythms.schedule.instants import Micros
+
+# The first crash may have been any delivery's in its batch. The rest follow single claims.
+CRASH_LIMIT = 5
+
+_SUCCEEDED = DeliveryState.SUCCEEDED.value
+
+
+def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settlement:
+    """The attempt returned `result`."""
+    return Settlement(
+        claim.id,
+        _SUCCEEDED,
+        claim.attempts + (claim.state != "sleeping"),
+        claim.failures,
+        claim.crashes,
+        claim.started_at or began,
+        now,
+        None,
+        None,
+        storable_text(redact(result)) if isinstance(result, str) else None,
+    )
+
+
+def raised(
+    receptor: Receptor, claim: Claim, error: BaseException, began: Micros, now: Micros
+) -> Settlement:
+    """The attempt raised `error`."""
+    ended = succeeded(claim, None, began, now)
+    if isinstance(error, Snooze):
+        return ended._replace(
+            state=DeliveryState.SLEEPING, ended_at=None, due_at=error.wake_at(now)
+        )
+    failed = ended._replace(failures=claim.failures + 1, error=describe_error(error))
+    if isinstance(error, Retry):
+        delay = error.after
+    elif isinstance(error, GiveUp) or failed.failures > receptor.retries:
+        return failed._replace(state=DeliveryState.FAILED)
+    else:
+        first = checked_duration(receptor.backoff, "backoff")
+        delay = backoff_delay(first, failed.failures, claim.signal_id)
+    return failed._replace(state=DeliveryState.RETRYING, ended_at=None, due_at=now + delay)
+
+
+def released(claim: Claim, now: Micros) -> Settlement:
+    """The delivery was claimed but never started, and goes back as it was."""
+    return Settlement(
+        claim.id,
+        claim.state,
+        claim.attempts,
+        claim.failures,
+        claim.crashes,
+        claim.started_at,
+        due_at=min(claim.actual_at, now),
+    )
+
+
+def cut_off(claim: Claim, now: Micros, *, at_most_once: bool, crashed: bool) -> Settlement:
+    """The attempt never ended: its process `crashed`, or stopped without waiting for it."""
+    crashes = claim.crashes + crashed
+    again = released(claim, now)._replace(
+        state=DeliveryState.WAITING,
+        attempts=claim.attempts + 1,
+        crashes=crashes,
+        started_at=claim.started_at or now,
+        error="its process died" if crashed else "the engine stopped before it ended",
+    )
+    if at_most_once:
+        reason = f"{again.error}; it runs at most once, so it may not have finished"
+    elif crashes >= CRASH_LIMIT:
+        reason = f"its process died {crashes} times while it ran"
+    else:
+        return again
+    return again._replace(state=DeliveryState.FAILED, ended_at=now, due_at=None, error=reason)
+
+
+def describe_error(error: BaseException) -> str:
+    """One redacted account of `error`, fit to store."""
+    text = str(error)
+    if not isinstance(error, Retry | GiveUp):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return storable_text(redact(text))
