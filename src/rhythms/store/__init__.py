@@ -1,0 +1,1 @@
+"""All SQL: one module a table, written once for SQLite and PostgreSQL."""

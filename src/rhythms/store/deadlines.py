@@ -1,0 +1,149 @@
+"""The table of deadlines, and the marks of the instants that they have had."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.model.arming import Armed, Mark
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, assignments, columns, prefix_end, where
+
+_SELECT = f"SELECT {columns(Armed)} FROM rhythms_deadlines WHERE deployment = :deployment"
+_INSERT = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without="id")})
+    SELECT :deployment, {columns(Armed, "b", without="id")} FROM @batch AS b WHERE true
+    ON CONFLICT DO NOTHING"""
+_UPDATE = f"""UPDATE rhythms_deadlines SET {assignments(Armed, without="id key")}
+    FROM @batch AS b WHERE rhythms_deadlines.id = b.id"""
+_SCANNED = "deployment = :deployment AND (source IS NULL OR source NOT IN @texts(unscanned))"
+# Only a warning adds to the payload. An expiry's is copied inside the database.
+_DUE_COLUMNS = columns(Armed).replace("payload", "CASE WHEN warn IS NOT NULL THEN payload END")
+
+
+class _Advance(NamedTuple):
+    id: int | None
+    due_at: Micros | None
+    sent: int | None
+    deferred: str | None
+    fired_at: Micros | None
+    warned_at: Micros | None
+
+
+class _Instant(NamedTuple):
+    key: str
+    at: Micros
+
+
+class Deadlines(Table):
+    __slots__ = ()
+
+    def next_due(self, unscanned: Iterable[str] = ()) -> Micros | None:
+        """When the earliest deadline is due, leaving out those of the `unscanned` sources."""
+        found: Micros | None = self.link.value(
+            f"""SELECT due_at FROM rhythms_deadlines WHERE {_SCANNED} AND due_at IS NOT NULL
+            ORDER BY due_at LIMIT 1""",
+            unscanned=listed(unscanned),
+        )
+        return found
+
+    def lock_due(self, limit: int, unscanned: Iterable[str]) -> list[Armed]:
+        """Take due deadlines that no other process has, the longest due first."""
+        return self.link.rows(
+            Armed,
+            f"""SELECT {_DUE_COLUMNS} FROM rhythms_deadlines WHERE {_SCANNED} AND due_at <= :now
+            ORDER BY due_at LIMIT :limit @lock_or_skip""",
+            limit=limit,
+            unscanned=listed(unscanned),
+        )
+
+    def advance(self, rows: Iterable[Armed]) -> None:
+        """Move deadlines on after a fire. An expired one keeps no payload."""
+        self.link.run_batch(
+            f"""UPDATE rhythms_deadlines SET {assignments(_Advance, without="id")},
+                payload = CASE WHEN b.sent = 0 THEN NULL ELSE payload END
+            FROM @batch AS b WHERE rhythms_deadlines.id = b.id""",
+            [_Advance(r.id, r.due_at, r.sent, r.deferred, r.fired_at, r.warned_at) for r in rows],
+        )
+
+    def get(self, key: str) -> Armed | None:
+        return self.link.row(Armed, f"{_SELECT} AND key = :key", key=key)
+
+    def lock(self, keys: Iterable[str]) -> list[Armed]:
+        """Take the rows of `keys`, waiting for any that another transaction has."""
+        return self.link.rows(
+            Armed, f"{_SELECT} AND key IN @texts(keys) ORDER BY key @lock", keys=listed(keys)
+        )
+
+    def keys_in(self, scope: str, *, prefix: bool = False) -> list[str]:
+        """The keys that are armed under `scope`, or under any scope that starts with it."""
+        return self.link.values(
+            """SELECT key FROM rhythms_deadlines
+            WHERE deployment = :deployment AND scope >= :first AND scope <= :last""",
+            first=scope,
+            last=prefix_end(scope) if prefix else scope,
+        )
+
+    def insert(self, rows: Sequence[Armed]) -> int:
+        """Add the rows whose keys are free, and return how many were."""
+        return self.link.run_batch(_INSERT, rows)
+
+    def update(self, rows: Sequence[Armed]) -> None:
+        self.link.run_batch(_UPDATE, rows)
+
+    def delete(self, rows: Sequence[Armed]) -> None:
+        if rows:
+            self.link.run(
+                "DELETE FROM rhythms_deadlines WHERE id IN @integers(ids)",
+                ids=listed(row.id for row in rows),
+            )
+
+    def marks(self, rows: Iterable[Armed]) -> dict[str, int]:
+        """By key, what was sent when each of `rows` had its instant before."""
+        found = self.link.rows(
+            Mark,
+            """SELECT m.key, m.at, m.sent FROM @batch AS b CROSS JOIN rhythms_marks AS m
+            WHERE m.deployment = :deployment AND m.key = b.key AND m.at = b.at""",
+            [_Instant(row.key, row.at) for row in rows],
+        )
+        return {mark.key: mark.sent for mark in found}
+
+    def keep_marks(self, marks: Sequence[Mark]) -> None:
+        self.link.run_batch(
+            """INSERT INTO rhythms_marks (deployment, key, at, sent)
+            SELECT :deployment, b.key, b.at, b.sent FROM @batch AS b WHERE true
+            ON CONFLICT (deployment, key, at) DO UPDATE SET sent = excluded.sent""",
+            marks,
+        )
+
+    def page(
+        self, limit: int, after: str | None, prefix: str | None, *, pending: bool
+    ) -> list[Armed]:
+        """Deadlines in order of key."""
+        conditions = where(
+            {
+                "key > :after": after,
+                "key >= :prefix AND key < :prefix_end": prefix,
+                # Written so, it leaves the walk to the index of keys.
+                "due_at + 0 IS NOT NULL": pending or None,
+            }
+        )
+        return self.link.rows(
+            Armed,
+            f"{_SELECT}{conditions} ORDER BY key LIMIT :limit",
+            limit=limit,
+            after=after,
+            prefix=prefix,
+            prefix_end=prefix_end(prefix),
+        )
+
+    def upcoming(self, limit: int) -> list[Armed]:
+        """The deadlines that are due soonest."""
+        return self.link.rows(
+            Armed, f"{_SELECT} AND due_at IS NOT NULL ORDER BY due_at LIMIT :limit", limit=limit
+        )
+
+    def count_pending(self) -> int:
+        found: int = self.link.value(
+            """SELECT count(*) FROM rhythms_deadlines
+            WHERE deployment = :deployment AND due_at IS NOT NULL"""
+        )
+        return found

@@ -1,0 +1,257 @@
+"""The table of deliveries, as the engine works through it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.model.admission import Lane
+from rhythms.model.delivery import Claim, Settlement
+from rhythms.model.routing import Posting
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, assignments
+
+# A batch of claims holds no more than this of each payload.
+INLINE_PAYLOAD_BYTES = 16_384
+
+# A partial index serves only a statement that repeats its condition.
+INDEXED_STATE = "d.state <> 'waiting' AND d.state <> 'succeeded'"
+RECEPTORS = "SELECT id FROM rhythms_receptors WHERE deployment = :deployment"
+# Adding zero keeps a condition from choosing the index.
+OF_DEPLOYMENT = f"d.receptor_id + 0 IN ({RECEPTORS})"
+
+_ORPHANED = f"""d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+    AND d.worker_id NOT IN (
+        SELECT id FROM rhythms_workers WHERE deployment = :deployment AND ended = 0)"""
+
+_CLAIMS = f"""SELECT d.id, d.lane, d.overlap,
+        coalesce((SELECT 1 FROM rhythms_deliveries AS o WHERE o.lane = d.lane
+            AND o.receptor_id = d.receptor_id AND o.ended_at IS NULL AND o.id <> d.id LIMIT 1), 0),
+        d.state, d.started_at, d.attempts, d.failures, d.crashes, d.signal_id, s.name,
+        CASE WHEN @size(s.payload) <= {INLINE_PAYLOAD_BYTES} THEN CAST(s.payload AS text) END,
+        s.intended_at, s.actual_at, s.rhythm, s.key, s.was_catchup, s.missed_count,
+        CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth"""
+
+
+def _in_lane(state: str, *, last: bool = False) -> str:
+    droppable = "AND overlap = 'latest' AND started_at IS NULL" if last else ""
+    return f"""(SELECT id FROM rhythms_deliveries WHERE lane = b.lane
+        AND receptor_id = b.receptor_id AND state = '{state}' AND ended_at IS NULL {droppable}
+        ORDER BY lane {"DESC" if last else ""}, receptor_id {"DESC" if last else ""},
+            state {"DESC" if last else ""}, id {"DESC" if last else ""} LIMIT 1)"""
+
+
+_LANES = f"""SELECT b.lane, {_in_lane("running")}, {_in_lane("retrying")},
+    {_in_lane("waiting")}, {_in_lane("queued")},
+    {_in_lane("waiting", last=True)}, {_in_lane("queued", last=True)} FROM @batch AS b"""
+
+
+class LaneOf(NamedTuple):
+    """One receptor's lane."""
+
+    receptor_id: int
+    lane: str
+
+
+class Lease(NamedTuple):
+    """The token under which a delivery was claimed."""
+
+    id: int
+    lease: int
+
+
+class Revoked(NamedTuple):
+    """A delivery that its holder should give up: it is `cancelled`, or else no longer theirs."""
+
+    id: int
+    lease: int
+    cancelled: int
+
+
+class Open(NamedTuple):
+    """A delivery as cancelling and retrying by hand see it."""
+
+    id: int
+    receptor_id: int
+    lane: str | None
+    state: str
+
+
+class _Drop(NamedTuple):
+    id: int
+    state: str
+
+
+class Deliveries(Table):
+    __slots__ = ()
+
+    def post(self, postings: Sequence[Posting]) -> int:
+        """Add the deliveries of signals that are about to be written, unless those exist."""
+        return self.link.run_batch(
+            """INSERT INTO rhythms_deliveries (signal_id, receptor_id, lane, overlap, state, due_at)
+            SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now FROM @batch AS b
+            WHERE (SELECT 1 FROM rhythms_signals AS s WHERE s.id = b.signal_id) IS NULL
+            ON CONFLICT DO NOTHING""",
+            postings,
+        )
+
+    def due(self, receptor_id: int, limit: int) -> list[Claim]:
+        """A receptor's due deliveries, the longest due first."""
+        return self.link.rows(
+            Claim,
+            f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
+            WHERE s.id = d.signal_id AND d.receptor_id = :receptor_id AND d.due_at <= :now
+            ORDER BY d.due_at, d.id LIMIT :limit""",
+            receptor_id=receptor_id,
+            limit=limit,
+        )
+
+    def lanes(self, receptor_id: int, names: Iterable[str]) -> dict[str, Lane]:
+        found = self.link.rows(Lane, _LANES, [LaneOf(receptor_id, name) for name in names])
+        return {lane.name: lane for lane in found}
+
+    def count_running(self, receptor_id: int) -> int:
+        found: int = self.link.value(
+            f"""SELECT count(*) FROM rhythms_deliveries AS d
+            WHERE d.state = 'running' AND {INDEXED_STATE} AND d.receptor_id + 0 = :receptor_id""",
+            receptor_id=receptor_id,
+        )
+        return found
+
+    def lease(self, ids: Sequence[int], worker_id: int, lease: int) -> None:
+        if ids:
+            self.link.run(
+                """UPDATE rhythms_deliveries SET state = 'running', due_at = NULL,
+                    started_at = coalesce(started_at, :now), worker_id = :worker_id, lease = :lease
+                WHERE id IN @integers(ids)""",
+                ids=listed(ids),
+                worker_id=worker_id,
+                lease=lease,
+            )
+
+    def queue(self, ids: Sequence[int]) -> None:
+        """Put deliveries behind their lanes' others, where claiming no longer meets them."""
+        if ids:
+            self.link.run(
+                """UPDATE rhythms_deliveries SET state = 'queued', due_at = NULL
+                WHERE id IN @integers(ids)""",
+                ids=listed(ids),
+            )
+
+    def drop(self, states: Iterable[tuple[int, str]]) -> None:
+        """End deliveries that are not running."""
+        self.link.run_batch(
+            """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL, ended_at = :now
+            FROM @batch AS b WHERE rhythms_deliveries.id = b.id""",
+            [_Drop(*each) for each in states],
+        )
+
+    def wake_next(self, lanes: Iterable[LaneOf]) -> None:
+        """Make the first queued delivery of each lane due."""
+        if self.link.value(
+            f"""SELECT 1 FROM rhythms_deliveries AS d
+            WHERE d.state = 'queued' AND {INDEXED_STATE} ORDER BY d.state, d.id LIMIT 1"""
+        ):
+            self.link.run_batch(
+                f"""UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now
+                WHERE id IN (SELECT {_in_lane("queued")} FROM @batch AS b)""",
+                list(set(lanes)),
+            )
+
+    def revoked(self, leases: Sequence[Lease]) -> dict[Lease, bool]:
+        """Those of `leases` that no longer stand, and for each whether it is only cancelled."""
+        found = self.link.rows(
+            Revoked,
+            """SELECT b.id, b.lease, CASE WHEN d.lease = b.lease THEN 1 ELSE 0 END
+            FROM @batch AS b LEFT JOIN rhythms_deliveries AS d ON d.id = b.id
+            WHERE d.lease IS NULL OR d.lease <> b.lease OR d.flag = 'cancelled'""",
+            leases,
+        )
+        return {Lease(each.id, each.lease): bool(each.cancelled) for each in found}
+
+    def settle(self, settlements: Sequence[Settlement]) -> None:
+        self.link.run_batch(
+            f"""UPDATE rhythms_deliveries SET {assignments(Settlement, without="id")},
+                lease = NULL, flag = NULL
+            FROM @batch AS b WHERE rhythms_deliveries.id = b.id""",
+            settlements,
+        )
+
+    def flag(self, ids: Iterable[int], flag: str) -> None:
+        """Mark running deliveries as stuck or cancelled. Cancelled is final."""
+        self.link.run(
+            """UPDATE rhythms_deliveries SET flag = :flag
+            WHERE id IN @integers(ids) AND lease IS NOT NULL
+                AND coalesce(flag, '') <> 'cancelled'""",
+            ids=listed(ids),
+            flag=flag,
+        )
+
+    def receptors_with_orphans(self) -> list[int]:
+        """The receptors with running deliveries whose worker has ended."""
+        return self.link.values(
+            f"SELECT DISTINCT d.receptor_id FROM rhythms_deliveries AS d WHERE {_ORPHANED}"
+        )
+
+    def orphans(self, receptor_id: int) -> list[Claim]:
+        return self.link.rows(
+            Claim,
+            f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
+            WHERE s.id = d.signal_id AND d.receptor_id + 0 = :receptor_id AND {_ORPHANED}""",
+            receptor_id=receptor_id,
+        )
+
+    def cancelled_while_running(self, ids: Iterable[int]) -> set[int]:
+        return set(
+            self.link.values(
+                """SELECT id FROM rhythms_deliveries
+                WHERE id IN @integers(ids) AND flag = 'cancelled'""",
+                ids=listed(ids),
+            )
+        )
+
+    def get(self, delivery_id: int) -> list[Open]:
+        return self.link.rows(
+            Open,
+            f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
+            WHERE id = :id AND {OF_DEPLOYMENT}""",
+            id=delivery_id,
+        )
+
+    def open_in(self, lanes: Iterable[str]) -> list[Open]:
+        """The open deliveries of rhythms or deadlines, to any receptor."""
+        return self.link.rows(
+            Open,
+            f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
+            WHERE lane IN @texts(lanes) AND lane IS NOT NULL AND ended_at IS NULL
+                AND {OF_DEPLOYMENT}""",
+            lanes=listed(lanes),
+        )
+
+    def open_of(self, receptor_id: int) -> list[Open]:
+        """A receptor's deliveries that are open and not running."""
+        return self.link.rows(
+            Open,
+            f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries
+            WHERE receptor_id = :receptor_id AND due_at IS NOT NULL
+            UNION ALL SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
+            WHERE d.state = 'queued' AND {INDEXED_STATE} AND receptor_id + 0 = :receptor_id""",
+            receptor_id=receptor_id,
+        )
+
+    def reopen(self, delivery_id: int) -> None:
+        """Make a delivery due now with all its retries, and safe from being dropped."""
+        self.link.run(
+            """UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now, ended_at = NULL,
+                failures = 0, crashes = 0,
+                overlap = CASE WHEN overlap = 'allow' THEN 'allow' ELSE 'queue' END
+            WHERE id = :id""",
+            id=delivery_id,
+        )
+
+    def pull_back(self, beyond: Micros) -> None:
+        """Make due what was stamped by a clock that ran ahead. A sleep keeps its instant."""
+        self.link.run(
+            f"""UPDATE rhythms_deliveries SET due_at = :now
+            WHERE receptor_id IN ({RECEPTORS}) AND due_at > :beyond AND state <> 'sleeping'""",
+            beyond=beyond,
+        )

@@ -1,0 +1,77 @@
+"""The table of deployments."""
+
+import os
+
+from rhythms.model.jumps import Timeline
+from rhythms.model.routing import Routes, Subscription
+from rhythms.store.link import Link
+from rhythms.store.table import Table
+
+
+class RouteCache:
+    """The routes that a process last read, and the version that they were."""
+
+    def __init__(self) -> None:
+        self.entry: tuple[str | None, Routes] = None, Routes(())
+
+
+class Deployments(Table):
+    __slots__ = ("_cache",)
+
+    def __init__(self, link: Link, cache: RouteCache) -> None:
+        self.link = link
+        self._cache = cache
+
+    def register(self) -> None:
+        """Give the deployment its row, unless it has one."""
+        self.link.run(
+            """INSERT INTO rhythms_deployments (name, routes, seen_at, jumps)
+            SELECT :deployment, '', :now, '[]'
+            WHERE NOT EXISTS (SELECT 1 FROM rhythms_deployments WHERE name = :deployment)
+            ON CONFLICT DO NOTHING"""
+        )
+
+    def names(self) -> list[str]:
+        """Every deployment in the database, whichever this one is."""
+        return self.link.values("SELECT name FROM rhythms_deployments ORDER BY name")
+
+    def lock(self) -> None:
+        """Wait until no other process is seeding this deployment."""
+        self.link.value("SELECT 1 FROM rhythms_deployments WHERE name = :deployment @lock")
+
+    def timeline(self, *, lock: bool = False) -> Timeline | None:
+        """What the deployment has seen of time. With `lock` it is None while another has it."""
+        return self.link.row(
+            Timeline,
+            "SELECT seen_at, jumps FROM rhythms_deployments WHERE name = :deployment "
+            + ("@lock_or_skip" if lock else ""),
+        )
+
+    def save_timeline(self, timeline: Timeline) -> None:
+        self.link.run(
+            """UPDATE rhythms_deployments SET seen_at = :seen_at, jumps = :jumps
+            WHERE name = :deployment""",
+            **timeline._asdict(),
+        )
+
+    def routes(self) -> Routes:
+        """The subscriptions as they stand."""
+        version = self.link.value("SELECT routes FROM rhythms_deployments WHERE name = :deployment")
+        known, routes = self._cache.entry
+        if version != known:
+            routes = Routes(
+                self.link.rows(
+                    Subscription,
+                    """SELECT id, patterns, overlap FROM rhythms_receptors
+                    WHERE deployment = :deployment AND retired_at IS NULL""",
+                )
+            )
+            self._cache.entry = version, routes
+        return routes
+
+    def routes_changed(self) -> None:
+        # A counter would come to the same value again after a rollback.
+        self.link.run(
+            "UPDATE rhythms_deployments SET routes = :routes WHERE name = :deployment",
+            routes=os.urandom(8).hex(),
+        )

@@ -1,0 +1,43 @@
+"""The table of events: each delivery's journal."""
+
+import json
+from collections.abc import Sequence
+
+from rhythms.model.delivery import Entry
+from rhythms.model.receptor import Event
+from rhythms.schedule.instants import from_micros
+from rhythms.store.table import Table, columns
+
+
+class Events(Table):
+    __slots__ = ()
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        self.link.run_batch(
+            f"""INSERT INTO rhythms_events ({columns(Entry)})
+            SELECT {columns(Entry, "b")} FROM @batch AS b""",
+            entries,
+        )
+
+    def append_if_leased(self, entry: Entry, lease: int) -> bool:
+        """Append to the journal of a delivery that is held under `lease` and not cancelled."""
+        # The row lock orders this before or after a recovery, so a new holder misses no event.
+        return bool(
+            self.link.run(
+                f"""INSERT INTO rhythms_events ({columns(Entry)})
+                SELECT id, :at, :kind, :step, :detail FROM rhythms_deliveries
+                WHERE id = :delivery_id AND lease = :lease AND coalesce(flag, '') <> 'cancelled'
+                @lock""",
+                lease=lease,
+                **entry._asdict(),
+            )
+        )
+
+    def of(self, delivery_id: int) -> list[Event]:
+        """A delivery's journal, oldest first."""
+        found = self.link.rows(
+            Entry,
+            f"SELECT {columns(Entry)} FROM rhythms_events WHERE delivery_id = :id ORDER BY id",
+            id=delivery_id,
+        )
+        return [Event(from_micros(e.at), e.kind, e.step, json.loads(e.detail)) for e in found]

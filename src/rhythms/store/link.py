@@ -1,0 +1,114 @@
+"""A connection as the tables use it, whether it is ours or the caller's."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
+
+from rhythms.store.dialect import SQLITE, Dialect, render
+
+Row = TypeVar("Row", bound=tuple[Any, ...])
+
+# Well under what either database takes in one value.
+LARGEST_BATCH_BYTES = 32 << 20
+
+_PARAMETER = re.compile(r"(?<![:\w%]):(\w+)")
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Result(Protocol):
+    """What a statement returns, in every driver."""
+
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchall(self) -> Sequence[Any]: ...
+
+
+Execute = Callable[[str, Mapping[str, Any]], Result]
+
+
+class Link:
+    """Runs statements in one dialect. Each also gets the parameters in `common`."""
+
+    __slots__ = ("_execute", "common", "connection", "dialect")
+
+    def __init__(self, dialect: Dialect, execute: Execute, connection: Any) -> None:
+        self.dialect = dialect
+        self.connection = connection
+        self.common: dict[str, Any] = {}
+        self._execute = execute
+
+    def run(self, sql: str, **parameters: Any) -> int:
+        """Run a statement, and return how many rows it changed."""
+        return self._execute(render(self.dialect, sql), self.common | parameters).rowcount
+
+    def run_batch(self, sql: str, batch: Sequence[tuple[Any, ...]], **parameters: Any) -> int:
+        """Run a statement over `@batch`, a table of named tuples, and return the rows changed."""
+        if not batch:
+            return 0
+        encoded = _encode(batch)
+        if len(encoded) > LARGEST_BATCH_BYTES and len(batch) > 1:
+            half = len(batch) // 2
+            return sum(
+                self.run_batch(sql, each, **parameters) for each in (batch[:half], batch[half:])
+            )
+        text = render(self.dialect, sql, type(batch[0]))
+        return self._execute(text, self.common | parameters | {"batch": encoded}).rowcount
+
+    def value(self, sql: str, **parameters: Any) -> Any:
+        """The one value that a query selects, or None if it selects no row."""
+        found = self._execute(render(self.dialect, sql), self.common | parameters).fetchall()
+        return found[0][0] if found else None
+
+    def values(self, sql: str, **parameters: Any) -> list[Any]:
+        """The one column that a query selects."""
+        return [row[0] for row in self._select(sql, 1, None, parameters)]
+
+    def rows(
+        self,
+        kind: type[Row],
+        sql: str,
+        batch: Sequence[tuple[Any, ...]] | None = None,
+        **parameters: Any,
+    ) -> list[Row]:
+        """What a query selects, as named tuples of `kind`. It may join `@batch`."""
+        if batch is not None:
+            if not batch:
+                return []
+            parameters["batch"] = _encode(batch)
+        found = self._select(sql, len(kind.__annotations__), batch and type(batch[0]), parameters)
+        make = tuple.__new__
+        return [make(kind, row) for row in found]
+
+    def row(self, kind: type[Row], sql: str, **parameters: Any) -> Row | None:
+        """The first row that a query selects, if there is one."""
+        return next(iter(self.rows(kind, sql, **parameters)), None)
+
+    def _select(
+        self, sql: str, width: int, batch_of: Any, parameters: dict[str, Any]
+    ) -> Sequence[Any]:
+        text = render(self.dialect, sql, batch_of)
+        if self.dialect is not SQLITE:
+            return self._execute(text, self.common | parameters).fetchall()
+        ((packed,),) = self._execute(_as_json(text, width), self.common | parameters).fetchall()
+        return json.loads(packed)  # type: ignore[no-any-return]
+
+
+def listed(values: Iterable[object]) -> str:
+    """`values` as the parameter of `@texts` or `@integers`."""
+    return _encode(list(values))
+
+
+@lru_cache(maxsize=1_024)
+def in_pyformat(sql: str) -> str:
+    """`sql` with its parameters spelt as psycopg wants them."""
+    return _PARAMETER.sub(r"%(\1)s", sql)
+
+
+@lru_cache(maxsize=1_024)
+def _as_json(sql: str, width: int) -> str:
+    columns = ", ".join(f"c{index}" for index in range(width))
+    packed = f"json_group_array(json_array({columns}))"
+    return f"WITH found({columns}) AS ({sql}) SELECT {packed} FROM found"

@@ -1,0 +1,274 @@
+"""The queries across tables by which people and programs look at what has happened."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rhythms.schedule.instants import Micros
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS
+from rhythms.store.link import listed
+from rhythms.store.table import Table, Tally, prefix_end, where
+
+OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping")
+
+
+class FireRow(NamedTuple):
+    """A row of a rhythm's history, with what its deliveries add up to."""
+
+    rhythm_id: int
+    id: str
+    name: str | None
+    cause: str
+    intended_at: Micros
+    actual_at: Micros
+    was_catchup: int
+    missed_count: int
+    missed_from: Micros | None
+    coalesced: int
+    note: str | None
+    deliveries: int
+    ended: int
+    succeeded: int
+    started_at: Micros | None
+    ended_at: Micros | None
+
+
+class SignalRow(NamedTuple):
+    signal_id: str
+    name: str
+    payload: str
+    intended_at: Micros
+    actual_at: Micros
+    rhythm: str | None
+    key: str | None
+    was_catchup: int
+    missed_count: int
+    covers_from: Micros | None
+    cause: str
+    depth: int
+
+
+class DeliveryRow(NamedTuple):
+    id: int
+    receptor: str
+    kind: str
+    signal_id: str
+    signal: str
+    rhythm: str | None
+    key: str | None
+    intended_at: Micros
+    created_at: Micros
+    state: str
+    flag: str | None
+    attempts: int
+    due_at: Micros | None
+    started_at: Micros | None
+    ended_at: Micros | None
+    error: str | None
+    output: str | None
+
+
+class Blocker(NamedTuple):
+    """A delivery that has had its rhythm's turn since before a later tick fired."""
+
+    id: int
+    receptor: str
+    rhythm: str
+    signal_id: str
+    since: Micros
+
+
+class Failing(NamedTuple):
+    receptor: str
+    rhythm: str
+    failures: int
+
+
+_SIGNALS = """SELECT id, name, payload, intended_at, actual_at, rhythm, key, was_catchup,
+        missed_count, CASE WHEN coalesced = 1 THEN missed_from END, cause, depth
+    FROM rhythms_signals WHERE deployment = :deployment AND name IS NOT NULL"""
+_DELIVERIES = """SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.intended_at,
+        s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at, d.error,
+        d.output
+    FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
+    WHERE r.id = d.receptor_id AND s.id = d.signal_id AND r.deployment = :deployment"""
+
+
+class Listings(Table):
+    __slots__ = ()
+
+    def history(
+        self, rhythm_id: int | None, limit: int, since: Micros | None, before: Micros | None
+    ) -> list[FireRow]:
+        """A rhythm's history, newest first."""
+        span = where({"intended_at >= :since": since, "intended_at < :before": before})
+        return self.link.rows(
+            FireRow,
+            f"""SELECT s.rhythm_id, s.id, s.name, s.cause, s.intended_at, s.actual_at,
+                s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note,
+                count(d.id), count(d.ended_at), count(CASE WHEN d.state = 'succeeded' THEN 1 END),
+                min(d.started_at), max(d.ended_at)
+            FROM (
+                SELECT sequence, rhythm_id, id, name, cause, intended_at, actual_at, was_catchup,
+                    missed_count - accounted AS missed, missed_from, coalesced, note
+                FROM rhythms_signals WHERE rhythm_id = :rhythm_id{span}
+                ORDER BY intended_at DESC, sequence DESC LIMIT :limit
+            ) AS s LEFT JOIN rhythms_deliveries AS d ON d.signal_id = s.id
+            GROUP BY s.intended_at, s.sequence, s.rhythm_id, s.id, s.name, s.cause, s.actual_at,
+                s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note
+            ORDER BY s.intended_at DESC, s.sequence DESC LIMIT :limit""",
+            rhythm_id=rhythm_id,
+            limit=limit,
+            since=since,
+            before=before,
+        )
+
+    def signal(self, signal_id: str) -> SignalRow | None:
+        return self.link.row(SignalRow, f"{_SIGNALS} AND id = :id", id=signal_id)
+
+    def signals(
+        self,
+        limit: int,
+        name: str | None,
+        prefix: str | None,
+        since: Micros | None,
+        before: str | None,
+    ) -> list[SignalRow]:
+        """Signals, newest first, from the one `before` on."""
+        conditions = where(
+            {
+                "name = :name": name,
+                "name >= :prefix AND name < :prefix_end": prefix,
+                "actual_at >= :since": since,
+                """(actual_at, sequence) < (
+                    SELECT actual_at, sequence FROM rhythms_signals WHERE id = :before)""": before,
+            }
+        )
+        return self.link.rows(
+            SignalRow,
+            f"{_SIGNALS}{conditions} ORDER BY actual_at DESC, sequence DESC LIMIT :limit",
+            limit=limit,
+            name=name,
+            prefix=prefix,
+            prefix_end=prefix_end(prefix),
+            since=since,
+            before=before,
+        )
+
+    def delivery(self, delivery_id: int) -> DeliveryRow | None:
+        return self.link.row(DeliveryRow, f"{_DELIVERIES} AND d.id = :id", id=delivery_id)
+
+    def deliveries(
+        self,
+        limit: int,
+        state: str | None,
+        receptor_ids: Sequence[int] | None,
+        rhythm_id: int | None,
+        signal_id: str | None,
+        since: Micros | None,
+        before: int | None,
+    ) -> list[DeliveryRow]:
+        """Deliveries, newest first. `since` goes by their end, or their signal if they are open."""
+        filters = where(
+            {
+                "d.state || '' = :state": state,
+                "d.receptor_id + 0 IN @integers(receptor_ids)": receptor_ids,
+                "d.id < :before": before,
+                """coalesce(d.ended_at, (SELECT actual_at FROM rhythms_signals
+                    WHERE id = d.signal_id)) >= :since""": since,
+            }
+        )
+        # Each way in is an index that finds the newest few without reading the rest.
+        by_state = f"d.state = :state AND {INDEXED_STATE} AND {OF_DEPLOYMENT}"
+        if signal_id is not None:
+            ways = [f"d.signal_id = :signal_id AND {OF_DEPLOYMENT}"]
+        elif rhythm_id is not None:
+            ways = ["d.signal_id IN (SELECT id FROM rhythms_signals WHERE rhythm_id = :rhythm_id)"]
+        elif state not in (None, "waiting", "succeeded"):
+            ways = [by_state]
+        elif receptor_ids is None and state != "waiting":
+            ways = [OF_DEPLOYMENT]
+        else:
+            chosen = RECEPTORS + where({"id IN @integers(receptor_ids)": receptor_ids})
+            ways = [f"d.receptor_id IN ({chosen}) AND d.due_at IS NOT NULL"]
+            if state != "waiting":
+                ways += [by_state.replace(":state", f"'{each}'") for each in ("queued", "running")]
+                ways += [
+                    f"d.receptor_id = {int(each)} AND d.ended_at IS NOT NULL"
+                    for each in receptor_ids or ()
+                ]
+        parameters = {
+            "limit": limit,
+            "state": state,
+            "receptor_ids": listed(receptor_ids or ()),
+            "rhythm_id": rhythm_id,
+            "signal_id": signal_id,
+            "since": since,
+            "before": before,
+        }
+        ids = {
+            found
+            for way in ways
+            for found in self.link.values(
+                f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {way}{filters}
+                ORDER BY d.id DESC LIMIT :limit""",
+                **parameters,
+            )
+        }
+        rows = self.link.rows(
+            DeliveryRow,
+            f"{_DELIVERIES} AND d.id IN @integers(ids)",
+            ids=listed(sorted(ids, reverse=True)[:limit]),
+        )
+        return sorted(rows, reverse=True)
+
+    def count_deliveries(self) -> dict[str, int]:
+        """How many deliveries are in each open state, and how many have failed."""
+        counts = dict.fromkeys((*OPEN_STATES, "failed"), 0)
+        return counts | dict(
+            self.link.rows(
+                Tally,
+                f"""SELECT d.state, count(*) FROM rhythms_deliveries AS d
+                WHERE d.state IN ('queued', 'running', 'retrying', 'sleeping', 'failed')
+                    AND {INDEXED_STATE} AND {OF_DEPLOYMENT} GROUP BY d.state
+                UNION ALL SELECT 'waiting', count(*) FROM rhythms_deliveries
+                WHERE receptor_id IN ({RECEPTORS}) AND due_at <= :now AND state = 'waiting'""",
+            )
+        )
+
+    def stuck(self) -> list[str]:
+        """The receptors with a thread that has outlived its timeout."""
+        return self.link.values(
+            f"""SELECT DISTINCT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id)
+            FROM rhythms_deliveries AS d
+            WHERE d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                AND d.flag = 'stuck'"""
+        )
+
+    def blockers(self, fired_before: Micros) -> list[Blocker]:
+        """The deliveries that have been holding a tick back since before `fired_before`."""
+        found = self.link.rows(
+            Blocker,
+            f"""SELECT d.id, (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id),
+                s.rhythm, s.id, (
+                    SELECT actual_at FROM rhythms_signals AS later
+                    WHERE later.rhythm_id = s.rhythm_id AND later.intended_at > s.intended_at
+                        AND later.name IS NOT NULL
+                    ORDER BY later.intended_at LIMIT 1)
+            FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
+            WHERE s.id = d.signal_id AND d.state IN ('running', 'retrying') AND {INDEXED_STATE}
+                AND {OF_DEPLOYMENT} AND d.overlap <> 'allow' AND d.started_at <= :fired_before
+                AND s.rhythm IS NOT NULL""",
+            fired_before=fired_before,
+        )
+        return [each for each in found if each.since is not None and each.since <= fired_before]
+
+    def failing(self, limit: int) -> list[Failing]:
+        """The receptors whose latest delivery for a rhythm failed."""
+        return self.link.rows(
+            Failing,
+            """SELECT r.name, s.rhythm, s.failures
+            FROM rhythms_receptors AS r CROSS JOIN rhythms_streaks AS s
+            WHERE s.receptor_id = r.id AND r.deployment = :deployment AND r.retired_at IS NULL
+            ORDER BY r.name, s.rhythm LIMIT :limit""",
+            limit=limit,
+        )

@@ -1,0 +1,78 @@
+"""Deleting history that retention no longer covers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table
+
+FIRES_ALWAYS_KEPT = 10
+
+
+class Old(NamedTuple):
+    """A row of history that is past retention, its place in the walk, and whether it must stay."""
+
+    id: str
+    actual_at: Micros
+    sequence: int
+    kept: int
+
+
+_OLD = f"""SELECT s.id, s.actual_at, s.sequence,
+    CASE WHEN (
+        SELECT 1 FROM rhythms_deliveries WHERE signal_id = s.id
+        AND (ended_at IS NULL OR ended_at >= :cutoff OR state = 'failed') LIMIT 1) = 1 THEN 1
+    WHEN (SELECT 1 FROM rhythms_rhythms WHERE id = s.rhythm_id) = 1 AND (
+        SELECT 1 FROM rhythms_signals AS newer
+        WHERE newer.rhythm_id = s.rhythm_id AND newer.intended_at > s.intended_at
+            AND newer.cause <> 'shift'
+        LIMIT 1 OFFSET {FIRES_ALWAYS_KEPT - 1}) IS NULL THEN 1
+    ELSE 0 END
+    FROM rhythms_signals AS s WHERE s.deployment = :deployment"""
+
+
+class Pruning(Table):
+    __slots__ = ()
+
+    def old(self, cutoff: Micros, after: Sequence[int], limit: int) -> list[Old]:
+        """The next rows from before `cutoff`, in the order of their instant and sequence."""
+        # SQLite seeks on a pair of columns only by the first, and a burst shares one instant.
+        found: list[Old] = []
+        for place in (
+            "s.actual_at = :instant AND s.sequence > :sequence",
+            "s.actual_at > :instant",
+        ):
+            found += self.link.rows(
+                Old,
+                f"""{_OLD} AND {place} AND s.actual_at < :cutoff
+                ORDER BY s.actual_at, s.sequence LIMIT :limit""",
+                cutoff=cutoff,
+                instant=after[0],
+                sequence=after[1],
+                limit=limit - len(found),
+            )
+        return found
+
+    def receptors_of(self, signal_ids: Sequence[str]) -> list[int]:
+        return self.link.values(
+            "SELECT DISTINCT receptor_id FROM rhythms_deliveries WHERE signal_id IN @texts(ids)",
+            ids=listed(signal_ids),
+        )
+
+    def delete(self, signal_ids: Sequence[str]) -> None:
+        """Delete signals, with their deliveries and those deliveries' journals."""
+        for statement in (
+            """DELETE FROM rhythms_events WHERE delivery_id IN (
+                SELECT id FROM rhythms_deliveries WHERE signal_id IN @texts(ids))""",
+            "DELETE FROM rhythms_deliveries WHERE signal_id IN @texts(ids)",
+            "DELETE FROM rhythms_signals WHERE id IN @texts(ids)",
+        ):
+            self.link.run(statement, ids=listed(signal_ids))
+
+    def delete_workers(self, cutoff: Micros) -> None:
+        self.link.run(
+            """DELETE FROM rhythms_workers
+            WHERE deployment = :deployment AND ended = 1 AND seen_at < :cutoff""",
+            cutoff=cutoff,
+        )

@@ -1,0 +1,81 @@
+"""The table of receptors. Whoever changes a receptor's deliveries holds the lock on its row."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, columns
+
+
+class ReceptorRow(NamedTuple):
+    """A receptor's subscription and limits. Its code is never stored."""
+
+    name: str
+    kind: str
+    origin: str
+    patterns: str
+    overlap: str | None
+    concurrency: int | None
+    at_most_once: int
+    retired_at: Micros | None = None
+    id: int = 0
+
+
+class Held(NamedTuple):
+    """A receptor that this transaction has locked."""
+
+    id: int
+    name: str
+    concurrency: int | None
+    at_most_once: int
+
+
+class Backlog(NamedTuple):
+    """When a receptor's earliest delivery is due."""
+
+    receptor_id: int
+    due_at: Micros
+
+
+_DEFINITION = [name for name in ReceptorRow._fields if name != "id"]
+
+
+class Receptors(Table):
+    __slots__ = ()
+
+    def all(self) -> list[ReceptorRow]:
+        return self.link.rows(
+            ReceptorRow,
+            f"""SELECT {columns(ReceptorRow)} FROM rhythms_receptors
+            WHERE deployment = :deployment ORDER BY name""",
+        )
+
+    def put(self, rows: Sequence[ReceptorRow]) -> None:
+        self.link.run_batch(
+            f"""INSERT INTO rhythms_receptors (deployment, {", ".join(_DEFINITION)})
+            SELECT :deployment, {columns(ReceptorRow, "b", without="id")} FROM @batch AS b
+            WHERE true ON CONFLICT (deployment, name) DO UPDATE
+            SET {", ".join(f"{name} = excluded.{name}" for name in _DEFINITION)}""",
+            rows,
+        )
+
+    def lock(self, ids: Iterable[int], *, wait: bool) -> dict[int, Held]:
+        """Take receptors, or without `wait` those of them that no other transaction has."""
+        found = self.link.rows(
+            Held,
+            f"""SELECT {columns(Held)} FROM rhythms_receptors WHERE id IN @integers(ids)
+            ORDER BY id {"@lock" if wait else "@lock_or_skip"}""",
+            ids=listed(ids),
+        )
+        return {held.id: held for held in found}
+
+    def backlogs(self) -> list[Backlog]:
+        """The receptors that have deliveries to claim, now or later."""
+        found = self.link.rows(
+            Backlog,
+            """SELECT id, (SELECT min(due_at) FROM rhythms_deliveries
+                WHERE receptor_id = r.id AND due_at IS NOT NULL)
+            FROM rhythms_receptors AS r WHERE deployment = :deployment""",
+        )
+        return [each for each in found if each.due_at is not None]

@@ -1,0 +1,177 @@
+"""The table of rhythms."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.model.catchup import Advance, Due
+from rhythms.model.instance import Instance
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, Tally, assignments, columns, prefix_end, where
+
+_SELECT = f"SELECT {columns(Instance)} FROM rhythms_rhythms WHERE deployment = :deployment"
+_INSERT = f"""INSERT INTO rhythms_rhythms ({columns(Instance, without="id")})
+    SELECT {columns(Instance, "b", without="id")} FROM @batch AS b WHERE true
+    ON CONFLICT DO NOTHING"""
+_UPDATE = f"""UPDATE rhythms_rhythms SET {assignments(Instance, without="id deployment name")}
+    FROM @batch AS b WHERE rhythms_rhythms.id = b.id"""
+_EVALUABLE = "deployment = :deployment AND CAST(schedule AS text) NOT IN @texts(beyond_us)"
+
+
+class _Quarantine(NamedTuple):
+    id: int
+    reason: str
+
+
+class Rhythms(Table):
+    __slots__ = ()
+
+    def next_due(self, beyond_us: Iterable[str] = ()) -> Micros | None:
+        """When the earliest rhythm is due, leaving out those on the schedules `beyond_us`."""
+        found: Micros | None = self.link.value(
+            f"""SELECT due_at FROM rhythms_rhythms WHERE {_EVALUABLE} AND due_at IS NOT NULL
+            ORDER BY due_at LIMIT 1""",
+            beyond_us=listed(beyond_us),
+        )
+        return found
+
+    def lock_due(self, limit: int, beyond_us: Iterable[str]) -> list[Due]:
+        """Take due rhythms that no other process has, the longest due first."""
+        # The casts keep one row of rubbish from spoiling the whole batch's JSON.
+        return self.link.rows(
+            Due,
+            f"""SELECT id, name, CAST(signal AS text), CAST(schedule AS text), CAST(policy AS text),
+                next_tick
+            FROM rhythms_rhythms WHERE {_EVALUABLE} AND due_at <= :now
+            ORDER BY due_at LIMIT :limit @lock_or_skip""",
+            limit=limit,
+            beyond_us=listed(beyond_us),
+        )
+
+    def advance(self, advances: Sequence[Advance]) -> None:
+        """Move rhythms on after a fire. One that was due because its pause ran out is active."""
+        self.link.run_batch(
+            """UPDATE rhythms_rhythms SET next_tick = b.next_tick, due_at = b.due_at,
+                state = CASE WHEN b.next_tick IS NULL THEN 'completed' ELSE 'active' END,
+                last_fired_at = CASE WHEN b.fired = 1 THEN :now ELSE last_fired_at END
+            FROM @batch AS b WHERE rhythms_rhythms.id = b.id""",
+            advances,
+        )
+
+    def quarantine(self, reasons: dict[int, str]) -> None:
+        """Set rhythms aside by id, without reading rows that may be corrupt."""
+        self.link.run_batch(
+            """UPDATE rhythms_rhythms SET state = 'quarantined', reason = b.reason,
+                next_tick = NULL, due_at = NULL, check_at = NULL, updated_at = :now
+            FROM @batch AS b WHERE rhythms_rhythms.id = b.id""",
+            [_Quarantine(*each) for each in reasons.items()],
+        )
+
+    def get(self, name: str) -> Instance | None:
+        return self.link.row(Instance, f"{_SELECT} AND name = :name", name=name)
+
+    def lock(self, names: Iterable[str]) -> list[Instance]:
+        """Take the named rhythms, waiting for any that another transaction has."""
+        return self.link.rows(
+            Instance,
+            f"{_SELECT} AND name IN @texts(names) ORDER BY name @lock",
+            names=listed(names),
+        )
+
+    def lock_cued_by(self, signal: str) -> list[Instance]:
+        return self.link.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)
+
+    def lock_due_for_check(self, limit: int) -> list[Instance]:
+        return self.link.rows(
+            Instance,
+            f"{_SELECT} AND check_at <= :now ORDER BY check_at LIMIT :limit @lock_or_skip",
+            limit=limit,
+        )
+
+    def next_check(self) -> Micros | None:
+        found: Micros | None = self.link.value(
+            """SELECT min(check_at) FROM rhythms_rhythms
+            WHERE deployment = :deployment AND check_at IS NOT NULL"""
+        )
+        return found
+
+    def insert(self, instances: Sequence[Instance]) -> int:
+        """Add the instances whose names are free, and return how many were."""
+        return self.link.run_batch(_INSERT, instances)
+
+    def update(self, instances: Sequence[Instance]) -> None:
+        self.link.run_batch(_UPDATE, instances)
+
+    def delete(self, instance: Instance) -> None:
+        self.link.run("DELETE FROM rhythms_rhythms WHERE id = :id", id=instance.id)
+
+    def names_of(self, origin: str) -> list[str]:
+        """The rhythms that `origin` has declared and that are not retired."""
+        return self.link.values(
+            """SELECT name FROM rhythms_rhythms
+            WHERE deployment = :deployment AND origin = :origin AND state <> 'retired'""",
+            origin=origin,
+        )
+
+    def names_from(self, start: str, limit: int) -> list[str]:
+        """The first names that do not sort before `start`."""
+        return self.link.values(
+            """SELECT name FROM rhythms_rhythms WHERE deployment = :deployment AND name >= :start
+            ORDER BY name LIMIT :limit""",
+            start=start,
+            limit=limit,
+        )
+
+    def page(
+        self,
+        limit: int,
+        after: str | None = None,
+        prefix: str | None = None,
+        state: str | None = None,
+        containing: str | None = None,
+        declared: bool = False,
+        lock: bool = False,
+    ) -> list[Instance]:
+        """Rhythms in order of name."""
+        conditions = where(
+            {
+                "name > :after": after,
+                "name >= :prefix AND name < :prefix_end": prefix,
+                "state = :state": state,
+                # Saying so lets the index of inactive rhythms serve.
+                "state <> 'active'": None if state == "active" else state,
+                "replace(lower(name), lower(:containing), '') <> lower(name)": containing,
+                "origin IS NOT NULL": declared or None,
+            }
+        )
+        # Sorting by an expression leaves the choice of index to the conditions.
+        order = "name || ''" if declared else "name"
+        return self.link.rows(
+            Instance,
+            f"{_SELECT}{conditions} ORDER BY {order} LIMIT :limit {'@lock' if lock else ''}",
+            limit=limit,
+            after=after,
+            prefix=prefix,
+            prefix_end=prefix_end(prefix),
+            state=state,
+            containing=containing,
+        )
+
+    def upcoming(self, limit: int) -> list[Instance]:
+        """The rhythms that are due soonest."""
+        return self.link.rows(
+            Instance, f"{_SELECT} AND due_at IS NOT NULL ORDER BY due_at LIMIT :limit", limit=limit
+        )
+
+    def count_by_state(self) -> dict[str, int]:
+        total = self.link.value(
+            "SELECT count(*) FROM rhythms_rhythms WHERE deployment = :deployment"
+        )
+        inactive = dict(
+            self.link.rows(
+                Tally,
+                """SELECT state, count(*) FROM rhythms_rhythms
+                WHERE deployment = :deployment AND state <> 'active' GROUP BY state""",
+            )
+        )
+        return {"active": total - sum(inactive.values()), **inactive}

@@ -1,0 +1,228 @@
+"""SQLite: one connection a process, which its threads take in turn."""
+
+import logging
+import os
+import random
+import sqlite3
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from rhythms.model.clock import Clock, SystemClock
+from rhythms.model.errors import DatabaseError
+from rhythms.store.dialect import SQLITE
+from rhythms.store.link import Link, Result
+from rhythms.store.turns import Turns
+
+log = logging.getLogger("rhythms")
+
+OLDEST_VERSION = (3, 33)  # UPDATE … FROM
+BUSY_TIMEOUT = 30.0
+POLL_INTERVAL = 0.1
+
+
+def wal_is_safe(version: tuple[int, ...]) -> bool:
+    """Whether this SQLite is free of the fault by which two writers corrupt a write-ahead log."""
+    return (
+        version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+    )
+
+
+class Sqlite:
+    """A SQLite file, or a database in memory.
+
+    The threads share a connection because SQLite's own locking makes a waiter sleep and poll,
+    and makes each connection throw its cache away whenever another commits.
+    """
+
+    dialect = SQLITE
+
+    def __init__(self, path: str) -> None:
+        self.clock: Clock = SystemClock()
+        self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
+        self._turns = Turns()
+        self._connection: sqlite3.Connection | None = None
+        _instances.add(self)
+
+    def describe(self) -> str:
+        return str(self._path or ":memory:")
+
+    def exists(self) -> bool:
+        return self._path is None or self._path.exists()
+
+    @contextmanager
+    def reading(self) -> Iterator[Link]:
+        if not self._turns.acquire(BUSY_TIMEOUT):
+            raise DatabaseError(f"{self.describe()}: another thread's transaction holds it")
+        try:
+            if self._connection is None:
+                self._connection = self._connect()
+            yield Link(SQLITE, self._execute, self._connection)
+        finally:
+            self._turns.release()
+
+    @contextmanager
+    def writing(self, *, lent: bool = False) -> Iterator[Link]:
+        with self.reading() as link:
+            # A transactional receptor that calls the engine is already inside a transaction.
+            nested = link.connection.in_transaction
+            try:
+                if nested:
+                    link.run("SAVEPOINT rhythms")
+                else:
+                    self._begin(link.connection)
+                yield link
+                link.run("RELEASE rhythms" if nested else "COMMIT")
+            except BaseException:
+                if link.connection.in_transaction:
+                    link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
+                raise
+
+    def set_clock(self, link: Link) -> None:
+        """Processes that share a file share a host, and so a clock."""
+
+    def announce(self, link: Link, *, to_self: bool) -> None:
+        """Every commit shows in `data_version`."""
+
+    def listen(self, wake: Callable[[], None], stop: Event) -> None:
+        seen = None
+        while self._path is not None and not stop.wait(POLL_INTERVAL):
+            with self.reading() as link:
+                version = link.value("PRAGMA data_version")
+            if version != seen:
+                seen = version
+                wake()
+        stop.wait()
+
+    def close(self) -> None:
+        if self._turns.acquire(timeout=1):
+            if self._connection is not None and self._turns.depth == 1:
+                self._connection.close()
+                self._connection = None
+            self._turns.release()
+
+    def _execute(self, sql: str, parameters: Mapping[str, Any]) -> Result:
+        assert self._connection is not None
+        try:
+            return self._connection.execute(sql, parameters)
+        except sqlite3.Error as error:
+            raise DatabaseError(f"{self.describe()}: {error}") from error
+
+    def _begin(self, connection: sqlite3.Connection) -> None:
+        # The write lock is taken at once, since an upgrade from reading fails without waiting.
+        # SQLite's own wait backs off to 100 ms, at which a busy neighbour never lets a process in.
+        deadline = time.monotonic() + BUSY_TIMEOUT
+        connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            while True:
+                try:
+                    connection.execute("BEGIN IMMEDIATE")
+                    return
+                except sqlite3.Error as error:
+                    busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                    if not busy or time.monotonic() > deadline:
+                        raise DatabaseError(f"{self.describe()}: {error}") from error
+                time.sleep(random.uniform(0.0002, 0.002))
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT * 1000:.0f}")
+
+    def _connect(self) -> sqlite3.Connection:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise DatabaseError(f"SQLite {sqlite3.sqlite_version} is too old; Rhythms needs 3.33")
+        try:
+            # Closing any descriptor of a file drops this process's locks on it, so leave one be.
+            if self._path is not None and not self._path.exists():
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._path.touch(mode=0o600)
+            connection = sqlite3.connect(
+                self.describe(),
+                timeout=BUSY_TIMEOUT,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=256,
+            )
+            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA cache_size = -16000")
+            connection.execute("PRAGMA temp_store = MEMORY")
+            if self._path is not None:
+                self._choose_journal(connection)
+        except (OSError, sqlite3.Error) as error:
+            raise DatabaseError(f"{self.describe()}: {error}") from error
+        return connection
+
+    def _choose_journal(self, connection: sqlite3.Connection) -> None:
+        def value(sql: str) -> Any:
+            return connection.execute(sql).fetchall()[0][0]
+
+        safe = wal_is_safe(sqlite3.sqlite_version_info)
+        connection.execute("PRAGMA journal_size_limit = 16000000")
+        if safe and not value("SELECT count(*) FROM sqlite_master"):
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+            except sqlite3.OperationalError:
+                log.debug("another process is creating %s, and chooses its journal", self._path)
+        if value("PRAGMA journal_mode") == "wal":
+            if safe:
+                return
+            if value(
+                "SELECT count(*) FROM sqlite_master "
+                "WHERE tbl_name NOT LIKE 'rhythm%' AND tbl_name NOT LIKE 'sqlite%'"
+            ):
+                # The file is the application's, and so is the choice of its journal.
+                log.warning(
+                    "%s uses a write-ahead log, which SQLite %s can corrupt when two connections "
+                    "write at once; upgrade SQLite, or run PRAGMA journal_mode = DELETE",
+                    self._path,
+                    sqlite3.sqlite_version,
+                )
+                return
+        connection.execute("PRAGMA journal_mode = PERSIST")
+
+    def _before_fork(self) -> None:
+        # A child inherits SQLite's record of the locks that are held, but not the locks.
+        if self._turns.acquire(BUSY_TIMEOUT):
+            _held_for_fork.append(self)
+            if self._path is not None and self._connection is not None and self._turns.depth == 1:
+                self._connection.close()
+                self._connection = None
+
+    def _after_fork_in_child(self) -> None:
+        self._turns = Turns()
+        if self._path is not None and self._connection is not None:
+            _inherited.append(self._connection)
+            self._connection = None
+
+
+_instances: weakref.WeakSet[Sqlite] = weakref.WeakSet()
+_held_for_fork: list[Sqlite] = []
+# Closing one of these in the child would roll the parent's transaction back.
+_inherited: list[sqlite3.Connection] = []
+
+
+def _before_fork() -> None:
+    for database in list(_instances):
+        database._before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._turns.release()
+
+
+def _after_fork_in_child() -> None:
+    _held_for_fork.clear()
+    for database in list(_instances):
+        database._after_fork_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

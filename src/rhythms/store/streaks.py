@@ -1,0 +1,65 @@
+"""The table of streaks: which receptors keep failing, and for which rhythms."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.store.link import listed
+from rhythms.store.table import Table
+
+
+class Streak(NamedTuple):
+    """Consecutive failures. `rhythm` is empty for signals that no rhythm fired."""
+
+    receptor_id: int
+    rhythm: str
+    failures: int
+
+
+class Streaks(Table):
+    __slots__ = ()
+
+    def failing(self, receptor_ids: Iterable[int]) -> set[int]:
+        """Those of the receptors that have any streak."""
+        return set(
+            self.link.values(
+                """SELECT id FROM rhythms_receptors AS r WHERE id IN @integers(ids)
+                AND (SELECT 1 FROM rhythms_streaks WHERE receptor_id = r.id LIMIT 1) = 1""",
+                ids=listed(receptor_ids),
+            )
+        )
+
+    def get(self, keys: Iterable[tuple[int, str]]) -> dict[tuple[int, str], int]:
+        """The failures of each receptor and rhythm that has some."""
+        found = self.link.rows(
+            Streak,
+            """SELECT s.receptor_id, s.rhythm, s.failures
+            FROM @batch AS b CROSS JOIN rhythms_streaks AS s
+            WHERE s.receptor_id = b.receptor_id AND s.rhythm = b.rhythm""",
+            [Streak(*key, 0) for key in keys],
+        )
+        return {(each.receptor_id, each.rhythm): each.failures for each in found}
+
+    def save(self, streaks: Sequence[Streak]) -> None:
+        """Write streaks. One of no failures is over, and its row goes."""
+        self.link.run_batch(
+            """INSERT INTO rhythms_streaks (receptor_id, rhythm, failures)
+            SELECT b.receptor_id, b.rhythm, b.failures FROM @batch AS b WHERE true
+            ON CONFLICT (receptor_id, rhythm) DO UPDATE SET failures = excluded.failures""",
+            [each for each in streaks if each.failures],
+        )
+        self.link.run_batch(
+            """DELETE FROM rhythms_streaks WHERE (receptor_id, rhythm) IN (
+                SELECT b.receptor_id, b.rhythm FROM @batch AS b)""",
+            [each for each in streaks if not each.failures],
+        )
+
+    def forgive(self, rhythm: str, *, forget: bool) -> None:
+        """Count a rhythm's failures afresh. Unless told to `forget`, a success still recovers."""
+        change = (
+            "DELETE FROM rhythms_streaks" if forget else "UPDATE rhythms_streaks SET failures = 0"
+        )
+        self.link.run(
+            f"""{change} WHERE rhythm = :rhythm
+            AND receptor_id IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)""",
+            rhythm=rhythm,
+        )

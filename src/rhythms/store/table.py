@@ -1,0 +1,42 @@
+"""What the modules of the tables share."""
+
+from typing import Any, NamedTuple
+
+from rhythms.store.link import Link
+
+
+class Table:
+    """Statements on one link. They all have the parameters `:deployment` and `:now`."""
+
+    __slots__ = ("link",)
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+
+class Tally(NamedTuple):
+    """How many rows there are of one kind."""
+
+    kind: str
+    total: int
+
+
+def columns(kind: type[Any], table: str = "", *, without: str = "") -> str:
+    """A named tuple's fields as a list of columns."""
+    prefix = f"{table}." if table else ""
+    return ", ".join(prefix + name for name in kind._fields if name not in without.split())
+
+
+def assignments(kind: type[Any], *, without: str = "") -> str:
+    """The SET list that copies a named tuple's fields from a batch called `b`."""
+    return ", ".join(f"{name} = b.{name}" for name in kind._fields if name not in without.split())
+
+
+def where(conditions: dict[str, object]) -> str:
+    """The conditions whose values were given, each preceded by AND."""
+    return "".join(f" AND {sql}" for sql, value in conditions.items() if value is not None)
+
+
+def prefix_end(prefix: str | None) -> str | None:
+    """The least text that sorts after every name which starts with `prefix`."""
+    return None if prefix is None else prefix + "\U0010ffff"

@@ -1,0 +1,72 @@
+"""The table of workers. A worker's row is the lease on everything that it has claimed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rhythms.model.clock import SECOND
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, columns
+
+LEASE = 20 * SECOND
+
+
+class WorkerRow(NamedTuple):
+    """A span in which an engine was up. The last three are JSON lists."""
+
+    id: int
+    host: str
+    # Equal only where process ids mean the same: one boot of one host, in one namespace.
+    machine: str
+    process: int
+    started_at: Micros
+    seen_at: Micros
+    # When its firing loop last came round.
+    ticked_at: Micros
+    ended: int
+    origins: str
+    receptors: str
+    problems: str
+
+
+_SELECT = f"SELECT {columns(WorkerRow)} FROM rhythms_workers WHERE deployment = :deployment"
+
+
+class Workers(Table):
+    __slots__ = ()
+
+    def save(self, row: WorkerRow) -> None:
+        self.link.run_batch(
+            f"""INSERT INTO rhythms_workers (deployment, {columns(WorkerRow)})
+            SELECT :deployment, {columns(WorkerRow, "b")} FROM @batch AS b WHERE true
+            ON CONFLICT (id) DO UPDATE
+            SET {", ".join(f"{name} = excluded.{name}" for name in WorkerRow._fields[1:])}""",
+            [row],
+        )
+
+    def unended(self) -> list[WorkerRow]:
+        """The workers that have neither stopped nor been found dead."""
+        return self.link.rows(WorkerRow, f"{_SELECT} AND ended = 0 ORDER BY started_at")
+
+    def end(self, rows: Iterable[WorkerRow]) -> None:
+        """End workers, except any that has renewed its lease since it was read."""
+        for row in rows:
+            self.link.run(
+                """UPDATE rhythms_workers SET ended = 1 WHERE id IN (
+                    SELECT id FROM rhythms_workers WHERE id = :id AND seen_at = :seen_at
+                    @lock_or_skip)""",
+                id=row.id,
+                seen_at=row.seen_at,
+            )
+
+    def around(self, start: Micros, end: Micros, limit: int) -> list[WorkerRow]:
+        """The spans that touch the time from `start` to `end`, oldest first."""
+        return self.link.rows(
+            WorkerRow,
+            f"""{_SELECT} AND ended IN @integers(either) AND seen_at >= :start
+            AND started_at <= :end ORDER BY started_at LIMIT :limit""",
+            either=listed((0, 1)),
+            start=start,
+            end=end,
+            limit=limit,
+        )
