@@ -1,0 +1,44 @@
+"""What an engine's operations share: its store, its zone, and what must precede a write."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Any
+
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import PAGE_ROWS, checked_count
+from rhythms.schedule import Micros, ScheduleError, to_micros
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+
+class Context:
+    """`before_write` stores any receptor that has been declared since the last write."""
+
+    def __init__(self, store: Store, zone: str, before_write: Callable[[Any], None]) -> None:
+        self.store = store
+        self.zone = zone
+        self.before_write = before_write
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self.store.read()
+
+    def write(self, connection: Any = None) -> AbstractContextManager[Transaction]:
+        self.before_write(connection)
+        return self.store.write(connection)
+
+
+def micros(instant: datetime, field: str) -> Micros:
+    """An argument that must be an aware `datetime`."""
+    try:
+        return to_micros(instant)
+    except ScheduleError as error:
+        raise InvalidInput(f"{field}: {error}", field) from None
+
+
+def optional_micros(instant: datetime | None, field: str) -> Micros | None:
+    return None if instant is None else micros(instant, field)
+
+
+def page_size(limit: int) -> int:
+    return checked_count(limit, "limit", most=PAGE_ROWS)

@@ -1,0 +1,163 @@
+"""Declaring receptors and their rhythms in Python, with or without an engine."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
+
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.receptor import Receptor
+from rhythms.model.rhythm import Rhythm
+from rhythms.schedule import Cron, Duration, Schedule
+
+if TYPE_CHECKING:
+    from rhythms.model.entrainment import Cue
+
+Handler = TypeVar("Handler", bound=Callable[..., object])
+
+
+class ReceptorOptions(TypedDict, total=False):
+    """The options of a Python receptor."""
+
+    retries: int
+    backoff: Duration
+    timeout: Duration | None
+    overlap: str | None
+    concurrency: int | None
+    at_most_once: bool
+    transactional: bool
+
+
+class ScheduledOptions(ReceptorOptions, total=False):
+    """The options of a receptor, and those of the rhythm that it is declared with."""
+
+    catchup: str
+    grace: Duration
+    catchup_window: Duration | None
+    catchup_limit: int
+    jitter: Duration | None
+    quarantine_after: int | None
+    expect_success_within: Duration | None
+    entrainment: "Cue | None"
+
+
+class Declared(NamedTuple):
+    """A receptor, the rhythm that it owns if there is one, and the origin of both."""
+
+    origin: str
+    receptor: Receptor
+    rhythm: Rhythm | None = None
+
+
+class Receptors:
+    """Receptors that belong to no engine until `engine.include` takes them."""
+
+    def __init__(self) -> None:
+        self.declared: dict[str, Declared] = {}
+        self._includers: list[Receptors] = []
+
+    def on(
+        self,
+        pattern: str | Sequence[str],
+        *,
+        name: str | None = None,
+        **options: Unpack[ReceptorOptions],
+    ) -> Callable[[Handler], Handler]:
+        """Call the function with each signal whose name matches. `*` stands for any text."""
+        if callable(pattern):
+            raise InvalidInput('say which signals it responds to: @engine.on("digest.*")', "on")
+        patterns = (pattern,) if isinstance(pattern, str) else tuple(pattern)
+
+        def declare(handler: Handler) -> Handler:
+            receptor = _receptor(name or _name_of(handler), patterns, handler, options)
+            self.declare(Declared(origin_of(handler.__module__), receptor))
+            return handler
+
+        return declare
+
+    def scheduled(
+        self,
+        schedule: Schedule | str,
+        *,
+        timezone: str | None = None,
+        name: str | None = None,
+        payload: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduledOptions],
+    ) -> Callable[[Handler], Handler]:
+        """Call the function on each tick of a schedule or a cron expression.
+
+        The rhythm, its signal and the receptor all take `name`, by default the function's own.
+        """
+        if isinstance(schedule, str):
+            when: Schedule = Cron(schedule, timezone)
+        elif isinstance(schedule, Schedule):
+            when = schedule.in_zone(timezone) if timezone else schedule
+        else:
+            raise InvalidInput('say when it runs: @engine.scheduled("0 6 * * *")', "schedule")
+        given: dict[str, Any] = dict(options)
+        own = {key: given.pop(key) for key in ReceptorOptions.__annotations__ if key in given}
+
+        def declare(handler: Handler) -> Handler:
+            rhythm = Rhythm(name or _name_of(handler), when, payload=payload, **given)
+            receptor = _receptor(rhythm.name, (rhythm.name,), handler, own)
+            self.declare(Declared(origin_of(handler.__module__), receptor, rhythm))
+            return handler
+
+        return declare
+
+    def include(self, other: "Receptors") -> None:
+        """Take on what `other` has declared, and whatever it declares later."""
+        if self not in other._includers:
+            for each in other.declared.values():
+                self.declare(each)
+            other._includers.append(self)
+
+    def declare(self, declared: Declared) -> None:
+        """Add a receptor. Its name must be free."""
+        name = declared.receptor.name
+        known = self.declared.get(name)
+        if known is declared:
+            return
+        if known is not None:
+            module = known.origin.removeprefix("module:")
+            raise Conflict(
+                f'{module} already declares a receptor called "{name}"; give one a name='
+            )
+        self.declared[name] = declared
+        for includer in self._includers:
+            includer.declare(declared)
+
+
+def origin_of(module: str) -> str:
+    """A module as an origin. It is the same whether the module is imported or run as a script."""
+    if module in ("__main__", "__mp_main__"):
+        main = sys.modules[module]
+        spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", None)
+        module = spec.name if spec else Path(file).stem if file else module
+    return f"module:{module}"
+
+
+def _name_of(handler: Callable[..., object]) -> str:
+    name: str = getattr(handler, "__name__", "<lambda>")
+    if name == "<lambda>":
+        raise InvalidInput(f"{handler!r} has no name of its own; give it a name=", "name")
+    return name
+
+
+def _receptor(
+    name: str, patterns: tuple[str, ...], handler: Callable[..., object], options: Mapping[str, Any]
+) -> Receptor:
+    receptor = Receptor(name, patterns, handler, **options)
+    if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+        raise InvalidInput(f'"{name}" is a generator, whose body would never run; remove its yield')
+    if receptor.transactional and inspect.iscoroutinefunction(handler):
+        raise InvalidInput(f'"{name}" is lent a blocking connection, so it cannot be async def')
+    wanted = ("signal", "connection") if receptor.transactional else ("signal",)
+    try:
+        inspect.signature(handler, follow_wrapped=False).bind(*wanted)
+    except TypeError:
+        raise InvalidInput(f'"{name}" must take ({", ".join(wanted)})') from None
+    except ValueError:
+        pass  # A built-in has no signature to check.
+    return receptor

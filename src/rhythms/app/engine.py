@@ -1,0 +1,334 @@
+"""The `Engine`: one deployment, its operations, and its running."""
+
+import asyncio
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rhythms.app.booting import Seeded, Seeding, announce_boot, seed
+from rhythms.app.context import Context, micros
+from rhythms.app.deadlines import DeadlineOperations
+from rhythms.app.declaring import Declared, Receptors, origin_of
+from rhythms.app.deliveries import DeliveryOperations
+from rhythms.app.health import Health, check_health
+from rhythms.app.locating import locate
+from rhythms.app.origins import FolderOrigin, Origin
+from rhythms.app.receptors import ReceptorOperations
+from rhythms.app.rhythms import RhythmOperations
+from rhythms.app.serving import Foreground
+from rhythms.app.signals import SignalOperations
+from rhythms.app.sourcing import Sourcing
+from rhythms.deployment import Deployment
+from rhythms.engine.emitting import Parent, emit
+from rhythms.engine.runtime import Runtime
+from rhythms.engine.seeding import Change, put_receptors
+from rhythms.model.clock import Clock, ManualClock
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.limits import checked_duration, checked_name
+from rhythms.model.receptor import current_attempt
+from rhythms.schedule import Duration, ScheduleError, from_micros, zone_name
+from rhythms.store.database import open_database
+from rhythms.store.dialect import SQLITE
+from rhythms.store.store import Store
+
+if TYPE_CHECKING:
+    from rhythms.actions import Surroundings
+    from rhythms.app.aio import AsyncEngine
+    from rhythms.sources import Source
+    from rhythms.workflows import Workflow
+
+log = logging.getLogger("rhythms")
+
+
+class Engine(Receptors):
+    """One deployment in one database. Making one opens no connection and starts no thread.
+
+    `database` is `sqlite:///PATH`, `postgresql://…` or `:memory:`. `timezone` is the zone of
+    schedules that state none. `retention` is how long history is kept, or None for ever.
+    """
+
+    def __init__(
+        self,
+        database: str | PathLike[str] = "sqlite:///rhythms.db",
+        deployment: str = "default",
+        timezone: str = "UTC",
+        clock: Clock | None = None,
+        *,
+        retention: Duration | None = "30d",
+    ) -> None:
+        super().__init__()
+        try:
+            zone = zone_name(timezone)
+        except ScheduleError as error:
+            raise InvalidInput(f"timezone: {error}", "timezone") from None
+        self._url = os.fspath(database)
+        self._store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
+        self.context = Context(self._store, zone, self._store_receptors)
+        self._retention = None if retention is None else checked_duration(retention, "retention")
+        self.folder: Deployment | None = None
+        self.origins: list[Origin] = []
+        self._sourcing = Sourcing(self.context)
+        self._receptors_stored = True
+        self._seeds = True
+        self._runtime: Runtime | None = None
+        self._foreground: Foreground | None = None
+        self._lock = threading.RLock()
+        self.rhythms = RhythmOperations(self.context)
+        self.deadlines = DeadlineOperations(self.context)
+        self.signals = SignalOperations(self.context)
+        self.deliveries = DeliveryOperations(self.context)
+        self.receptors = ReceptorOperations(self.context)
+
+    @classmethod
+    def from_deployment(
+        cls,
+        folder: str | PathLike[str],
+        database: str | PathLike[str] | None = None,
+        clock: Clock | None = None,
+    ) -> Self:
+        """The engine of a deployment's folder. Its templates and workflows are read at boot."""
+        deployment = Deployment.open(folder, database=(database and os.fspath(database)) or None)
+        url, name = locate(deployment)
+        engine = cls(url, name, deployment.timezone, clock, retention=deployment.retention)
+        engine.folder = deployment
+        engine.add_origin(FolderOrigin(deployment, engine.surroundings, engine._sourcing))
+        return engine
+
+    @property
+    def deployment(self) -> str:
+        """The deployment's name, which is its namespace in the database."""
+        return self._store.deployment
+
+    @property
+    def timezone(self) -> str:
+        """The zone of schedules that state none."""
+        return self.context.zone
+
+    @property
+    def clock(self) -> Clock:
+        """The clock by which it fires. On PostgreSQL the default follows the server's."""
+        return self._store.clock
+
+    @property
+    def running(self) -> bool:
+        """Whether this process is firing in the background."""
+        runtime = self._own_runtime()
+        return runtime is not None and runtime.in_background
+
+    @cached_property
+    def aio(self) -> "AsyncEngine":
+        """Every operation, awaitable."""
+        from rhythms.app.aio import AsyncEngine
+
+        return AsyncEngine(self)
+
+    def include(self, other: "Receptors | Workflow") -> None:
+        """Take on a group of receptors, or a workflow that was built in Python."""
+        if isinstance(other, Receptors):
+            super().include(other)
+        else:
+            origin = origin_of(sys._getframe(1).f_globals["__name__"])
+            receptor = other.receptor(self.surroundings())
+            self.declare(Declared(origin, receptor, other.rhythm(self.timezone)))
+
+    def declare(self, declared: Declared) -> None:
+        super().declare(declared)
+        self._declarations_changed()
+
+    def add_source(self, source: "Source") -> None:
+        """Keep deadlines in line with the data that `source` reads, while the engine runs."""
+        self._sourcing.add(source)
+        self._declarations_changed()
+
+    def add_origin(self, origin: Origin) -> None:
+        """Seed from more files, at boot and on each reload."""
+        self.origins.append(origin)
+        self._declarations_changed()
+
+    def emit(
+        self,
+        name: str,
+        payload: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        connection: Any = None,
+    ) -> str:
+        """Emit a signal and return its id. One name and key emit once while history keeps them."""
+        self._store_receptors(connection)
+        return emit(self._store, name, payload, key, _parent(), connection)
+
+    def health(self) -> Health:
+        """Whether ticks are firing and being received, and what is wrong if not."""
+        return check_health(self._store, self._own_runtime())
+
+    def apply(self, *, dry_run: bool = False) -> list[Change]:
+        """Seed without running. If anything is wrong, change nothing and raise it all."""
+        return self._seed(Seeding.DRY_RUN if dry_run else Seeding.APPLY).changes
+
+    def reload(self) -> list[Change]:
+        """Read the files again while running. What is broken stays as it was, and is reported."""
+        return self._seed(Seeding.RELOAD if self._seeds else Seeding.NONE).changes
+
+    def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        """Boot, and fire in the background. `async def` receptors run on `loop` if one is given."""
+        with self._lock:
+            if self.running:
+                raise Conflict("the engine is already running")
+            self.stop()
+            self._boot(seed, loop).start()
+
+    def run(self, *, seed: bool = True, started: Callable[[], object] | None = None) -> None:
+        """Run until SIGTERM, Ctrl-C or `stop`, and then wait for the work under way.
+
+        A second signal interrupts that work, and SIGHUP reloads. `started` is called once it is up.
+        """
+        with Foreground(self.stop, self.reload) as self._foreground:
+            self.start(seed=seed)
+            if started is not None:
+                started()
+            self._foreground.wait()
+
+    def stop(self, timeout: Duration | None = None) -> None:
+        """Stop firing, and wait for running work. Past `timeout` it is interrupted."""
+        runtime = self._own_runtime()
+        if runtime is not None:
+            if current_attempt.get() is not None:
+                # A receptor that waited here would be waiting for itself.
+                threading.Thread(target=self.stop, args=(timeout,), daemon=True).start()
+                return
+            runtime.stop(None if timeout is None else checked_duration(timeout, "timeout") / 1e6)
+            if self._runtime is runtime:
+                self._runtime = None
+            if self._foreground is not None and runtime.in_background:
+                self._foreground.stopped()
+
+    def close(self) -> None:
+        """Stop, and close the connections. A database in memory is gone after that."""
+        self.stop()
+        self._store.close()
+
+    def run_until_idle(self) -> None:
+        """Boot if need be, and do all that is due at the clock's present, as after a sleep."""
+        self._stepper().step()
+
+    def run_until(self, instant: datetime) -> None:
+        """Walk a manual clock to `instant`, as if the engine had been up throughout."""
+        clock, end = self.clock, micros(instant, "instant")
+        if not isinstance(clock, ManualClock):
+            raise Conflict("run_until moves the clock, so it needs Engine(clock=ManualClock(…))")
+        runtime = self._stepper()
+        runtime.step()
+        while (now := clock.micros()) < end:
+            clock.set(from_micros(min(runtime.next_due() or end, end)))
+            runtime.step(awake_since=now)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self.start, loop=asyncio.get_running_loop())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.stop)
+
+    def __repr__(self) -> str:
+        return f"<Engine {self.deployment} on {self._store.database.describe()}>"
+
+    def _own_runtime(self) -> Runtime | None:
+        # Threads do not survive a fork, so a child is not running until it starts.
+        runtime = self._runtime
+        return runtime if runtime is not None and runtime.process == os.getpid() else None
+
+    def _stepper(self) -> Runtime:
+        with self._lock:
+            if self.running:
+                raise Conflict("the engine is running in the background, so it cannot be stepped")
+            return self._own_runtime() or self._boot(True, None)
+
+    def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
+        self._seeds = seeds
+        seeded = self._seed(Seeding.BOOT if seeds else Seeding.NONE)
+        runtime = Runtime(self._store, self._retention, self._sourcing, loop)
+        _host(runtime, seeded)
+        self._runtime = runtime
+        announce_boot(self._store)
+        return runtime
+
+    def _seed(self, mode: Seeding) -> Seeded:
+        with self._lock:
+            runtime = self._own_runtime()
+            worker = runtime.presence.id if runtime else None
+            code = list(self.declared.values())
+            seeded = seed(self.context, self.origins, code, self._sourcing, mode, worker)
+            if mode is not Seeding.DRY_RUN:
+                self._receptors_stored = True
+                self._sourcing.adopt()
+                for change in seeded.changes:
+                    log.info("%s", change, extra={"event": "seeded"})
+                for warning in seeded.warnings:
+                    log.warning("%s", warning)
+                for problem in seeded.problems:
+                    log.error("%s", problem)
+                if runtime is not None:
+                    _host(runtime, seeded)
+            return seeded
+
+    def _declarations_changed(self) -> None:
+        self._receptors_stored = False
+        if self._own_runtime() is not None:
+            self._seed(Seeding.ADD if self._seeds else Seeding.NONE)
+
+    def _store_receptors(self, connection: Any) -> None:
+        """A receptor gets every signal that is emitted after it was declared, booted or not."""
+        if self._receptors_stored:
+            return
+        receptors = [(each.origin, each.receptor) for each in self.declared.values()]
+        for loaded in (each for origin in self.origins for each in origin.load(templates=False)):
+            receptors += [(loaded.declarations.origin, r) for r in loaded.declarations.receptors]
+        # On SQLite the caller's transaction may be holding the only write lock.
+        with self._store.write(
+            connection if self._store.database.dialect is SQLITE else None
+        ) as tx:
+            put_receptors(tx, receptors)
+        self._receptors_stored = not tx.borrowed
+
+    def surroundings(self, folder: Deployment | None = None) -> "Surroundings":
+        """Where steps run, and what lets a `rhythms` that they call find this deployment."""
+        from rhythms.actions import Surroundings
+
+        folder = folder or self.folder
+        database = self._store.database
+        url = f"sqlite:///{database.describe()}" if database.dialect is SQLITE else self._url
+        variables = {"RHYTHMS_DB": url, "RHYTHMS_NAME": self.deployment}
+        if folder is None:
+            return Surroundings(Path.cwd(), variables, self.timezone)
+        variables["RHYTHMS_DEPLOYMENT_FOLDER"] = str(folder.folder)
+        return Surroundings(folder.folder, {**folder.variables, **variables}, folder.timezone)
+
+
+def _host(runtime: Runtime, seeded: Seeded) -> None:
+    runtime.host(seeded.receptors, seeded.origins, [str(each) for each in seeded.problems])
+
+
+def _parent() -> Parent | None:
+    """The signal on whose behalf this code is running, in a receptor or in a step's command."""
+    if (attempt := current_attempt.get()) is not None:
+        return Parent(attempt.signal.depth, attempt.signal.cause)
+    depth = os.environ.get("RHYTHMS_SIGNAL_DEPTH", "")
+    return (
+        Parent(int(depth), os.environ.get("RHYTHMS_SIGNAL_CAUSE", ""))
+        if depth.isdecimal()
+        else None
+    )

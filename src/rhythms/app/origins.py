@@ -1,0 +1,62 @@
+"""The files that an engine's declarations come from: its folder, and any crontabs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from rhythms.app.sourcing import Sourcing
+from rhythms.deployment import Deployment, Loaded
+from rhythms.model.declarations import FOLDER
+from rhythms.model.errors import ConfigurationError, Problem
+
+if TYPE_CHECKING:
+    from rhythms.actions import Surroundings
+
+
+class Origin(Protocol):
+    """Files that declare rhythms and receptors, and that can be read again."""
+
+    def paths(self) -> list[Path]:
+        """Where a change calls for a reload."""
+
+    def fingerprints(self) -> dict[str, str]:
+        """By origin, a hash that is the same as long as its templates are, if that saves time."""
+
+    def load(self, *, templates: bool) -> list[Loaded]:
+        """Read the files. Without `templates`, only the receptors are needed."""
+
+
+class FolderOrigin:
+    """A deployment's folder. Its zone and its secrets are read afresh each time."""
+
+    def __init__(
+        self,
+        deployment: Deployment,
+        surroundings: Callable[[Deployment], "Surroundings"],
+        sourcing: Sourcing,
+    ) -> None:
+        self.deployment = deployment
+        self._surroundings = surroundings
+        self._sourcing = sourcing
+
+    def paths(self) -> list[Path]:
+        return self.deployment.watched_paths()
+
+    def fingerprints(self) -> dict[str, str]:
+        return {FOLDER: self.deployment.fingerprint()}
+
+    def load(self, *, templates: bool) -> list[Loaded]:
+        known = self.deployment
+        problems: list[Problem] = []
+        try:
+            # The database and the name are those of the boot, whatever the files say now.
+            self.deployment = Deployment.open(known.folder, database=known.database)
+        except ConfigurationError as error:
+            problems += error.problems
+        surroundings = self._surroundings(self.deployment)
+        loaded = self.deployment.load(surroundings, templates=templates)
+        declared = loaded.declarations
+        problems += [*declared.problems, *self._sourcing.read(self.deployment, surroundings)]
+        declared = replace(declared, problems=problems, timezone=self.deployment.timezone)
+        return [replace(loaded, declarations=declared)]

@@ -1,0 +1,84 @@
+"""`engine.receptors`: the subscriptions that the database holds."""
+
+import builtins
+import json
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from rhythms.app.context import Context
+from rhythms.app.statuses import instant
+from rhythms.engine.cancelling import cancel
+from rhythms.engine.presence import live_workers
+from rhythms.engine.seeding import write_receptors
+from rhythms.model.errors import Conflict, NotFound, did_you_mean
+from rhythms.store.receptors import ReceptorRow
+from rhythms.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class ReceptorStatus:
+    """A receptor as it stands: "active" or "retired"."""
+
+    name: str
+    kind: str
+    state: str
+    patterns: tuple[str, ...]
+    origin: str
+    overlap: str | None
+    concurrency: int | None
+    at_most_once: bool
+    # How many live processes have its code.
+    workers: int
+    # When its earliest open delivery is, or was, due.
+    due_at: datetime | None
+
+
+class ReceptorOperations:
+    """Receptors are declared in code or in workflows; these look after what is stored of them."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def list(self) -> builtins.list[ReceptorStatus]:
+        """Every receptor, in order of name."""
+        with self._context.read() as tx:
+            return receptor_statuses(tx)
+
+    def remove(self, name: str, *, connection: Any = None) -> None:
+        """Retire a receptor whose code has gone, and cancel its open deliveries."""
+        with self._context.write(connection) as tx:
+            row = find_receptor(tx, name)
+            if any(name in json.loads(worker.receptors) for worker in live_workers(tx)):
+                raise Conflict(f'"{name}" is hosted by a running engine; stop that first')
+            write_receptors(tx, [row._replace(retired_at=row.retired_at or tx.now)])
+            cancel(tx, tx.deliveries.open_of(row.id), "its receptor was removed")
+
+
+def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
+    hosts = Counter(name for worker in live_workers(tx) for name in json.loads(worker.receptors))
+    due = dict(tx.receptors.backlogs())
+    return [
+        ReceptorStatus(
+            row.name,
+            row.kind,
+            "active" if row.retired_at is None else "retired",
+            tuple(json.loads(row.patterns)),
+            row.origin,
+            row.overlap,
+            row.concurrency,
+            bool(row.at_most_once),
+            hosts[row.name],
+            instant(due.get(row.id)),
+        )
+        for row in tx.receptors.all()
+    ]
+
+
+def find_receptor(tx: Transaction, name: str) -> ReceptorRow:
+    """The receptor of that name, or a `NotFound` that suggests the nearest."""
+    rows = {row.name: row for row in tx.receptors.all()}
+    if name not in rows:
+        raise NotFound(f'no receptor or workflow is called "{name}"{did_you_mean(name, rows)}')
+    return rows[name]

@@ -1,0 +1,233 @@
+"""`engine.rhythms`: making, reading and editing rhythms while they run."""
+
+import builtins
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+from rhythms.app.context import Context, micros, optional_micros, page_size
+from rhythms.app.statuses import RhythmStatus, run_record
+from rhythms.engine import launching
+from rhythms.engine.cancelling import cancel_lanes
+from rhythms.engine.editing import save, settle_owed
+from rhythms.engine.seeding import put_rhythms, refuse_if_never
+from rhythms.model import instance as edits
+from rhythms.model.declarations import origin_in_words
+from rhythms.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from rhythms.model.instance import Instance, State, decode_schedule, encode_schedule
+from rhythms.model.limits import checked_choice, checked_name
+from rhythms.model.rhythm import Rhythm
+from rhythms.model.signal import rhythm_lane
+from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
+from rhythms.store.transaction import Transaction
+
+# A mistyped name is compared with this many of its neighbours.
+SUGGESTIONS = 500
+
+
+class RhythmOperations:
+    """A write takes `connection=` to commit or roll back with the caller's own transaction."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def put(self, rhythm: Rhythm, *, connection: Any = None) -> None:
+        """Add a rhythm, or change the one of that name. An unchanged one keeps its next tick."""
+        self.put_many((rhythm,), connection=connection)
+
+    def put_many(self, rhythms: Iterable[Rhythm], *, connection: Any = None) -> None:
+        """`put` each, all in one transaction."""
+        templates = tuple(rhythms)
+        if len({each.name for each in templates}) < len(templates):
+            ((name, _),) = Counter(each.name for each in templates).most_common(1)
+            raise InvalidInput(f'"{name}" is given more than once', "name")
+        with self._context.write(connection) as tx:
+            put_rhythms(tx, templates, None, self._context.zone)
+
+    def get(self, name: str) -> RhythmStatus:
+        """The rhythm of that name, or `NotFound`."""
+        with self._context.read() as tx:
+            return RhythmStatus.of(find_rhythm(tx, name))
+
+    def list(
+        self,
+        prefix: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+        *,
+        state: str | None = None,
+        containing: str | None = None,
+        declared: bool = False,
+    ) -> builtins.list[RhythmStatus]:
+        """A page of rhythms in order of name, from the name `after` on.
+
+        `declared` leaves out those that the API made.
+        """
+        state = state and checked_choice(State, state, "state").value
+        with self._context.read() as tx:
+            rows = tx.rhythms.page(
+                page_size(limit), after, prefix or None, state, containing or None, declared
+            )
+        return [RhythmStatus.of(row) for row in rows]
+
+    def upcoming(self, limit: int = 10) -> builtins.list[RhythmStatus]:
+        """The rhythms that are due soonest."""
+        with self._context.read() as tx:
+            return [RhythmStatus.of(row) for row in tx.rhythms.upcoming(page_size(limit))]
+
+    def count(self) -> dict[str, int]:
+        """How many rhythms are in each state."""
+        with self._context.read() as tx:
+            return dict.fromkeys(map(str, State), 0) | tx.rhythms.count_by_state()
+
+    def history(
+        self,
+        name: str,
+        limit: int = 100,
+        *,
+        since: datetime | None = None,
+        before: datetime | None = None,
+    ) -> builtins.list[RunRecord]:
+        """A page of the rhythm's fires, misses and shifts, newest first by `intended_at`."""
+        span = optional_micros(since, "since"), optional_micros(before, "before")
+        with self._context.read() as tx:
+            rows = tx.listings.history(find_rhythm(tx, name).id, page_size(limit), *span)
+        return [run_record(row) for row in rows]
+
+    def pause(
+        self, name: str, *, until: datetime | None = None, connection: Any = None
+    ) -> RhythmStatus:
+        """Give the rhythm no ticks until it is resumed, or until `until`."""
+        end = optional_micros(until, "until")
+        return self._edit(name, connection, lambda tx, row: edits.paused(row, end, tx.now))
+
+    def resume(self, name: str, *, connection: Any = None) -> RhythmStatus:
+        """Have a paused or quarantined rhythm count from now. Nothing is replayed."""
+
+        def resumed(tx: Transaction, row: Instance) -> Instance:
+            if row.state == State.QUARANTINED:
+                tx.streaks.forgive(name, forget=False)
+            return edits.resumed(row, tx.now)
+
+        return self._edit(name, connection, resumed)
+
+    def retime(
+        self,
+        name: str,
+        schedule: Schedule | None = None,
+        *,
+        phase: str | int | None = None,
+        connection: Any = None,
+    ) -> RhythmStatus:
+        """Put the rhythm on another schedule or phase, until `reset` or its template's changes."""
+
+        def retimed(tx: Transaction, row: Instance) -> Instance:
+            override = _override(row, schedule, phase)
+            result = edits.retimed(row, override, tx.now)
+            refuse_if_never(result, tx.now, strict=True)
+            return result
+
+        return self._edit(name, connection, retimed)
+
+    def reset(self, name: str, *, connection: Any = None) -> RhythmStatus:
+        """Undo a retime, and forget any phase that cues have taught it."""
+
+        def reset(tx: Transaction, row: Instance) -> Instance:
+            if row.override is not None:
+                return edits.reset(row, tx.now)
+            return edits.shifted(row, 0, tx.now) if row.shift else row
+
+        return self._edit(name, connection, reset)
+
+    def run_now(self, name: str, *, connection: Any = None) -> str:
+        """Fire the rhythm once, even if it is paused, and return the signal's id."""
+        with self._context.write(connection) as tx:
+            return launching.run_now(tx, _locked(tx, name))
+
+    def backfill(
+        self,
+        name: str,
+        after: datetime,
+        until: datetime,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        connection: Any = None,
+    ) -> builtins.list[datetime]:
+        """Fire each tick in (after, until] that has had no signal, in order, and return them.
+
+        It refuses a span whose history may have been pruned, unless it is told to `force`.
+        """
+        span = micros(after, "after"), micros(until, "until")
+        with self._context.read() as tx:
+            row = find_rhythm(tx, name)
+            ticks = launching.ticks_to_backfill(tx, row, *span, force=force)
+            if dry_run:
+                return [from_micros(f.intended_at) for f in launching.unfired(tx, row, ticks)]
+        fired = []
+        for start in range(0, len(ticks), launching.BATCH):
+            with self._context.write(connection) as tx:
+                batch = ticks[start : start + launching.BATCH]
+                fired += launching.backfill(tx, _locked(tx, name), batch)
+        return [from_micros(tick) for tick in fired]
+
+    def remove(self, name: str, *, connection: Any = None) -> None:
+        """Delete the rhythm, and cancel its deliveries that wait to start or to retry."""
+        with self._context.write(connection) as tx:
+            row = find_rhythm(tx, name, lock=True)
+            if row.origin is not None and row.state != State.RETIRED:
+                raise Conflict(
+                    f'"{name}" is declared by {origin_in_words(row.origin)}, which would bring '
+                    "it back; delete it there, or pause it"
+                )
+            tx.rhythms.delete(row)
+            cancel_lanes(tx, [rhythm_lane(name)], "its rhythm was removed")
+            tx.streaks.forgive(name, forget=True)
+
+    def _edit(
+        self, name: str, connection: Any, change: Callable[[Transaction, Instance], Instance]
+    ) -> RhythmStatus:
+        with self._context.write(connection) as tx:
+            row = find_rhythm(tx, name, lock=True)
+            if row.due_at is not None and row.due_at <= tx.now:
+                # A refusal must come before anything is written to the caller's transaction.
+                change(tx, row)
+            (row,) = settle_owed(tx, [row])
+            row = change(tx, row)
+            save(tx, [row])
+        return RhythmStatus.of(row)
+
+
+def find_rhythm(tx: Transaction, name: str, *, lock: bool = False) -> Instance:
+    """The rhythm of that name, or a `NotFound` that suggests the nearest."""
+    checked_name(name)
+    row = next(iter(tx.rhythms.lock([name])), None) if lock else tx.rhythms.get(name)
+    if row is None:
+        starts = {"", name[:2], name[:-2]}
+        nearby = {each for start in starts for each in tx.rhythms.names_from(start, SUGGESTIONS)}
+        raise NotFound(f'no rhythm is called "{name}"{did_you_mean(name, nearby)}')
+    return row
+
+
+def _locked(tx: Transaction, name: str) -> Instance:
+    row = find_rhythm(tx, name, lock=True)
+    if row.state == State.RETIRED:
+        raise Conflict(f'"{name}" is retired and cannot fire; its template is gone')
+    return row
+
+
+def _override(row: Instance, schedule: Schedule | None, phase: str | int | None) -> str:
+    if (schedule is None) == (phase is None):
+        raise InvalidInput("give either a phase or a whole schedule", "schedule")
+    current = decode_schedule(row.override or row.declared)
+    if phase is not None:
+        try:
+            schedule = current.with_phase(phase)
+        except ScheduleError as error:
+            raise InvalidInput(str(error), "phase") from None
+    if not isinstance(schedule, Schedule):
+        raise InvalidInput(
+            f'{schedule!r} is not a schedule; write phase="…" for a time', "schedule"
+        )
+    return encode_schedule(schedule, current.timezone or "UTC")

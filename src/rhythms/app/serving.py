@@ -1,0 +1,64 @@
+"""Running in the foreground: what the operating system's signals mean to an engine."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, Self
+
+from rhythms.model.errors import RhythmsError
+
+log = logging.getLogger("rhythms")
+
+_STOPPED = 0
+_HANDLED = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, name)
+]
+
+
+class Foreground:
+    """Holds its thread until the engine has stopped. On the main thread it takes signals."""
+
+    def __init__(self, stop: Callable[..., object], reload: Callable[[], object]) -> None:
+        self._stop = stop
+        self._reload = reload
+        # Of all the queues and events, only this one may be used from a signal handler.
+        self._inbox: SimpleQueue[int] = SimpleQueue()
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in _HANDLED:
+                self._previous[number] = signal.signal(number, lambda got, _: self._inbox.put(got))
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None:
+            self._stop()
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def stopped(self) -> None:
+        """Let `wait` return."""
+        self._inbox.put(_STOPPED)
+
+    def wait(self) -> None:
+        """Obey signals until the engine has stopped."""
+        stopping = False
+        while (number := self._inbox.get()) != _STOPPED:
+            if number not in (signal.SIGTERM, signal.SIGINT):
+                self._try_reload()
+            elif stopping:
+                log.warning("interrupting the work under way")
+                self._stop(0)
+            else:
+                log.info("stopping once the work under way has ended; signal again to interrupt it")
+                stopping = True
+                threading.Thread(target=self._stop, daemon=True).start()
+
+    def _try_reload(self) -> None:
+        try:
+            self._reload()
+        except RhythmsError as error:
+            log.error("the reload failed, and all stays as it was: %s", error)

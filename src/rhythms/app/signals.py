@@ -1,0 +1,46 @@
+"""`engine.signals`: the signals that history keeps."""
+
+import builtins
+from datetime import datetime
+
+from rhythms.app.context import Context, optional_micros, page_size
+from rhythms.app.statuses import stored_signal
+from rhythms.model.errors import InvalidInput, NotFound
+from rhythms.model.limits import checked_name
+from rhythms.model.signal import Signal
+
+
+class SignalOperations:
+    """Signals are immutable, so these only read. `engine.emit` makes one."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def get(self, signal_id: str) -> Signal:
+        """The signal of that id, or `NotFound`."""
+        with self._context.read() as tx:
+            row = tx.listings.signal(checked_name(signal_id, "signal_id"))
+        if row is None:
+            raise NotFound(f'no signal has the id "{signal_id}"')
+        return stored_signal(row)
+
+    def list(
+        self,
+        name: str | None = None,
+        *,
+        since: datetime | None = None,
+        limit: int = 100,
+        before: str | None = None,
+    ) -> builtins.list[Signal]:
+        """A page of signals, newest first, from the id `before` on. `name` may end in `*`."""
+        prefix = None
+        if name is not None and "*" in checked_name(name):
+            prefix = name.removesuffix("*")
+            name = None
+            if "*" in prefix:
+                raise InvalidInput("a search for signals may have * only at its end", "name")
+        with self._context.read() as tx:
+            rows = tx.listings.signals(
+                page_size(limit), name, prefix, optional_micros(since, "since"), before
+            )
+        return [stored_signal(row) for row in rows]

@@ -1,0 +1,232 @@
+"""What the operations return: frozen values with instants in UTC."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from rhythms.model.arming import EXPIRED, Armed
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.entrainment import Cue
+from rhythms.model.instance import Instance, State, decode_schedule
+from rhythms.model.rhythm import Policy, decode_policy
+from rhythms.model.signal import Signal
+from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
+from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
+
+
+@dataclass(frozen=True, slots=True)
+class RhythmStatus:
+    """A rhythm as it stands. A schedule is None if this process cannot read it."""
+
+    name: str
+    state: str
+    next_fire_at: datetime | None
+    last_fired_at: datetime | None
+    description: str
+    timezone: str | None
+    # The one in force, and the template's own. They differ after a retime or a shift.
+    schedule: Schedule | None
+    declared_schedule: Schedule | None
+    retimed: bool
+    shift: timedelta
+    signal: str
+    payload: dict[str, Any]
+    catchup: str
+    grace: timedelta
+    catchup_window: timedelta | None
+    catchup_limit: int
+    jitter: timedelta | None
+    quarantine_after: int | None
+    expect_success_within: timedelta | None
+    entrainment: Cue | None
+    # None if the API made it.
+    origin: str | None
+    paused_until: datetime | None
+    # Why it is quarantined.
+    reason: str | None
+    created_at: datetime
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, row: Instance) -> "RhythmStatus":
+        schedule = declared = None
+        policy, payload = Policy(), {}
+        try:
+            policy, payload = decode_policy(row.policy), json.loads(row.payload)
+            declared, schedule = decode_schedule(row.declared), decode_schedule(row.schedule)
+            description = schedule.describe()
+        except (ValueError, LookupError, TypeError) as error:
+            description = f"cannot be read here: {error}"
+        return cls(
+            row.name,
+            State(row.state),
+            instant(row.due_at if row.state == State.ACTIVE else row.next_tick),
+            instant(row.last_fired_at),
+            description,
+            schedule.timezone if schedule else None,
+            schedule,
+            declared,
+            row.override is not None,
+            timedelta(seconds=row.shift),
+            row.signal,
+            payload,
+            policy.catchup,
+            timedelta(microseconds=policy.grace),
+            duration(policy.catchup_window),
+            policy.catchup_limit,
+            duration(policy.jitter),
+            policy.quarantine_after,
+            duration(policy.expect_success_within),
+            policy.entrainment,
+            row.origin,
+            instant(row.due_at) if row.state == State.PAUSED else None,
+            row.reason if row.state == State.QUARANTINED else None,
+            from_micros(row.created_at),
+            from_micros(row.updated_at),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlineStatus:
+    """A deadline as it stands: "pending", "fired" or "cancelled"."""
+
+    key: str
+    state: str
+    at: datetime
+    # Its next warning, its expiry, or the end of the window that defers it.
+    next_fire_at: datetime | None
+    last_fired_at: datetime | None
+    signal: str
+    payload: dict[str, Any] | None
+    min_interval: timedelta | None
+    warn_signal: str | None
+    warn_before: tuple[timedelta, ...]
+    source: str | None
+
+    @classmethod
+    def of(cls, row: Armed) -> "DeadlineStatus":
+        warning, *leads = json.loads(row.warn or "[null]")
+        fired = row.sent == EXPIRED and not row.cancelled
+        return cls(
+            row.key,
+            "pending" if row.due_at is not None else "fired" if fired else "cancelled",
+            from_micros(row.at),
+            instant(row.due_at),
+            instant(row.fired_at),
+            row.signal,
+            None if row.payload is None else json.loads(row.payload),
+            duration(row.min_interval),
+            warning,
+            tuple(timedelta(microseconds=lead) for lead in leads),
+            row.source,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryStatus:
+    """One signal on its way to one receptor. Where `kind` is "workflow", it is a run."""
+
+    id: int
+    receptor: str
+    kind: str
+    state: str
+    # Whether its thread has outlived its timeout.
+    stuck: bool
+    signal_id: str
+    signal: str
+    rhythm: str | None
+    key: str | None
+    attempts: int
+    intended_at: datetime
+    created_at: datetime
+    # When it is next to be attempted.
+    due_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    error: str | None
+    output: str | None
+
+    @classmethod
+    def of(cls, row: DeliveryRow) -> "DeliveryStatus":
+        return cls(
+            row.id,
+            row.receptor,
+            row.kind,
+            DeliveryState.CANCELLED if row.flag == "cancelled" else DeliveryState(row.state),
+            row.flag == "stuck",
+            row.signal_id,
+            row.signal,
+            row.rhythm,
+            row.key,
+            row.attempts,
+            from_micros(row.intended_at),
+            from_micros(row.created_at),
+            instant(row.due_at),
+            instant(row.started_at),
+            instant(row.ended_at),
+            row.error,
+            row.output,
+        )
+
+
+def run_record(row: FireRow) -> RunRecord:
+    """A row of a rhythm's history."""
+    over = 0 < row.deliveries == row.ended
+    ran = over and row.started_at is not None and row.ended_at is not None
+    return RunRecord(
+        intended_at=from_micros(row.intended_at),
+        actual_at=from_micros(row.actual_at),
+        was_catchup=bool(row.was_catchup),
+        missed_count=row.missed_count,
+        signal_id=None if row.name is None else row.id,
+        duration=duration(max((row.ended_at or 0) - (row.started_at or 0), 0)) if ran else None,
+        success=row.succeeded == row.deliveries if over else None,
+        output_ref=row.id if row.deliveries else None,
+        cause=row.cause,
+        covers_from=instant(row.missed_from),
+        coalesced=bool(row.coalesced),
+        note=row.note,
+    )
+
+
+def stored_signal(row: SignalRow) -> Signal:
+    """A signal as its receptors got it."""
+    return Signal(
+        row.signal_id,
+        row.name,
+        json.loads(row.payload),
+        from_micros(row.intended_at),
+        from_micros(row.actual_at),
+        row.rhythm,
+        row.key,
+        bool(row.was_catchup),
+        row.missed_count,
+        instant(row.covers_from),
+        row.cause,
+        row.depth,
+    )
+
+
+def instant(micros: Micros | None) -> datetime | None:
+    return None if micros is None else from_micros(micros)
+
+
+def duration(micros: int | None) -> timedelta | None:
+    return None if micros is None else timedelta(microseconds=micros)
+
+
+def to_plain(value: Any) -> Any:
+    """Whatever an operation returns, as plain JSON: ISO instants, and durations in seconds."""
+    if isinstance(value, Schedule | Cue):
+        return value.to_json()
+    if is_dataclass(value):
+        return {each.name: to_plain(getattr(value, each.name)) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: to_plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(each) for each in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.total_seconds() if isinstance(value, timedelta) else value

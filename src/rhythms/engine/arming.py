@@ -1,0 +1,82 @@
+"""Arming and cancelling deadlines."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from rhythms.engine.cancelling import cancel_lanes
+from rhythms.engine.firing import BATCH
+from rhythms.model.arming import EXPIRED, Armed, cancelled, first_armed, rearmed
+from rhythms.model.deadline import Deadline
+from rhythms.model.signal import deadline_lane
+from rhythms.store.transaction import Transaction
+
+
+def arm(
+    tx: Transaction,
+    deadlines: Iterable[Deadline],
+    *,
+    source: str | None = None,
+    scope: str | None = None,
+) -> None:
+    """Arm deadlines. Of several with one key, the last counts.
+
+    Those of a `source` do not fire in a process that has yet to scan it. A `scope` groups the keys
+    that `reconcile` looks after.
+    """
+    by_key = {each.key: first_armed(each, source, scope) for each in deadlines}
+    # Every process locks in order of key, so that none waits for another that waits for it.
+    rows = [by_key[key] for key in sorted(by_key)]
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start + BATCH]
+        # Most keys are new. For the others, look at what they hold and arm them over it.
+        while tx.deadlines.insert(batch) < len(batch):
+            batch = _arm_again(tx, batch)
+    tx.wake_for(min((row.due_at for row in rows if row.due_at is not None), default=None))
+
+
+def cancel_deadlines(tx: Transaction, keys: Iterable[str]) -> int:
+    """Cancel deadlines and their waiting deliveries, and return how many were pending."""
+    rows = tx.deadlines.lock(keys)
+    after = [(row, cancelled(row)) for row in rows]
+    tx.deadlines.delete([row for row, left in after if left is None])
+    tx.deadlines.update([left for row, left in after if left is not None and left != row])
+    fired = (deadline_lane(row.key) for row, left in after if left is not None)
+    cancel_lanes(tx, fired, "its deadline was cancelled")
+    return sum(row.due_at is not None for row in rows)
+
+
+def reconcile(
+    tx: Transaction,
+    scope: str,
+    deadlines: Collection[Deadline],
+    *,
+    keep: Collection[str] = (),
+    source: str | None = None,
+) -> None:
+    """Make `deadlines` all that `scope` has armed, but leave the keys in `keep` as they are."""
+    wanted = {each.key for each in deadlines}.union(keep)
+    if vanished := [key for key in tx.deadlines.keys_in(scope) if key not in wanted]:
+        cancel_deadlines(tx, vanished)
+    arm(tx, deadlines, source=source, scope=scope)
+
+
+def _arm_again(tx: Transaction, batch: Sequence[Armed]) -> list[Armed]:
+    """Replace the rows that exist, and return any that another process has just deleted."""
+    stored = {row.key: row for row in tx.deadlines.lock(row.key for row in batch)}
+    moving = [new for new in batch if (old := stored.get(new.key)) and old.at != new.at]
+    sent = tx.deadlines.marks(moving)
+    changed, marks = [], []
+    for new in batch:
+        old = stored.get(new.key)
+        # An instant that has fired changes nothing. In a scope it is what the data now says,
+        # though, so it does displace a pending one that the data no longer has.
+        if old is None or (sent.get(new.key) == EXPIRED and new.scope is None):
+            continue
+        row, mark = rearmed(old, new, sent.get(new.key), tx.now)
+        if row != old:
+            changed.append(row)
+        if mark is not None:
+            marks.append(mark)
+    tx.deadlines.update(changed)
+    tx.deadlines.keep_marks(marks)
+    tx.wake_for(min((row.due_at for row in changed if row.due_at is not None), default=None))
+    return [new for new in batch if new.key not in stored]

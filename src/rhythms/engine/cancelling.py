@@ -1,0 +1,44 @@
+"""Cancelling deliveries."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+
+from rhythms.model.delivery import DeliveryState, Entry
+from rhythms.model.receptor import EventKind
+from rhythms.store.database import Wake
+from rhythms.store.deliveries import LaneOf, Open
+from rhythms.store.transaction import Transaction
+
+
+def locked(tx: Transaction, find: Callable[[], Sequence[Open]]) -> Sequence[Open]:
+    """The deliveries that `find` reads, as they stand once their receptors are locked."""
+    held: set[int] = set()
+    found = find()
+    while missing := {each.receptor_id for each in found} - held:
+        tx.receptors.lock(missing, wait=True)
+        held |= missing
+        found = find()
+    return found
+
+
+def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
+    """End deliveries, under their receptors' locks. A running one keeps its turn until it stops."""
+    if not deliveries:
+        return
+    running = [each.id for each in deliveries if each.state == DeliveryState.RUNNING]
+    idle = [each for each in deliveries if each.state != DeliveryState.RUNNING]
+    tx.deliveries.flag(running, "cancelled")
+    tx.deliveries.drop((each.id, DeliveryState.CANCELLED) for each in idle)
+    tx.deliveries.wake_next(LaneOf(d.receptor_id, d.lane) for d in idle if d.lane is not None)
+    detail = json.dumps({"reason": reason})
+    tx.events.append([Entry(d.id, tx.now, EventKind.CANCELLED, None, detail) for d in deliveries])
+    tx.wakes |= Wake.DISPATCH
+
+
+def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:
+    """Cancel the deliveries of rhythms or deadlines that wait to start or to retry."""
+    names = list(lanes)
+    if names:
+        found = locked(tx, lambda: tx.deliveries.open_in(names))
+        under_way = (DeliveryState.RUNNING, DeliveryState.SLEEPING)
+        cancel(tx, [each for each in found if each.state not in under_way], reason)

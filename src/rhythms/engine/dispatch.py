@@ -1,0 +1,261 @@
+"""Claim: settle what has ended and lease what may start, for every receptor in one transaction."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Mapping
+
+from rhythms.engine import report
+from rhythms.engine.job import Job, Stop
+from rhythms.engine.presence import new_token
+from rhythms.engine.settling import fence, quarantine_failing, settle
+from rhythms.engine.station import Finished, Station
+from rhythms.engine.threads import Threads
+from rhythms.model.admission import Admission, Room, admit
+from rhythms.model.clock import SECOND
+from rhythms.model.delivery import Entry
+from rhythms.model.receptor import EventKind, Receptor
+from rhythms.schedule import Micros
+from rhythms.store.database import Wake
+from rhythms.store.deliveries import LaneOf, Lease
+from rhythms.store.receptors import Held
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+log = logging.getLogger("rhythms")
+
+# Due deliveries are looked at beyond what there is room for, so that overlap is applied promptly.
+LOOK_AHEAD = 16
+LONG_LOOK = 1_000
+# One transaction claims no more than this, however many receptors have work.
+LARGEST_ROUND = 2_000
+# Seconds between rounds while deliveries are pending, which bounds how late an outcome is written.
+BUSY_INTERVAL = 0.02
+# Seconds between looks at a receptor that has no room, and at the leases of long work.
+SLOW_INTERVAL = 0.5
+# Seconds that timed-out work has in which to stop before it is flagged as stuck.
+STUCK_AFTER = 0.25
+
+
+class Dispatcher:
+    """Moves deliveries between the database and this process's stations. It runs no user code."""
+
+    def __init__(
+        self, store: Store, worker_id: int, threads: Threads, wake: threading.Event
+    ) -> None:
+        self.draining = threading.Event()
+        self.next_due: Micros | None = None
+        self._store = store
+        self._worker_id = worker_id
+        self._threads = threads
+        self._wake = wake
+        self._finished: deque[Finished] = deque()
+        self._unsettled: list[Finished] = []
+        self._hosted: dict[int, Station] = {}
+        # The stations that have work, among them any whose receptor is no longer hosted.
+        self._active: set[Station] = set()
+        self._visited_at: dict[int, float] = {}
+        self._overlapping: set[int] = set()
+        self._leases_checked_at = 0.0
+        self._contended = False
+
+    def host(self, receptors: Mapping[int, Receptor]) -> None:
+        """Claim for these receptors, by id, and for no others."""
+        stations = {}
+        for receptor_id, receptor in receptors.items():
+            station = self._hosted.get(receptor_id) or Station(
+                receptor_id, receptor, self._store, self._threads, self._finished, self._wake
+            )
+            station.host(receptor)
+            stations[receptor_id] = station
+        self._hosted = stations
+
+    @property
+    def busy(self) -> bool:
+        """Whether work is under way or unrecorded, other than threads that are stuck."""
+        working = any(station.busy for station in tuple(self._active))
+        return working or bool(self._finished or self._unsettled)
+
+    @property
+    def empty(self) -> bool:
+        """Whether it holds no lease at all."""
+        return not self.busy and not any(station.running for station in tuple(self._active))
+
+    def interrupt_all(self) -> None:
+        """Tell everything that is running to stop, because the engine cannot wait."""
+        for station in tuple(self._active):
+            for job in station.jobs():
+                job.interrupt(Stop.SHUTDOWN, self._store.clock.elapsed())
+
+    def patience(self) -> float:
+        """How many seconds may pass before the next round, if nothing wakes it."""
+        clock = self._store.clock
+        wait = clock.longest_wait
+        if self.next_due is not None:
+            wait = min(wait, (self.next_due - clock.micros()) / SECOND)
+        if self._contended or self._unsettled:
+            wait = min(wait, 0.003)
+        for station in self._active:
+            if station.pending:
+                wait = min(wait, 0.002 if len(station.running) < station.width else BUSY_INTERVAL)
+            else:
+                wait = min(wait, 0.05 if station.timeout else SLOW_INTERVAL)
+        return max(wait, 0)
+
+    def round(self) -> bool:
+        """Settle and claim once, and say whether that changed anything."""
+        self._watch()
+        while self._finished:
+            self._unsettled.append(self._finished.popleft())
+        ready = [] if self.draining.is_set() else self._ready()
+        self._contended = False
+        if not ready and not self._unsettled:
+            return False
+
+        claimed: dict[Station, list[Job]] = {}
+        try:
+            with self._store.write() as tx:
+                wanted = {ending.receptor_id for ending, _ in self._unsettled}
+                wanted.update(station.id for station in ready)
+                # A receptor that another replica has is left for the next round.
+                held = tx.receptors.lock(wanted, wait=False)
+                self._contended = len(held) < len(wanted)
+                ours = [each for each in self._unsettled if each[0].receptor_id in held]
+                endings = fence(tx, [each[0] for each in ours], [each[1] for each in ours])
+                streaks = settle(tx, endings)
+                changed = self._claim(
+                    tx, [each for each in ready if each.id in held], held, claimed
+                )
+                if self.draining.is_set():
+                    tx.wakes |= Wake.DISPATCH
+        except BaseException:
+            # The commit may have gone through all the same. If not, these are fenced off.
+            for station, jobs in claimed.items():
+                for job in jobs:
+                    station.release(job)
+            raise
+        for station, jobs in claimed.items():
+            self._active.add(station)
+            station.take(jobs)
+        self._unsettled = [each for each in self._unsettled if each[0].receptor_id not in held]
+        report.outcomes(endings, tx.now)
+        quarantine_failing(self._store, streaks)
+        return changed or bool(ours)
+
+    def _ready(self) -> list[Station]:
+        """The stations with due deliveries that are worth a visit, the longest unvisited first."""
+        if not self._hosted:
+            self.next_due = None
+            return []
+        with self._store.read() as tx:
+            backlogs = [
+                each for each in tx.receptors.backlogs() if each.receptor_id in self._hosted
+            ]
+        self.next_due = min(
+            (each.due_at for each in backlogs if each.due_at > tx.now), default=None
+        )
+        overdue = self._store.clock.elapsed() - SLOW_INTERVAL
+        ready = [
+            station
+            for each in backlogs
+            if each.due_at <= tx.now
+            and (station := self._hosted.get(each.receptor_id))
+            and (station.room() or self._visited_at.get(station.id, overdue) <= overdue)
+        ]
+        return sorted(ready, key=lambda station: self._visited_at.get(station.id, 0))
+
+    def _claim(
+        self,
+        tx: Transaction,
+        stations: list[Station],
+        held: Mapping[int, Held],
+        claimed: dict[Station, list[Job]],
+    ) -> bool:
+        lease, elapsed = new_token(), self._store.clock.elapsed()
+        suspicion = max(
+            (job.claim.crashes for s in self._active for job in (*s.jobs(), *s.pending.copy())),
+            default=0,
+        )
+        started: list[int] = []
+        changed = False
+        for station in stations:
+            if len(started) >= LARGEST_ROUND:
+                break
+            self._visited_at[station.id] = elapsed
+            admission = self._admit(tx, station, held[station.id], suspicion)
+            changed |= bool(admission.start or admission.queue or admission.drop)
+            if admission.start:
+                started += [claim.id for claim in admission.start]
+                suspicion = max(suspicion, *(claim.crashes for claim in admission.start))
+                claimed[station] = [
+                    Job(self._store, self.draining, claim, lease, tx.now)
+                    for claim in admission.start
+                ]
+        tx.deliveries.lease(started, self._worker_id, lease)
+        return changed
+
+    def _admit(self, tx: Transaction, station: Station, held: Held, suspicion: int) -> Admission:
+        room = station.room()
+        if held.concurrency is not None:
+            # This is a statement of its own, so it sees all that was committed before the lock.
+            room = min(room, held.concurrency - tx.deliveries.count_running(held.id))
+        look = LONG_LOOK if station.id in self._overlapping else max(room, LOOK_AHEAD)
+        due = tx.deliveries.due(held.id, look)
+        lanes = tx.deliveries.lanes(held.id, {c.lane for c in due if c.crowded and c.lane})
+        admission = admit(
+            due,
+            lanes,
+            Room(room, station.free > 0, suspicion),
+            at_most_once=bool(held.at_most_once),
+        )
+        tx.deliveries.queue(admission.queue)
+        if admission.drop:
+            tx.deliveries.drop(admission.drop.items())
+            tx.deliveries.wake_next(LaneOf(held.id, lane) for lane in admission.cleared)
+            log.info("%s: %d deliveries gave way to others", held.name, len(admission.drop))
+        # Where much of a page was set aside, more of the same may hide other lanes' work.
+        if 2 * (len(admission.queue) + len(admission.drop)) >= look:
+            self._overlapping.add(station.id)
+        else:
+            self._overlapping.discard(station.id)
+        return admission
+
+    def _watch(self) -> None:
+        """Look after the work in hand: its threads, its timeouts and its leases."""
+        elapsed = self._store.clock.elapsed()
+        check_leases = elapsed - self._leases_checked_at >= SLOW_INTERVAL
+        long_running: dict[Lease, Job] = {}
+        for station in tuple(self._active):
+            station.give_back(everything=self.draining.is_set() or station.id not in self._hosted)
+            station.staff()
+            jobs = station.jobs()
+            if not jobs and not station.busy:
+                self._active.discard(station)
+            for job in jobs if check_leases or station.timeout else ():
+                age = elapsed - job.began_elapsed
+                if station.timeout is not None and age > station.timeout:
+                    self._time_out(station, job, elapsed)
+                if check_leases and job.stop is None and age > BUSY_INTERVAL:
+                    long_running[Lease(job.claim.id, job.lease)] = job
+        if long_running:
+            self._leases_checked_at = elapsed
+            with self._store.read() as tx:
+                for lease in tx.deliveries.revoked(list(long_running)):
+                    long_running[lease].interrupt(Stop.REVOKED, elapsed)
+
+    def _time_out(self, station: Station, job: Job, elapsed: float) -> None:
+        job.interrupt(Stop.TIMEOUT, elapsed)
+        if job.stuck or elapsed - job.stopped_elapsed < STUCK_AFTER:
+            return
+        # A thread cannot be killed. It keeps its lease, so that no retry runs beside it.
+        with self._store.write() as tx:
+            entry = Entry(job.claim.id, tx.now, EventKind.STUCK, None, "{}")
+            if tx.events.append_if_leased(entry, job.lease):
+                tx.deliveries.flag([job.claim.id], "stuck")
+        job.stuck = True
+        log.error(
+            "%s is stuck: delivery %d is still running after its timeout of %s",
+            station.receptor.name,
+            job.claim.id,
+            station.receptor.timeout,
+        )

@@ -1,0 +1,66 @@
+"""Emitting a signal that no tick or deadline fired, which may be a cue for a rhythm."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rhythms.engine.editing import save, settle_owed
+from rhythms.model.errors import InvalidInput
+from rhythms.model.ids import keyed_id, random_id
+from rhythms.model.instance import State, cued
+from rhythms.model.limits import CHAIN_DEPTH, checked_name, encode_payload
+from rhythms.model.signal import Cause, Fire
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+
+class Parent(NamedTuple):
+    """What an emitted signal inherits from the one whose receptor emits it."""
+
+    depth: int
+    cause: str
+
+
+def emit(
+    store: Store,
+    name: str,
+    payload: Mapping[str, Any] | None,
+    key: str | None,
+    parent: Parent | None,
+    connection: Any = None,
+) -> str:
+    """Emit a signal and return its id. A name and key emit once while history keeps them."""
+    checked_name(name, "signal")
+    if key is not None:
+        checked_name(key, "key")
+    encoded = encode_payload(payload)
+    depth = 0 if parent is None else parent.depth + 1
+    if depth > CHAIN_DEPTH:
+        raise InvalidInput(
+            f'"{name}" would make a chain of signals more than {CHAIN_DEPTH} deep; '
+            "look for a receptor that emits what it responds to"
+        )
+    cause = Cause.TROUBLE if parent is not None and parent.cause == Cause.TROUBLE else Cause.EMIT
+    with store.write(connection) as tx:
+        signal_id = random_id(tx.now) if key is None else keyed_id(tx.deployment, name, key)
+        if tx.publish(
+            [Fire(signal_id, name, cause, tx.now, key=key, payload=encoded, depth=depth)]
+        ):
+            _entrain(tx, name)
+    return signal_id
+
+
+def _entrain(tx: Transaction, signal: str) -> None:
+    listening = [each for each in tx.rhythms.lock_cued_by(signal) if each.state == State.ACTIVE]
+    changed, shifts = [], []
+    for instance in settle_owed(tx, listening):
+        note = None
+        # One corrupt rhythm must not stop the signal.
+        with suppress(ValueError, LookupError, TypeError):
+            instance, note = cued(instance, tx.now)
+        changed.append(instance)
+        if note is not None:
+            shift = Fire(random_id(tx.now), None, Cause.SHIFT, tx.now, payload="{}", note=note)
+            shifts.append(shift._replace(rhythm_id=instance.id, rhythm=instance.name))
+    save(tx, changed)
+    tx.publish(shifts)

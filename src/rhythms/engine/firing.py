@@ -1,0 +1,142 @@
+"""Fire: lock what is due, plan it, write its signals and move it on, in one transaction."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+
+from rhythms.calendars import MissingExtra
+from rhythms.engine import report
+from rhythms.model.arming import plan_deadline
+from rhythms.model.catchup import Advance, Due, plan
+from rhythms.model.clock import MINUTE
+from rhythms.model.ids import derived_id, random_id
+from rhythms.model.outcome import describe_error
+from rhythms.model.signal import Fire
+from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.schedule import Micros, UnknownScheduleKind, UnknownZone
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+log = logging.getLogger("rhythms")
+
+BATCH = 1_000
+
+# Another replica may well be able to evaluate what raises one of these.
+BEYOND_THIS_PROCESS = (UnknownScheduleKind, UnknownZone, MissingExtra)
+
+
+class Firer:
+    """Turns due ticks and deadlines into signals. The row lock is what makes each fire once."""
+
+    def __init__(self, store: Store, unscanned: Callable[[], Collection[str]]) -> None:
+        self._store = store
+        self._unscanned = unscanned
+        # The schedules that this process cannot evaluate, and why.
+        self._beyond_us: dict[str, str] = {}
+        self._reconsider_at: Micros = 0
+        self.next_due: Micros | None = None
+
+    def problems(self) -> list[str]:
+        return list(self._beyond_us.values())[:10]
+
+    def fire_due(self) -> bool:
+        """Fire a batch of each kind, and say whether there was any."""
+        with self._store.read() as tx:
+            if abs(tx.now - self._reconsider_at) > MINUTE:
+                self._beyond_us, self._reconsider_at = {}, tx.now
+            rhythms_at = tx.rhythms.next_due(self._beyond_us)
+            deadlines_at = tx.deadlines.next_due(self._unscanned())
+        self.next_due = min(
+            (at for at in (rhythms_at, deadlines_at) if at is not None), default=None
+        )
+        fired = False
+        if rhythms_at is not None and rhythms_at <= tx.now:
+            fired |= self._fire_rhythms()
+        if deadlines_at is not None and deadlines_at <= tx.now:
+            fired |= self._fire_deadlines()
+        return fired
+
+    def _fire_rhythms(self) -> bool:
+        fires: list[Fire] = []
+        advances: list[Advance] = []
+        corrupt: list[tuple[Due, str]] = []
+        with self._store.write() as tx:
+            due = tx.rhythms.lock_due(BATCH, self._beyond_us)
+            for rhythm in due:
+                try:
+                    planned, advance = plan(tx.deployment, rhythm, tx.now)
+                except BEYOND_THIS_PROCESS as error:
+                    self._pass_over(rhythm, error)
+                except Exception as error:
+                    corrupt.append((rhythm, f"its definition is corrupt: {describe_error(error)}"))
+                else:
+                    fires += planned
+                    advances.append(advance)
+                    # Under `catchup: all` each rhythm can bring a thousand signals of its own.
+                    if len(fires) >= 2 * BATCH:
+                        break
+            record_ticks(tx, fires)
+            tx.rhythms.advance(advances)
+            quarantine(tx, [(rhythm.id, rhythm.name, reason) for rhythm, reason in corrupt])
+        report.fires(fires, tx.now)
+        return bool(due)
+
+    def _fire_deadlines(self) -> bool:
+        fires, rows = [], []
+        with self._store.write() as tx:
+            for row in tx.deadlines.lock_due(BATCH, self._unscanned()):
+                try:
+                    fire, advanced = plan_deadline(tx.deployment, row, tx.now)
+                except Exception as error:
+                    fire, advanced = None, row._replace(due_at=None)
+                    reason = f"its row is corrupt: {describe_error(error)}"
+                    _announce_quarantine(tx, f'the deadline "{row.key}"', reason, key=row.key)
+                rows.append(advanced)
+                if fire is not None:
+                    fires.append(fire)
+            tx.publish(fires)
+            tx.deadlines.advance(rows)
+        report.fires(fires, tx.now)
+        return bool(rows)
+
+    def _pass_over(self, rhythm: Due, error: Exception) -> None:
+        if rhythm.schedule not in self._beyond_us:
+            problem = f'this process cannot evaluate the rhythm "{rhythm.name}": {error}'
+            log.warning("%s", problem)
+            self._beyond_us = self._beyond_us | {rhythm.schedule: problem}
+
+
+def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:
+    """Write what `plan` decided, and make any misses known."""
+    tx.publish(fires)
+    missed = [fire for fire in fires if fire.missed_count and not fire.coalesced]
+    if missed and tx.deployments.routes().receivers(Trouble.MISSED):
+        tx.publish([_missed(tx, fire) for fire in missed])
+
+
+def quarantine(tx: Transaction, rhythms: Sequence[tuple[int, str, str]]) -> None:
+    """Set rhythms aside, given the id, name and reason of each, and say so."""
+    tx.rhythms.quarantine({rhythm_id: reason for rhythm_id, _, reason in rhythms})
+    for _, name, reason in rhythms:
+        _announce_quarantine(tx, f'the rhythm "{name}"', reason, rhythm=name)
+
+
+def _announce_quarantine(tx: Transaction, what: str, reason: str, **details: str) -> None:
+    message = f"{what} is quarantined: {reason}"
+    log.error("%s", message)
+    tx.publish_if_heard(
+        [trouble(Trouble.QUARANTINED, random_id(tx.now), tx.now, message, reason=reason, **details)]
+    )
+
+
+def _missed(tx: Transaction, fire: Fire) -> Fire:
+    assert fire.missed_from is not None
+    ticks = "tick" if fire.missed_count == 1 else "ticks"
+    return trouble(
+        Trouble.MISSED,
+        derived_id(tx.deployment, "missed", fire.id, tx.now),
+        tx.now,
+        f'"{fire.rhythm}" missed {fire.missed_count:,} {ticks} from {iso(fire.missed_from)} on',
+        rhythm=fire.rhythm,
+        missed_count=fire.missed_count,
+        since=iso(fire.missed_from),
+    )

@@ -1,0 +1,124 @@
+"""One claimed delivery in this process: the attempt that its receptor sees."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+from rhythms.engine.emitting import Parent, emit
+from rhythms.model.delivery import Claim, Entry
+from rhythms.model.receptor import Event, EventKind, Interrupted
+from rhythms.model.signal import Signal
+from rhythms.schedule import Micros, from_micros
+from rhythms.store.store import Store
+
+# The signals of a burst share their instants.
+_instant = lru_cache(maxsize=256)(from_micros)
+_decode = json.JSONDecoder().decode
+_lazy_event = threading.Lock()
+
+
+class Stop(Enum):
+    """Why an attempt is told to stop."""
+
+    TIMEOUT = auto()
+    REVOKED = auto()
+    SHUTDOWN = auto()
+
+
+class Job:
+    """A delivery from its claim to the end of its attempt. It is the model's `Attempt`."""
+
+    began: Micros
+    began_elapsed: float
+    signal: Signal
+
+    stop: Stop | None = None
+    stopped_elapsed = 0.0
+    stuck = False
+    # Set by a runner that has a way of its own to stop the work.
+    on_stop: Callable[[], object] | None = None
+    _interrupted: threading.Event | None = None
+
+    def __init__(
+        self, store: Store, draining: threading.Event, claim: Claim, lease: int, claimed_at: Micros
+    ) -> None:
+        self._store = store
+        self._draining = draining
+        self.claim = claim
+        self.lease = lease
+        self.claimed_at = claimed_at
+
+    def read_signal(self) -> Signal:
+        """Make the signal that the receptor is called with."""
+        claim = self.claim
+        payload = claim.payload
+        if payload is None:
+            with self._store.read() as tx:
+                payload = tx.signals.payload(claim.signal_id)
+        self.signal = Signal(
+            claim.signal_id,
+            claim.name,
+            {} if payload == "{}" else _decode(payload),
+            _instant(claim.intended_at),
+            _instant(claim.actual_at),
+            claim.rhythm,
+            claim.key,
+            claim.was_catchup == 1,
+            claim.missed_count,
+            None if claim.covers_from is None else _instant(claim.covers_from),
+            claim.cause,
+            claim.depth,
+        )
+        return self.signal
+
+    def interrupt(self, reason: Stop, elapsed: float) -> None:
+        """Tell the receptor to stop, once."""
+        if self.stop is None:
+            self.stop, self.stopped_elapsed = reason, elapsed
+            self.interrupted.set()
+            if self.on_stop is not None:
+                self.on_stop()
+
+    @property
+    def delivery_id(self) -> int:
+        return self.claim.id
+
+    @property
+    def interrupted(self) -> threading.Event:
+        # Few attempts ever need one, and making it costs as much as the rest of a delivery.
+        with _lazy_event:
+            if self._interrupted is None:
+                self._interrupted = threading.Event()
+            return self._interrupted
+
+    @property
+    def draining(self) -> bool:
+        return self._draining.is_set()
+
+    def now(self) -> datetime:
+        return self._store.clock.now()
+
+    def journal(self) -> list[Event]:
+        if self.claim.started_at is None:
+            return []
+        with self._store.read() as tx:
+            return tx.events.of(self.claim.id)
+
+    def record(
+        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
+    ) -> None:
+        encoded = json.dumps(dict(detail or {}))
+        with self._store.write() as tx:
+            entry = Entry(self.claim.id, tx.now, kind.value, step, encoded)
+            held = tx.events.append_if_leased(entry, self.lease)
+        if not held:
+            raise Interrupted
+
+    def emit(
+        self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> str:
+        return emit(self._store, name, payload, key, Parent(self.claim.depth, self.claim.cause))

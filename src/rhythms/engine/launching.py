@@ -1,0 +1,95 @@
+"""Fires that an operator asks for: run-now and backfill. Both are made as a tick's signal is."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rhythms.engine.editing import save, settle_owed
+from rhythms.engine.firing import BATCH as BATCH
+from rhythms.engine.upkeep import pruned_until
+from rhythms.model.catchup import Due, tick_fire
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.ids import random_id
+from rhythms.model.instance import Instance, State, aimed, decode_schedule, next_tick_after
+from rhythms.model.rhythm import decode_policy
+from rhythms.model.signal import Cause, Fire
+from rhythms.model.trouble import iso
+from rhythms.schedule import Micros
+from rhythms.store.transaction import Transaction
+
+LARGEST_BACKFILL = 100_000
+
+
+def run_now(tx: Transaction, instance: Instance) -> str:
+    """Fire a locked rhythm under a random id. Its next tick stays, unless it follows each run."""
+    try:
+        follows = decode_schedule(instance.schedule).follows_last_run
+        (fire,) = _fires(tx, instance, [tx.now], Cause.RUN_NOW)
+    except (ValueError, LookupError, TypeError) as error:
+        raise Conflict(f'"{instance.name}" cannot be read here: {error}') from None
+    fire = fire._replace(id=random_id(tx.now))
+    if follows and instance.state == State.ACTIVE:
+        (instance,) = settle_owed(tx, [instance])
+        instance = aimed(instance, next_tick_after(instance, tx.now))
+    tx.publish([fire])
+    save(tx, [instance._replace(last_fired_at=tx.now)])
+    return fire.id
+
+
+def ticks_to_backfill(
+    tx: Transaction, instance: Instance, after: Micros, until: Micros, *, force: bool
+) -> list[Micros]:
+    """The rhythm's ticks in (after, until], if that span may be backfilled."""
+    schedule = decode_schedule(instance.schedule)
+    if schedule.follows_last_run:
+        raise Conflict(f'"{instance.name}" counts from its last run, so it has no past ticks')
+    if until <= after:
+        raise InvalidInput("until must be later than after", "until")
+    if until > tx.now:
+        raise InvalidInput(
+            f"a backfill cannot reach into the future; it is now {iso(tx.now)}", "until"
+        )
+    pruned = pruned_until(tx)
+    if not force and pruned is not None and max(after, instance.created_at - 1) < pruned:
+        raise Conflict(
+            f"history up to {iso(pruned)} has been pruned, so a tick before then might fire a "
+            "second time; start after it, or force the backfill"
+        )
+    if (count := schedule.count_micros(after, until)) > LARGEST_BACKFILL:
+        raise InvalidInput(
+            f"the span has {count:,} ticks; the limit for one backfill is {LARGEST_BACKFILL:,}",
+            "after",
+        )
+    return list(schedule.ticks(after, until))
+
+
+def unfired(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> list[Fire]:
+    """The signals of those of `ticks` that have had none."""
+    fires = _fires(tx, instance, ticks, Cause.BACKFILL)
+    existing = tx.signals.existing(fire.id for fire in fires)
+    return [fire._replace(was_catchup=1) for fire in fires if fire.id not in existing]
+
+
+def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> list[Micros]:
+    """Fire a locked rhythm's `ticks` under their own ids, and take them out of its misses."""
+    (instance,) = settle_owed(tx, [instance])
+    save(tx, [instance])
+    # A tick that jitter is still delaying will fire by itself.
+    pending = instance.next_tick
+    fires = unfired(tx, instance, [tick for tick in ticks if pending is None or tick < pending])
+    runs = tx.signals.misses(instance.id, ticks[0] - 1)
+    amended: Counter[str] = Counter()
+    for fire in fires:
+        while runs and runs[0].last + runs[0].inclusive <= fire.intended_at:
+            runs.pop(0)
+        if runs and runs[0].first <= fire.intended_at and amended[runs[0].id] < runs[0].outstanding:
+            amended[runs[0].id] += 1
+    tx.publish(fires)
+    tx.signals.amend(amended)
+    return [fire.intended_at for fire in fires]
+
+
+def _fires(
+    tx: Transaction, instance: Instance, ticks: Sequence[Micros], cause: Cause
+) -> list[Fire]:
+    due, policy = Due.of(instance), decode_policy(instance.policy)
+    return [tick_fire(tx.deployment, due, policy, tick)._replace(cause=cause) for tick in ticks]

@@ -1,0 +1,100 @@
+"""The line that is logged for each fire and each outcome, once it is committed."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.model.clock import MILLISECOND, SECOND
+from rhythms.model.delivery import Claim, DeliveryState, Settlement
+from rhythms.model.signal import Fire
+from rhythms.model.trouble import iso
+from rhythms.schedule import Micros, format_duration, parse_duration
+
+log = logging.getLogger("rhythms")
+
+
+class Ending(NamedTuple):
+    """The end of one attempt, or of a claim that was never `attempted`. `event` is journalled."""
+
+    receptor_id: int
+    receptor: str
+    claim: Claim
+    settlement: Settlement
+    event: str | None = None
+    attempted: bool = True
+
+
+def fires(fired: Sequence[Fire], now: Micros) -> None:
+    """Log fires, and warn of misses."""
+    verbose = log.isEnabledFor(logging.INFO)
+    missed = [fire for fire in fired if fire.missed_count and not fire.coalesced]
+    for fire in missed[:10]:
+        details = {"event": "missed", "rhythm": fire.rhythm, "missed_count": fire.missed_count}
+        ticks = "tick" if fire.missed_count == 1 else "ticks"
+        log.warning("missed %d %s of %s", fire.missed_count, ticks, fire.rhythm, extra=details)
+    if len(missed) > 10:
+        log.warning("missed ticks of %d more rhythms", len(missed) - 10)
+    for fire in fired if verbose else ():
+        if fire.name is not None:
+            log.info(
+                "fired %s for %s (%s, %s late)",
+                fire.rhythm or fire.key,
+                iso(fire.intended_at),
+                "catching up" if fire.was_catchup else f"signal {fire.name}",
+                span(now - fire.intended_at),
+                extra={
+                    "event": "fired",
+                    "rhythm": fire.rhythm,
+                    "key": fire.key,
+                    "signal": fire.name,
+                    "signal_id": fire.id,
+                    "lateness": (now - fire.intended_at) / SECOND,
+                },
+            )
+
+
+def outcomes(endings: Iterable[Ending], now: Micros) -> None:
+    """Log how attempts ended."""
+    verbose = log.isEnabledFor(logging.INFO)
+    for ending in endings:
+        if ending.attempted and (verbose or ending.settlement.error is not None):
+            level, words = _outcome(ending.settlement, now)
+            log.log(
+                level,
+                "%s %s (delivery %d of %s)",
+                ending.receptor,
+                words,
+                ending.claim.id,
+                ending.claim.name,
+                extra={
+                    "event": str(ending.settlement.state),
+                    "receptor": ending.receptor,
+                    "delivery": ending.claim.id,
+                    "signal": ending.claim.name,
+                    "signal_id": ending.claim.signal_id,
+                },
+            )
+
+
+def span(micros: int) -> str:
+    """A length of time, as exactly as a reader cares."""
+    if micros < 10 * SECOND:
+        return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
+    return format_duration(parse_duration(round(micros / SECOND)))
+
+
+def _outcome(ended: Settlement, now: Micros) -> tuple[int, str]:
+    wait = span(max((ended.due_at or now) - now, 0))
+    match ended.state:
+        case DeliveryState.SUCCEEDED:
+            took = (ended.ended_at or now) - (ended.started_at or now)
+            return logging.INFO, f"succeeded in {span(max(took, 0))}"
+        case DeliveryState.SLEEPING:
+            return logging.INFO, f"sleeps for {wait}"
+        case DeliveryState.RETRYING:
+            return logging.WARNING, f"failed, and tries again in {wait}: {ended.error}"
+        case DeliveryState.FAILED:
+            return logging.ERROR, f"failed: {ended.error}"
+        case DeliveryState.CANCELLED:
+            return logging.INFO, "was cancelled"
+    return logging.WARNING, f"was cut off, and runs again: {ended.error}"

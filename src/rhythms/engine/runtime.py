@@ -1,0 +1,250 @@
+"""The engine at work: its loops on threads of their own, or stepped by hand on the caller's."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Protocol
+
+from rhythms.engine.dispatch import Dispatcher
+from rhythms.engine.firing import Firer
+from rhythms.engine.presence import Presence, Standing
+from rhythms.engine.threads import Threads
+from rhythms.engine.timekeeping import Timekeeper
+from rhythms.engine.upkeep import Upkeep
+from rhythms.model.clock import SECOND
+from rhythms.model.errors import DatabaseError
+from rhythms.model.outcome import describe_error
+from rhythms.model.receptor import Receptor
+from rhythms.schedule import Micros
+from rhythms.store.database import Wake
+from rhythms.store.store import Store
+
+log = logging.getLogger("rhythms")
+
+# Seconds after a fault before a loop tries again.
+RETRY_INTERVAL = 0.5
+# Seconds to wait when what is due is in another replica's hands.
+CONTENDED_INTERVAL = 0.01
+UPKEEP_INTERVAL = 5.0
+# Seconds that interrupted work has in which to stop.
+INTERRUPT_GRACE = 8.0
+
+
+class Scanner(Protocol):
+    """Whatever keeps the deadlines of a process's sources in line with their data."""
+
+    def start(self) -> None:
+        """Scan in the background from now on."""
+
+    def stop(self) -> None:
+        """Stop scanning."""
+
+    def step(self) -> bool:
+        """Scan what is due on this thread, and say whether that changed anything."""
+
+    def next_due(self) -> Micros | None:
+        """When a source is next to be scanned by its own schedule."""
+
+    def unscanned(self) -> Collection[str]:
+        """The sources whose first scan has neither ended nor failed. Their deadlines wait."""
+
+    def problems(self) -> Sequence[str]:
+        """What is wrong with the sources."""
+
+
+class Runtime:
+    """One process's part in a deployment, from boot to shutdown."""
+
+    def __init__(
+        self,
+        store: Store,
+        retention: int | None,
+        scanner: Scanner,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        self.process = os.getpid()
+        self.in_background = False
+        self.ticked_at = store.clock.micros()
+        self._store = store
+        self._scanner = scanner
+        self._stopping = threading.Event()
+        self._stopped = threading.Event()
+        self._drained = threading.Event()
+        self._wake_firing = threading.Event()
+        self._wake_dispatch = threading.Event()
+        self._faults: dict[str, str] = {}
+        self._origins: Collection[str] = ()
+        self._receptors: Collection[str] = ()
+        self._problems: Sequence[str] = ()
+        self._loops: list[threading.Thread] = []
+        self._threads = Threads(loop)
+        self._timekeeper = Timekeeper(store)
+        self._firer = Firer(store, scanner.unscanned)
+        self._upkeep = Upkeep(store, retention)
+        self.presence = Presence(store, self._standing)
+        self._dispatcher = Dispatcher(store, self.presence.id, self._threads, self._wake_dispatch)
+        store.listeners.append(self._wake)
+
+    def host(
+        self, receptors: Mapping[int, Receptor], origins: Collection[str], problems: Sequence[str]
+    ) -> None:
+        """Take on these receptors, by id, for these origins, whose `problems` make it unhealthy."""
+        self._receptors = [receptor.name for receptor in receptors.values()]
+        self._origins, self._problems = origins, problems
+        self.presence.renew()
+        self._dispatcher.host(receptors)
+        self._wake(Wake.ALL)
+
+    def problems(self) -> list[str]:
+        """What is wrong in this process."""
+        clock = [self._timekeeper.problem] if self._timekeeper.problem else []
+        found = [*self._faults.copy().values(), *clock, *self._problems]
+        return list(dict.fromkeys([*found, *self._firer.problems(), *self._scanner.problems()]))
+
+    def start(self) -> None:
+        """Run the loops in the background. Firing has a thread that no receptor can hold up."""
+        self.in_background = True
+        self._scanner.start()
+        for name, work, wake, until in (
+            ("firing", self._fire, self._wake_firing, self._stopping),
+            ("upkeep", self._keep_up, self._stopping, self._stopping),
+            ("dispatch", self._dispatch, self._wake_dispatch, self._stopped),
+            ("listening", self._listen, self._stopped, self._stopped),
+        ):
+            thread = threading.Thread(
+                target=self._repeat,
+                args=(name, work, wake, until),
+                name=f"rhythms-{name}",
+                daemon=True,
+            )
+            thread.start()
+            self._loops.append(thread)
+
+    def step(self, *, awake_since: Micros | None = None) -> None:
+        """Do all that is due at the clock's present, and wait for the receptors that it starts."""
+        while True:
+            self._wake_dispatch.clear()
+            self._timekeeper.look(awake_since=awake_since)
+            self.ticked_at = self._store.clock.micros()
+            changed = self.presence.keep(awake=awake_since is not None, wary=False)
+            changed |= self._scanner.step()
+            while self._firer.fire_due():
+                changed = True
+            if self._dispatcher.round() or changed:
+                continue
+            if self._dispatcher.busy:
+                self._wake_dispatch.wait(self._dispatcher.patience())
+            elif not self._upkeep.run_due() and not self._wake_dispatch.is_set():
+                return
+
+    def next_due(self) -> Micros | None:
+        """When something is next due, as of the last step."""
+        parts = self._firer.next_due, self._dispatcher.next_due, self._upkeep.next_due
+        now = self._store.clock.micros()
+        return min(
+            (at for at in (*parts, self._scanner.next_due()) if at and at > now), default=None
+        )
+
+    def stop(self, timeout: float | None = None) -> bool:
+        """Stop firing and claiming, wait for running work, and say whether it all ended.
+
+        Past `timeout` seconds the work is interrupted. Any that goes on keeps its lease.
+        """
+        if not self._stopping.is_set():
+            self._stopping.set()
+            self._dispatcher.draining.set()
+            self._wake(Wake.ALL)
+            self._scanner.stop()
+            if not self.in_background:
+                arguments = "dispatch", self._dispatch, self._wake_dispatch, self._stopped
+                threading.Thread(target=self._repeat, args=arguments, daemon=True).start()
+        if not self._drained.wait(timeout):
+            self._dispatcher.interrupt_all()
+            self._drained.wait(INTERRUPT_GRACE)
+        for thread in self._loops[:2]:
+            thread.join(INTERRUPT_GRACE)
+        for thread in self._loops[2:]:
+            thread.join(CONTENDED_INTERVAL)
+        return self._stopped.is_set()
+
+    def _repeat(
+        self, name: str, work: Callable[[], float], wake: threading.Event, until: threading.Event
+    ) -> None:
+        while not until.is_set():
+            try:
+                wait = work()
+            except Exception as error:
+                self._note_fault(name, error)
+                until.wait(RETRY_INTERVAL)
+            else:
+                if self._faults.pop(name, None) and not self._faults:
+                    log.warning("the engine is working again")
+                if wait > 0 and not until.is_set():
+                    wake.wait(wait)
+
+    def _note_fault(self, name: str, error: Exception) -> None:
+        expected = isinstance(error, DatabaseError)
+        fault = f"the database: {error}" if expected else f"{name}: {describe_error(error)}"
+        if fault not in self._faults.copy().values():
+            log.error("%s; trying again", fault, exc_info=not expected)
+        # Listening only hurries things up, and does not return while it works.
+        if name != "listening":
+            self._faults[name] = fault
+
+    def _fire(self) -> float:
+        clock = self._store.clock
+        self._wake_firing.clear()
+        self._timekeeper.look()
+        began = clock.micros()
+        fired = self._firer.fire_due()
+        now = self.ticked_at = clock.micros()
+        due = self._firer.next_due
+        if fired or due is None:
+            return 0 if fired else clock.longest_wait
+        return CONTENDED_INTERVAL if due <= began else min((due - now) / SECOND, clock.longest_wait)
+
+    def _dispatch(self) -> float:
+        self._wake_dispatch.clear()
+        try:
+            if self.presence.keep() | self._dispatcher.round():
+                return 0
+        except DatabaseError:
+            # With nothing to record, an outage is no reason to keep the program from exiting.
+            if self._stopping.is_set() and self._dispatcher.empty:
+                self._finish()
+            raise
+        if self._stopping.is_set() and self._dispatcher.empty:
+            try:
+                self.presence.renew(ended=True)
+            finally:
+                self._finish()
+        elif self._stopping.is_set() and not self._dispatcher.busy:
+            self._drained.set()
+        return self._dispatcher.patience()
+
+    def _keep_up(self) -> float:
+        # The pause between batches leaves the database to the work that is due.
+        if self._upkeep.run_due():
+            return CONTENDED_INTERVAL
+        return UPKEEP_INTERVAL * self._store.clock.longest_wait
+
+    def _listen(self) -> float:
+        self._store.database.listen(lambda: self._wake(Wake.ALL), self._stopped)
+        return 0
+
+    def _finish(self) -> None:
+        self._store.listeners.remove(self._wake)
+        self._threads.close()
+        self._stopped.set()
+        self._drained.set()
+
+    def _wake(self, loops: Wake) -> None:
+        if loops & Wake.FIRING:
+            self._wake_firing.set()
+        if loops & Wake.DISPATCH:
+            self._wake_dispatch.set()
+
+    def _standing(self) -> Standing:
+        return Standing(self.ticked_at, self._origins, self._receptors, self.problems())

@@ -1,0 +1,223 @@
+"""Seeding: bringing rhythms and receptors in line with what is declared."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from rhythms.engine.editing import recount, save, settle_owed
+from rhythms.engine.firing import BATCH
+from rhythms.engine.presence import live_workers
+from rhythms.model.declarations import Declarations, origin_in_words
+from rhythms.model.errors import Conflict, InvalidInput, Problem
+from rhythms.model.instance import (
+    Instance,
+    State,
+    aimed,
+    created,
+    decode_schedule,
+    is_unchanged,
+    next_tick_after,
+    retired,
+    revised,
+)
+from rhythms.model.receptor import Receptor
+from rhythms.model.rhythm import Rhythm
+from rhythms.model.trouble import iso
+from rhythms.schedule import Micros, zone_data_version
+from rhythms.store.receptors import ReceptorRow
+from rhythms.store.transaction import Transaction
+
+_PARTS = {"declared": "schedule", "policy": "options", "signal": "signal", "payload": "payload"}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One thing that seeding did: a rhythm or receptor was added, changed, retired or revived."""
+
+    action: str
+    kind: str
+    name: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.kind} {self.name}" + (
+            f" ({self.detail})" if self.detail else ""
+        )
+
+
+def put_rhythms(
+    tx: Transaction,
+    templates: Iterable[Rhythm],
+    origin: str | None,
+    zone: str,
+    changes: list[Change] | None = None,
+) -> None:
+    """Make each template's rhythm what it declares, and add what that took to `changes`."""
+    # Every process locks in order of name, so that none waits for another that waits for it.
+    ordered = sorted(templates, key=attrgetter("name"))
+    for start in range(0, len(ordered), BATCH):
+        batch = ordered[start : start + BATCH]
+        # Another process may add one of these names between the look and the insert.
+        while not _put_batch(tx, batch, origin, zone, changes):
+            pass
+
+
+def retire_rhythms(tx: Transaction, origin: str, keep: Collection[str]) -> list[Change]:
+    """Retire what `origin` no longer declares. Ticks that it still owed are recorded as missed."""
+    gone = tx.rhythms.lock(name for name in tx.rhythms.names_of(origin) if name not in keep)
+    save(tx, [retired(each, tx.now) for each in settle_owed(tx, gone, missing_all=True)])
+    return [Change("retired", "rhythm", each.name) for each in gone]
+
+
+def put_receptors(
+    tx: Transaction, declared: Iterable[tuple[str, Receptor]], *, only_new: bool = False
+) -> list[Change]:
+    """Store the subscriptions of receptors, each given with its origin."""
+    stored = {row.name: row for row in tx.receptors.all()}
+    rows, changes = [], []
+    for origin, receptor in declared:
+        old = stored.get(receptor.name)
+        new = ReceptorRow(
+            receptor.name,
+            receptor.kind,
+            origin,
+            json.dumps(receptor.patterns),
+            receptor.overlap,
+            receptor.concurrency,
+            int(receptor.at_most_once),
+            id=old.id if old else 0,
+        )
+        if old is None or (new != old and not only_new):
+            action = "added" if old is None else "changed" if old.retired_at is None else "revived"
+            rows.append(new)
+            changes.append(
+                Change(action, receptor.kind, new.name, f"on {', '.join(receptor.patterns)}")
+            )
+    write_receptors(tx, rows)
+    return changes
+
+
+def retire_receptors(
+    tx: Transaction, origins: Collection[str], keep: Collection[str], worker_id: int | None
+) -> list[Change]:
+    """Retire what `origins` no longer declare, unless another live process hosts it."""
+    hosted = {
+        name
+        for worker in live_workers(tx)
+        if worker.id != worker_id
+        for name in json.loads(worker.receptors)
+    }
+    gone = [
+        row._replace(retired_at=tx.now)
+        for row in tx.receptors.all()
+        if row.retired_at is None
+        and row.origin in origins
+        and row.name not in keep
+        and row.name not in hosted
+    ]
+    write_receptors(tx, gone)
+    return [Change("retired", row.kind, row.name) for row in gone]
+
+
+def write_receptors(tx: Transaction, rows: Sequence[ReceptorRow]) -> None:
+    """Write receptors' rows, so that every process routes by them from its next signal on."""
+    if rows:
+        tx.deployments.routes_changed()
+        tx.receptors.put(rows)
+
+
+def contested(tx: Transaction, declared: Sequence[Declarations]) -> dict[tuple[str, str], Problem]:
+    """The kinds and names that another origin also declares, in a process that is live."""
+    ours = {each.origin for each in declared}
+    theirs = {origin for w in live_workers(tx) for origin in json.loads(w.origins)} - ours
+    owners = {("rhythm", name): origin for origin in theirs for name in tx.rhythms.names_of(origin)}
+    for row in tx.receptors.all() if theirs else ():
+        if row.origin in theirs and row.retired_at is None:
+            owners["receptor", row.name] = row.origin
+    problems = {}
+    for each in declared if owners else ():
+        for kind, name in each.names():
+            owner = owners.get((kind, name))
+            # During a rolling deploy, a declaration that has moved is in both modules.
+            if owner and not (owner.startswith("module:") and each.origin.startswith("module:")):
+                other = f"{origin_in_words(owner)}, which is running"
+                message = f'the {kind} "{name}" is also declared by {other}; rename one'
+                problems[kind, name] = Problem(message, each.places.get(name, each.origin))
+    return problems
+
+
+def follow_zone_data(tx: Transaction) -> int:
+    """Recompute the ticks to come if the zone data has changed, and return how many moved."""
+    version, known = zone_data_version(), tx.notes.get("seeding", "zone data")
+    if version == known:
+        return 0
+    tx.notes.put("seeding", {"zone data": version})
+
+    def recomputed(instance: Instance) -> Instance:
+        waiting = instance.state == State.ACTIVE and (instance.next_tick or 0) > tx.now
+        if not waiting or decode_schedule(instance.schedule).follows_last_run:
+            return instance
+        return aimed(instance, next_tick_after(instance, tx.now))
+
+    return 0 if known is None else recount(tx, recomputed)
+
+
+def _put_batch(
+    tx: Transaction,
+    templates: Sequence[Rhythm],
+    origin: str | None,
+    zone: str,
+    changes: list[Change] | None,
+) -> bool:
+    stored = {each.name: each for each in tx.rhythms.lock(each.name for each in templates)}
+    new, stale, moved = [], {}, []
+    for template in templates:
+        old = stored.get(template.name)
+        if old is not None and origin is None and old.origin and old.state != State.RETIRED:
+            if is_unchanged(old, template, zone):
+                continue
+            raise Conflict(
+                f'"{old.name}" is declared by {origin_in_words(old.origin)}; '
+                "change it there, or retime it"
+            )
+        if old is not None and is_unchanged(old, template, zone):
+            if old.origin != origin:
+                moved.append(old._replace(origin=origin))
+            continue
+        fresh = created(tx.deployment, template, origin, zone, tx.now)
+        if fresh.next_tick is None and (old is None or old.declared != fresh.declared):
+            refuse_if_never(fresh, tx.now, strict=origin is None)
+        if old is None:
+            new.append(fresh)
+        else:
+            stale[old.name] = fresh
+
+    owing = settle_owed(tx, (stored[name] for name in stale))
+    save(tx, moved + [revised(each, stale[each.name], tx.now) for each in owing])
+    inserted = tx.rhythms.insert(new)
+    tx.wake_for(min((each.due_at for each in new if each.due_at is not None), default=None))
+    if changes is not None:
+        changes += [Change("added", "rhythm", each.name) for each in new]
+        changes += [_change(stored[name], fresh) for name, fresh in stale.items()]
+    return inserted == len(new)
+
+
+def _change(old: Instance, new: Instance) -> Change:
+    parts = [word for name, word in _PARTS.items() if getattr(old, name) != getattr(new, name)]
+    action = "revived" if old.state == State.RETIRED else "changed"
+    return Change(action, "rhythm", old.name, ", ".join(parts))
+
+
+def refuse_if_never(instance: Instance, now: Micros, *, strict: bool) -> None:
+    """Refuse a schedule that has no tick at all or, if `strict`, none after `now`."""
+    schedule = decode_schedule(instance.schedule)
+    if schedule.next_micros(now) is not None:
+        return
+    if schedule.previous_micros(now + 1) is None:
+        raise InvalidInput(f'"{instance.name}" would never fire: {schedule.describe()}', "schedule")
+    if strict:
+        raise InvalidInput(
+            f'"{instance.name}" has no tick left ({schedule.describe()}); it is now {iso(now)}',
+            "schedule",
+        )

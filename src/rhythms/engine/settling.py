@@ -1,0 +1,150 @@
+"""Settle: record how attempts ended, and what follows from that."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+from rhythms.engine.firing import quarantine
+from rhythms.engine.report import Ending
+from rhythms.model.delivery import DeliveryState, Entry, Settlement
+from rhythms.model.ids import random_id
+from rhythms.model.instance import State
+from rhythms.model.limits import CHAIN_DEPTH
+from rhythms.model.rhythm import decode_policy
+from rhythms.model.signal import Cause, Fire
+from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.schedule import Micros
+from rhythms.store.deliveries import LaneOf, Lease
+from rhythms.store.store import Store
+from rhythms.store.streaks import Streak
+from rhythms.store.transaction import Transaction
+
+log = logging.getLogger("rhythms")
+
+# An alert quotes this much of an error.
+QUOTED_ERROR = 2_000
+
+_FAILED = DeliveryState.FAILED.value
+_SUCCEEDED = DeliveryState.SUCCEEDED.value
+
+
+def fence(tx: Transaction, endings: Sequence[Ending], leases: Sequence[Lease]) -> list[Ending]:
+    """The endings whose leases still stand. One that was cancelled meanwhile ends as that."""
+    revoked = tx.deliveries.revoked(leases)
+    if not revoked:
+        return list(endings)
+    standing = []
+    for ending, lease in zip(endings, leases, strict=True):
+        if lease not in revoked:
+            standing.append(ending)
+        elif revoked[lease]:
+            standing.append(
+                ending._replace(settlement=as_cancelled(ending.settlement, tx.now), event=None)
+            )
+        elif ending.attempted:
+            log.warning(
+                "%s had lost its lease on delivery %d, so this attempt's outcome is not recorded",
+                ending.receptor,
+                lease.id,
+            )
+    return standing
+
+
+def as_cancelled(settlement: Settlement, now: Micros) -> Settlement:
+    """`settlement` for a delivery that was cancelled while it ran."""
+    return settlement._replace(state=DeliveryState.CANCELLED, ended_at=now, due_at=None, error=None)
+
+
+def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
+    """Record endings under their receptors' locks, and return the failing rhythms' streaks."""
+    if not endings:
+        return {}
+    tx.deliveries.settle([ending.settlement for ending in endings])
+    tx.deliveries.wake_next(
+        LaneOf(ending.receptor_id, ending.claim.lane)
+        for ending in endings
+        if ending.claim.lane is not None
+    )
+    tx.events.append([_entry(ending, tx.now) for ending in endings if ending.event is not None])
+    return _count_streaks(tx, endings)
+
+
+def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
+    """Quarantine the rhythms that have failed as often as they allow.
+
+    It has a transaction of its own, since rhythms are always locked before receptors.
+    """
+    if not streaks:
+        return
+    with store.write() as tx:
+        quarantine(
+            tx,
+            [
+                (each.id, each.name, f"{streaks[each.name]} deliveries in a row have failed")
+                for each in tx.rhythms.lock(streaks)
+                if each.id is not None
+                and each.state == State.ACTIVE
+                and 0 < (decode_policy(each.policy).quarantine_after or 0) <= streaks[each.name]
+            ],
+        )
+
+
+def _entry(ending: Ending, now: Micros) -> Entry:
+    ended = ending.settlement
+    detail = {
+        "attempt": ended.attempts,
+        "error": ended.error,
+        "due_at": None if ended.due_at is None else iso(ended.due_at),
+    }
+    known = {name: value for name, value in detail.items() if value is not None}
+    return Entry(ended.id, now, str(ending.event), None, json.dumps(known))
+
+
+def _count_streaks(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
+    watched = tx.streaks.failing({ending.receptor_id for ending in endings})
+    watched.update(e.receptor_id for e in endings if e.settlement.state == _FAILED)
+    if not watched:
+        return {}
+    final = [
+        ((ending.receptor_id, ending.claim.rhythm or ""), ending)
+        for ending in endings
+        if ending.receptor_id in watched and ending.settlement.state in (_FAILED, _SUCCEEDED)
+    ]
+    streaks = tx.streaks.get({key for key, _ in final})
+    touched, alerts = set(), []
+    for key, ending in final:
+        if ending.settlement.state == _FAILED:
+            failures = streaks[key] = streaks.get(key, 0) + 1
+        elif key in streaks:
+            failures = streaks.pop(key)
+        else:
+            continue
+        touched.add(key)
+        if ending.claim.cause != Cause.TROUBLE:
+            alerts.append(_alert(ending, failures, tx.now))
+    tx.streaks.save([Streak(*key, streaks.get(key, 0)) for key in sorted(touched)])
+    tx.publish_if_heard(alerts)
+    worst_last = sorted((streaks.get(key, 0), key[1]) for key in touched)
+    return {rhythm: failures for failures, rhythm in worst_last if rhythm and failures}
+
+
+def _alert(ending: Ending, failures: int, now: Micros) -> Fire:
+    claim = ending.claim
+    error = (ending.settlement.error or "")[:QUOTED_ERROR]
+    if ending.settlement.state == _FAILED:
+        name, message = Trouble.FAILED, f'"{ending.receptor}" failed on {claim.name}: {error}'
+    else:
+        name, message = Trouble.RECOVERED, f'"{ending.receptor}" succeeds on {claim.name} again'
+    return trouble(
+        name,
+        random_id(now),
+        now,
+        message,
+        receptor=ending.receptor,
+        delivery_id=claim.id,
+        signal=claim.name,
+        signal_id=claim.signal_id,
+        rhythm=claim.rhythm,
+        error=error or None,
+        failures=failures,
+    )._replace(depth=min(claim.depth, CHAIN_DEPTH - 1))

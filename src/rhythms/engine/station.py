@@ -1,0 +1,269 @@
+"""One receptor's work in this process: what it has claimed, how fast it goes, and who runs it."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from rhythms.engine import report
+from rhythms.engine.job import Job, Stop
+from rhythms.engine.report import Ending
+from rhythms.engine.settling import fence, settle
+from rhythms.engine.threads import Threads
+from rhythms.model import outcome
+from rhythms.model.clock import SECOND
+from rhythms.model.delivery import Settlement
+from rhythms.model.errors import RhythmsError
+from rhythms.model.limits import checked_duration
+from rhythms.model.receptor import (
+    EventKind,
+    GiveUp,
+    Interrupted,
+    Receptor,
+    Retry,
+    Snooze,
+    current_attempt,
+)
+from rhythms.model.secrets import redact
+from rhythms.store.borrowed import borrow
+from rhythms.store.deliveries import Lease
+from rhythms.store.store import Store
+
+log = logging.getLogger("rhythms")
+
+THREADS = 8
+COROUTINES = 100
+LARGEST_CLAIM = 1_000
+# A process claims what it can start in this many seconds.
+HORIZON = 0.04
+# Work that is quicker than this gains nothing from a second thread.
+QUICK = 0.0002
+# A claim that has not started by now goes back, for another replica or for a later look.
+STALE = 3 * SECOND
+
+Finished = tuple[Ending, Lease]
+
+
+class Station:
+    """Runs one receptor's claimed deliveries, and hands their endings to `finished`."""
+
+    def __init__(
+        self,
+        receptor_id: int,
+        receptor: Receptor,
+        store: Store,
+        threads: Threads,
+        finished: deque[Finished],
+        wake: threading.Event,
+    ) -> None:
+        self.id = receptor_id
+        self.pending: deque[Job] = deque()
+        self.running: set[Job] = set()
+        self._store = store
+        self._threads = threads
+        self._finished = finished
+        self._wake = wake
+        self._lock = threading.Lock()
+        self._runners = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        # Seconds that a delivery has lately taken.
+        self._pace: float | None = None
+        self.host(receptor)
+
+    def host(self, receptor: Receptor) -> None:
+        """Run `receptor` from the next delivery on."""
+        self.receptor = receptor
+        self.is_async = inspect.iscoroutinefunction(receptor.handler)
+        self.width = receptor.concurrency or (COROUTINES if self.is_async else THREADS)
+        timeout = receptor.timeout
+        self.timeout = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
+
+    @property
+    def busy(self) -> bool:
+        """Whether it has work under way, other than threads that are stuck."""
+        with self._lock:
+            return bool(self.pending) or any(not job.stuck for job in self.running)
+
+    @property
+    def free(self) -> int:
+        """How many more deliveries could start this instant."""
+        return self.width - len(self.running) - len(self.pending)
+
+    def room(self) -> int:
+        """How many to claim: none while it has plenty, so that claims come in batches."""
+        ahead = 0
+        if self._pace is not None and not self._is_held_up(HORIZON):
+            ahead = min(int(self.width * HORIZON / max(self._pace, 1e-6)), LARGEST_CLAIM)
+        if len(self.pending) > ahead // 2:
+            return 0
+        return max(min(self.free + ahead, LARGEST_CLAIM), 0)
+
+    def take(self, jobs: Iterable[Job]) -> None:
+        """Start on newly claimed deliveries."""
+        self.pending.extend(jobs)
+        self.staff()
+
+    def staff(self) -> None:
+        """Put as many runners on the pending deliveries as they need."""
+        if not self.pending:
+            return
+        if self.is_async:
+            self._threads.loop().call_soon_threadsafe(self._start_tasks)
+            return
+        quick = (self._pace or 0) < QUICK and not self._is_held_up(10 * QUICK)
+        with self._lock:
+            wanted = 1 if quick else min(self.width, len(self.running) + len(self.pending))
+            more = max(wanted - self._runners, 0)
+            self._runners += more
+        for _ in range(more):
+            self._threads.submit(self._run_pending)
+
+    def give_back(self, *, everything: bool) -> None:
+        """Release the pending deliveries, or those of them that have waited too long."""
+        now = self._store.clock.micros()
+        with self._lock:
+            while self.pending and (everything or abs(now - self.pending[0].claimed_at) > STALE):
+                self.release(self.pending.popleft())
+
+    def release(self, job: Job) -> None:
+        """Return a delivery that never started."""
+        settlement = outcome.released(job.claim, self._store.clock.micros())
+        ending = Ending(self.id, self.receptor.name, job.claim, settlement, attempted=False)
+        self._finished.append((ending, Lease(job.claim.id, job.lease)))
+
+    def jobs(self) -> list[Job]:
+        """The deliveries that are running."""
+        with self._lock:
+            return list(self.running)
+
+    def _is_held_up(self, seconds: float) -> bool:
+        """Whether everything that is running has been at it for longer than `seconds`."""
+        began = max((job.began_elapsed for job in self.jobs()), default=None)
+        return began is not None and self._store.clock.elapsed() - began > seconds
+
+    def _next(self, *, leaving: bool) -> Job | None:
+        clock = self._store.clock
+        with self._lock:
+            while self.pending:
+                job = self.pending.popleft()
+                job.began = clock.micros()
+                # After a suspend, another replica may have been given it.
+                if abs(job.began - job.claimed_at) > STALE:
+                    self.release(job)
+                    self._wake.set()
+                    continue
+                job.began_elapsed = clock.elapsed()
+                self.running.add(job)
+                return job
+            self._runners -= leaving
+            return None
+
+    def _run_pending(self) -> None:
+        while (job := self._next(leaving=True)) is not None:
+            receptor = self.receptor
+            token = current_attempt.set(job)
+            try:
+                if receptor.transactional:
+                    self._run_in_transaction(job, receptor.handler)
+                    self._end(job, None)
+                    continue
+                result = receptor.handler(job.read_signal())
+                if result is not None and inspect.isawaitable(result):
+                    result = self._wait_for(result)
+                self._end(job, self._success(job, result))
+            except BaseException as error:
+                self._end(job, self._failure(job, error))
+            finally:
+                current_attempt.reset(token)
+
+    def _run_in_transaction(self, job: Job, handler: Callable[..., object]) -> None:
+        signal = job.read_signal()
+        with self._store.write(lent=True) as tx:
+            result = handler(signal, tx.link.connection)
+            if borrow(tx.link.connection, tx.link.dialect) is None:
+                raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
+            tx.receptors.lock([self.id], wait=True)
+            ending = self._success(job, result)
+            if fence(tx, [ending], [Lease(job.claim.id, job.lease)]) != [ending]:
+                raise Interrupted
+            settle(tx, [ending])
+        report.outcomes([ending], tx.now)
+
+    def _wait_for(self, awaitable: Any) -> object:
+        """Finish the work of an `async def` that a plain decorator has wrapped."""
+
+        async def wait() -> object:
+            return await awaitable
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._threads.loop()).result()
+
+    def _start_tasks(self) -> None:
+        loop = asyncio.get_running_loop()
+        while len(self.running) < self.width and (job := self._next(leaving=False)) is not None:
+            task = loop.create_task(self._run_task(job))
+            self._tasks.add(task)
+            task.add_done_callback(partial(self._task_done, job))
+            job.on_stop = partial(loop.call_soon_threadsafe, task.cancel)
+
+    async def _run_task(self, job: Job) -> None:
+        current_attempt.set(job)
+        try:
+            if job.claim.payload is None:
+                await asyncio.to_thread(job.read_signal)
+            else:
+                job.read_signal()
+            awaitable: Any = self.receptor.handler(job.signal)
+            self._end(job, self._success(job, await awaitable))
+        except BaseException as error:
+            self._end(job, self._failure(job, error))
+
+    def _task_done(self, job: Job, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if job in self.running:
+            # A task that is cancelled before its first step never enters its own code.
+            self._end(job, self._failure(job, asyncio.CancelledError()))
+        self._start_tasks()
+
+    def _success(self, job: Job, result: object) -> Ending:
+        settlement = outcome.succeeded(job.claim, result, job.began, self._store.clock.micros())
+        return Ending(self.id, self.receptor.name, job.claim, settlement)
+
+    def _failure(self, job: Job, error: BaseException) -> Ending:
+        receptor, now = self.receptor, self._store.clock.micros()
+        stopped = isinstance(error, Interrupted | asyncio.CancelledError)
+        if stopped and job.stop is Stop.TIMEOUT:
+            error, stopped = TimeoutError(f"it ran past its timeout of {receptor.timeout}"), False
+        settlement: Settlement
+        event: EventKind | None
+        if stopped and (job.stop is not None or isinstance(error, Interrupted) or job.draining):
+            once = receptor.at_most_once
+            settlement = outcome.cut_off(job.claim, now, at_most_once=once, crashed=False)
+            event = EventKind.CUT_OFF
+        else:
+            settlement = outcome.raised(receptor, job.claim, error, job.began, now)
+            event = EventKind.ATTEMPT_FAILED
+            if isinstance(error, Snooze):
+                # A workflow journals its own timers.
+                event = None if receptor.kind == "workflow" else EventKind.SNOOZED
+            elif error.__traceback__ and not isinstance(error, Retry | GiveUp | RhythmsError):
+                with suppress(Exception):
+                    trace = "".join(traceback.format_exception(error)).rstrip()
+                    log.warning("%s raised an exception\n%s", receptor.name, redact(trace))
+        return Ending(self.id, receptor.name, job.claim, settlement, event)
+
+    def _end(self, job: Job, ending: Ending | None) -> None:
+        took = self._store.clock.elapsed() - job.began_elapsed
+        self._pace = took if self._pace is None else 0.8 * self._pace + 0.2 * took
+        if ending is not None:
+            self._finished.append((ending, Lease(job.claim.id, job.lease)))
+        with self._lock:
+            self.running.discard(job)
+        # While deliveries are pending, the dispatcher comes round by itself.
+        if not self.pending:
+            self._wake.set()

@@ -1,0 +1,83 @@
+"""Watches the clock for jumps, and puts things right when one is taken back."""
+
+import logging
+
+from rhythms.engine.editing import recount
+from rhythms.model.clock import MINUTE
+from rhythms.model.instance import Instance, decode_schedule, rewound
+from rhythms.model.jumps import LONG_JUMP, Finding, observe
+from rhythms.model.trouble import iso
+from rhythms.schedule import Micros
+from rhythms.store.database import Wake
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+log = logging.getLogger("rhythms")
+
+SAVE_EVERY = MINUTE
+
+
+class Timekeeper:
+    """Keeps the deployment's timeline. It looks before each fire, so no jump is acted on unseen."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._looked_at: Micros | None = None
+        self.problem: str | None = None
+
+    def look(self, *, awake_since: Micros | None = None) -> None:
+        """Note the present. Time from `awake_since` on has passed in the ordinary way."""
+        now = self._store.clock.micros()
+        if (
+            self._looked_at is not None
+            and not self.problem
+            and abs(now - self._looked_at) < SAVE_EVERY
+        ):
+            return
+        with self._store.write() as tx:
+            timeline = tx.deployments.timeline(lock=True)
+            if timeline is None:
+                return
+            if awake_since is not None and abs(awake_since - timeline.seen_at) < LONG_JUMP:
+                timeline = timeline._replace(seen_at=max(timeline.seen_at, tx.now))
+            finding, observed = observe(timeline, tx.now)
+            if finding is Finding.CORRECTED:
+                _rewind(tx)
+            if finding is not Finding.BEHIND:
+                tx.deployments.save_timeline(observed)
+        self._looked_at = tx.now
+        problem = None
+        if finding is Finding.BEHIND:
+            problem = f"the clock has gone back from {iso(timeline.seen_at)}; ticks wait for it"
+            if self.problem is None:
+                log.error("%s", problem)
+        self.problem = problem
+
+
+def _rewind(tx: Transaction) -> None:
+    def rearm(instance: Instance) -> Instance:
+        result = rewound(instance, tx.now)
+        if result.next_tick != instance.next_tick:
+            _take_back_misses(tx, instance)
+        return result
+
+    moved = recount(tx, rearm)
+    tx.deliveries.pull_back(tx.now + LONG_JUMP)
+    tx.wakes |= Wake.ALL
+    log.warning("the clock had jumped ahead and is back; %d rhythms count from now again", moved)
+
+
+def _take_back_misses(tx: Transaction, instance: Instance) -> None:
+    """Ticks that were written off during the jump are still to come."""
+    schedule = decode_schedule(instance.schedule)
+    tx.signals.amend(
+        {
+            run.id: run.outstanding
+            - (
+                min(1 + schedule.count_micros(run.first, tx.now), run.outstanding)
+                if run.first <= tx.now
+                else 0
+            )
+            for run in tx.signals.misses(instance.id, tx.now)
+        }
+    )
