@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import jsonschema
 import pytest
 from pydantic import ValidationError
 
+from rhythms import Engine
 from rhythms.actions import Surroundings
 from rhythms.schedule import Cron
 from rhythms.workflows import Step, Workflow
@@ -203,3 +205,20 @@ def test_libraries_are_imported_only_when_needed(module, unwanted):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not unwanted & set(loaded)
+
+
+def test_a_workflow_in_a_deployments_folder_runs_with_its_variables(tmp_path, clock):
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / ".env").write_text("WHO=Ann\n")
+    (tmp_path / "workflows" / "greet.yaml").write_text(
+        "name: greet\n"
+        "schedule: 0 6 * * *\n"
+        "steps:\n"
+        "  - {name: wait, sleep: {until: 16:30}}\n"
+        "  - name: say\n"
+        "    run: [echo, '${WHO}', \"{{ signal.intended_at | strftime('%H:%M') }}\"]\n"
+    )
+    with closing(Engine.from_deployment(tmp_path, clock=clock)) as engine:
+        engine.run_until(datetime(2027, 1, 6, tzinfo=UTC))
+        [run] = engine.deliveries.list()
+    assert (run.output, run.ended_at) == ("Ann 06:00", datetime(2027, 1, 5, 16, 30, tzinfo=UTC))

@@ -23,6 +23,8 @@ from rhythms.model.secrets import REDACTED, SHORTEST_SECRET, keep_secrets_of, re
 # With a backoff of 5 s that doubles up to 15 minutes, these last about six hours.
 NETWORK_RETRIES = 30
 NETWORK_TIMEOUT = 30.0
+# How long a run waits when the engine's own database fails it.
+DATABASE_WAIT = "5s"
 
 CUT_MARK = "\n[cut at 1 MiB]"
 _LONGEST_SECRET = 4096

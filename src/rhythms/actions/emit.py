@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from rhythms.actions.action import Action, ActionFailed, Context, Result
+from rhythms.actions.action import DATABASE_WAIT, Action, ActionFailed, Context, Result
 from rhythms.actions.fields import StoredText, stored_template, tree
 from rhythms.actions.templates import Template
-from rhythms.model.errors import InvalidInput
+from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.model.limits import checked_name
+from rhythms.model.receptor import Retry
 
 
 def _signal(value: object) -> Template:
@@ -47,3 +48,5 @@ class Emit(Action):
             return Result(context.attempt.emit(str(name), payload, key=key))
         except InvalidInput as error:
             raise ActionFailed(str(error), lasting=True) from None
+        except DatabaseError as error:
+            raise Retry(str(error), DATABASE_WAIT) from None

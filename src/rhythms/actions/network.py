@@ -7,11 +7,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.coroutines import complete
 from rhythms.model.limits import OUTPUT_BYTES
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 LONGEST_WAIT = 24 * 60 * 60.0
 
@@ -90,7 +94,7 @@ def request(
         encoded = {name.encode(): text.encode(errors="replace") for name, text in headers.items()}
         # The step's timeout covers the whole exchange, so a trickle cannot hold it.
         async with (
-            httpx2.AsyncClient(timeout=None, follow_redirects=False) as client,
+            httpx2.AsyncClient(verify=_trust(), timeout=None, follow_redirects=False) as client,
             client.stream(method, url, headers=encoded, content=body) as answer,
         ):
             data = bytearray()
@@ -113,6 +117,14 @@ def request(
         ) from None
     except httpx2.HTTPError as error:
         raise ActionFailed(f"no answer: {str(error) or type(error).__name__}") from None
+
+
+@cache
+def _trust() -> "SSLContext":
+    # Loading the host's certificates takes longer than most requests.
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _not_ours(record: logging.LogRecord) -> bool:

@@ -69,6 +69,9 @@ def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
     if step.state in FINISHED:
         return step
     match event.kind:
+        case EventKind.RETRIED if step.state == StepState.CANCELLED:
+            state = StepState.SLEEPING if step.wake_at and not step.error else StepState.RETRYING
+            return replace(step, state=state, ended_at=None, failures=0)
         case EventKind.RETRIED:
             return replace(step, failures=0)
         case EventKind.CANCELLED if step.state != StepState.FAILED:

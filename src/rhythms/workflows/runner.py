@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 from typing import Any
 
-from rhythms.actions.action import ActionFailed, Context, Result
+from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
 from rhythms.actions.surroundings import Surroundings
 from rhythms.actions.templates import Template
 from rhythms.model.clock import SECOND
@@ -50,13 +50,20 @@ class Runner:
     steps: Sequence[Step]
     on_failure: Sequence[Step]
     surroundings: Surroundings
+    at_most_once: bool
     shared: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __call__(self, signal: Signal) -> str | None:
         attempt = current_attempt.get()
         if attempt is None:
             raise RuntimeError("a workflow runs only in an engine; use engine.include(workflow)")
-        return _Run(self, attempt).proceed()
+        try:
+            return _Run(self, attempt).proceed()
+        except DatabaseError as error:
+            # That is no fault of the run's, so it goes on as it would after a crash.
+            if self.at_most_once:
+                raise
+            raise Retry(str(error), DATABASE_WAIT) from None
 
 
 class _Run:
@@ -207,7 +214,7 @@ def _by_name(journal: Sequence[Event]) -> dict[str, StepSummary]:
 def _perform(step: Step, context: Context) -> Result:
     try:
         return step.action.perform(context)
-    except (ActionFailed, Interrupted, Snooze, DatabaseError):
+    except (ActionFailed, Interrupted, Snooze):
         raise
     except (GiveUp, Retry) as error:
         raise ActionFailed(str(error), lasting=True) from error

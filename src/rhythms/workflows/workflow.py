@@ -93,7 +93,7 @@ class Workflow(Keys):
         return Receptor(
             self.name,
             tuple(dict.fromkeys([*self.on, *own])),
-            Runner(self.name, self.steps, self.on_failure, surroundings),
+            Runner(self.name, self.steps, self.on_failure, surroundings, self.at_most_once),
             kind="workflow",
             overlap=self.overlap,
             concurrency=self.concurrency,

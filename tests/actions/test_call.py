@@ -1,0 +1,107 @@
+import asyncio
+import calendar
+import sys
+
+import pytest
+
+from rhythms.model.receptor import GiveUp, Retry, Snooze, current_attempt
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def test_a_function_comes_from_the_folder_and_can_import_its_neighbours(bench):
+    (bench.folder / "greeting_words.py").write_text("HELLO = 'Hello'")
+    (bench.folder / "greeting.py").write_text(
+        "from greeting_words import HELLO\n"
+        "def greet(signal, times):\n"
+        "    return {'text': HELLO * times, 'to': signal.payload['user']}"
+    )
+    call = {"function": "greeting:greet", "with": {"times": "{{ 1 + 1 }}"}}
+    assert bench.do(call=call, payload={"user": 7}).output == '{"text": "HelloHello", "to": 7}'
+
+
+def test_a_module_named_like_a_library_is_found_and_replaces_nothing(bench):
+    (bench.folder / "calendar.py").write_text("def today(): return 'mine'")
+    assert bench.do(call="calendar:today").output == "mine"
+    assert sys.modules["calendar"] is calendar
+
+
+def test_an_installed_function_can_be_called(bench):
+    assert bench.do(call="sys:getdefaultencoding").output == "utf-8"
+
+
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ("absent.jobs:go", 'there is no module "absent.jobs"'),
+        ("json:dumpss", 'json has no "dumpss"; did you mean "dumps"?'),
+        ("needy:go", "ModuleNotFoundError: No module named 'absent_library'"),
+    ],
+)
+def test_what_cannot_be_imported_is_named(bench, target, error):
+    (bench.folder / "needy.py").write_text("import absent_library")
+    assert error in bench.do(call=target).error
+
+
+def test_an_exception_fails_the_step_and_keeps_its_traceback(bench):
+    def divide(signal):
+        return 1 / 0
+
+    step = bench.do(call=divide)
+    assert (step.state, step.error) == ("failed", "ZeroDivisionError: division by zero")
+    assert "in divide" in step.stderr
+
+
+@pytest.mark.parametrize(("status", "state"), [(0, "succeeded"), (2, "failed")])
+def test_exit_ends_only_the_step(bench, status, state):
+    assert bench.do(call=lambda: sys.exit(status)).state == state
+
+
+def test_a_coroutine_is_awaited(bench):
+    async def answer(signal):
+        await asyncio.sleep(0)
+        return signal.name
+
+    assert bench.do(call=answer).output == "go"
+
+
+def test_a_timeout_cancels_a_coroutine(bench):
+    tidied = []
+
+    async def hang():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            tidied.append(True)
+
+    assert bench.do(call=hang, timeout="10ms").error == "timed out after 10ms"
+    assert tidied
+
+
+def test_a_plain_function_past_its_timeout_is_flagged_and_not_repeated(bench):
+    def slow():
+        attempt = current_attempt.get()
+        while bench.engine.deliveries.journal(attempt.delivery_id)[-1].kind != "stuck":
+            attempt.interrupted.wait(0.005)
+        return "late"
+
+    run = bench.start({"name": "slow", "call": slow, "timeout": "10ms", "retries": 2})
+    assert run.kinds == ["step_started", "stuck", "step_succeeded"]
+    assert run.steps["slow"].output == "late"
+
+
+def test_snooze_retry_and_give_up_work_as_in_any_receptor(bench):
+    raised = iter([Snooze("1h"), Retry("busy", "2h"), GiveUp("no such account")])
+
+    def act():
+        raise next(raised)
+
+    run = bench.start({"name": "act", "call": act})
+    assert (run.state, run.steps["act"].state) == ("sleeping", "sleeping")
+    bench.wait("2h59m")
+    assert (run.state, run.error) == ("retrying", "act: busy")
+    bench.wait("1m")
+    assert (run.state, run.error) == ("failed", "act: no such account")

@@ -1,0 +1,144 @@
+import base64
+import gzip
+import itertools
+import threading
+from datetime import timedelta
+from email.utils import format_datetime
+
+import pytest
+from standardwebhooks.webhooks import Webhook
+
+from rhythms.model.limits import OUTPUT_BYTES
+from tests.support.http import Answer, Server
+
+SECRET = "whsec_" + base64.b64encode(b"a key that exists only in this test").decode()
+
+
+@pytest.fixture
+def server(bench):
+    with Server() as server:
+        bench.variables["API"] = server.origin
+        yield server
+
+
+def test_a_bare_url_is_fetched_and_later_steps_see_the_reply(bench, server):
+    server.script.append(Answer(200, {"count": 2}))
+    run = bench.start(
+        {"name": "ask", "http": "${API}/count"},
+        {
+            "name": "tell",
+            "http": {"url": "${API}/", "method": "put", "text": "{{ steps.ask.json.count }} €"},
+        },
+    )
+    assert run.state == "succeeded"
+    sent = [(each.method, each.target, each.body.decode()) for each in server.requests]
+    assert sent == [("GET", "/count", ""), ("PUT", "/", "2 €")]
+
+
+def test_data_cannot_break_the_json(bench, server):
+    text = '", "admin": true, "x": "\n'
+    body = {"note": "said {{ signal.payload.text }}", "all": "{{ signal.payload }}"}
+    bench.do(http={"url": "${API}/", "json": body}, payload={"text": text})
+    [request] = server.requests
+    assert (request.method, request.headers["content-type"]) == ("POST", "application/json")
+    assert request.json == {"note": f"said {text}", "all": {"text": text}}
+
+
+def test_data_stays_in_its_place_in_the_url(bench, server):
+    bench.do(
+        http="${API}/users/{{ signal.payload.id }}/x?q={{ signal.payload.id }}",
+        payload={"id": "../a?b&c#d"},
+    )
+    assert server.requests[0].target == "/users/..%2Fa%3Fb%26c%23d/x?q=..%2Fa%3Fb%26c%23d"
+
+
+@pytest.mark.parametrize(
+    ("keys", "data", "error"),
+    [
+        ({"url": "${API}/users/{{ signal.payload.x }}/a"}, "..", "another path"),
+        ({"url": "${API}/users/{{ signal.payload.x }}"}, "", "another path"),
+        ({"url": "${API}{{ signal.payload.x }}/a"}, "", "data cannot choose the host"),
+        ({"url": "${API}/", "headers": {"A": "{{ signal.payload.x }}"}}, "a\r\nB: c", "line break"),
+        ({"url": "${API}/", "secret": "not base64!"}, "", 'must be "whsec_" and then base64'),
+    ],
+)
+def test_a_request_that_would_go_astray_is_not_sent(bench, server, keys, data, error):
+    step = bench.do(http=keys, payload={"x": data})
+    assert (step.state, server.requests) == ("failed", [])
+    assert error in step.error
+
+
+def test_a_signed_request_verifies_and_keeps_its_id_across_retries(bench, server):
+    bench.variables["SIGNING"] = SECRET
+    server.script.append(Answer(503))
+    bench.start(
+        {"name": "tell", "http": {"url": "${API}/", "json": {"a": "é"}, "secret": "${SIGNING}"}}
+    )
+    bench.wait("1m")
+    bench.emit()
+    for request in server.requests:
+        assert Webhook(SECRET).verify(request.body, request.headers) == {"a": "é"}
+    first, retry, other = (request.headers["webhook-id"] for request in server.requests)
+    assert first == retry != other
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("120", 120), ("a date", 600), ("-5", 0), ("1e99", 86_400)]
+)
+def test_retry_after_is_honoured(bench, server, clock, header, seconds):
+    due = clock.now() + timedelta(seconds=seconds)
+    header = format_datetime(due, usegmt=True) if header == "a date" else header
+    server.script.append(Answer(429, "", {"Retry-After": header}))
+    run = bench.start({"name": "ask", "http": "${API}/"})
+    bench.wait("2d")
+    assert (run.state, run.steps["ask"].ended_at) == ("succeeded", due)
+
+
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [(204, "succeeded"), (400, "failed"), (404, "failed"), (408, "retrying"), (500, "retrying")],
+)
+def test_only_passing_faults_are_retried(bench, server, status, state):
+    server.script.append(Answer(status, "", {"Retry-After": "soon"}))
+    assert bench.do(http="${API}/").state == state
+
+
+def test_a_redirect_is_not_followed(bench, server):
+    server.script.append(Answer(307, "", {"Location": f"{server.origin}/elsewhere"}))
+    step = bench.do(http="${API}/")
+    assert (step.state, len(server.requests)) == ("failed", 1)
+    assert "redirects are not followed" in step.error
+
+
+def test_a_reply_that_trickles_is_ended_by_the_timeout(bench, server):
+    def trickle():
+        for _ in range(500):
+            yield b"."
+            threading.Event().wait(0.02)
+
+    server.script.append(Answer(200, trickle()))
+    step = bench.do(http="${API}/", timeout="200ms")
+    assert (step.state, step.error) == ("retrying", "timed out after 200ms")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(200, itertools.repeat(b"x" * 65_536, 1_000)),
+        Answer(200, [gzip.compress(b"x" * 8 * OUTPUT_BYTES)], {"Content-Encoding": "gzip"}),
+    ],
+)
+def test_a_huge_reply_is_cut_and_marked(bench, server, answer):
+    server.script.append(answer)
+    step = bench.do(http="${API}/")
+    assert step.output.endswith("x\n[cut at 1 MiB]")
+    assert len(step.output) <= OUTPUT_BYTES
+
+
+def test_a_header_that_the_server_echoes_is_not_stored(bench, server):
+    bench.variables["AUTH"] = "let-me-in-please"
+    server.script.append(Answer(403, "let-me-in-please is not allowed"))
+    step = bench.do(http={"url": "${API}/", "headers": {"Authorization": "Bearer ${AUTH}"}})
+    assert server.requests[0].headers["authorization"] == "Bearer let-me-in-please"
+    assert step.error == "the server answered 403 Forbidden: [redacted] is not allowed"
+    assert b"let-me-in-please" not in bench.stored()
