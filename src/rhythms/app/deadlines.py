@@ -1,15 +1,30 @@
 """`engine.deadlines`: keyed, one-time wake-ups."""
 
 import builtins
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from rhythms.app.context import Context, page_size
 from rhythms.app.statuses import DeadlineStatus
-from rhythms.engine.arming import arm, cancel_deadlines
+from rhythms.engine.arming import arm, cancel_deadlines, reconcile
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import NotFound
 from rhythms.model.limits import checked_name
+from rhythms.schedule import Duration
+
+log = logging.getLogger("rhythms")
+
+
+@dataclass(frozen=True, slots=True)
+class ArmedBundle:
+    """The `keys` of a bundle's deadlines, and what is wrong with each `invalid` claim, by id."""
+
+    source: str
+    run_id: str
+    keys: tuple[str, ...]
+    invalid: dict[str, str]
 
 
 class DeadlineOperations:
@@ -33,6 +48,41 @@ class DeadlineOperations:
         checked_name(key, "key")
         with self._context.write(connection) as tx:
             return bool(cancel_deadlines(tx, [key]))
+
+    def arm_bundle(
+        self,
+        bundle: Mapping[str, Any] | str | bytes,
+        run_id: str | None = None,
+        min_interval: Duration | None = None,
+        connection: Any = None,
+    ) -> ArmedBundle:
+        """Make a TrustBundle's claims all that its source and run have armed.
+
+        Each emits "claim.expired". An invalid claim keeps its deadline, and is in the result.
+        """
+        from rhythms.sources import claims, emitter, ledger
+
+        parsed = claims.parse_json(bundle) if isinstance(bundle, str | bytes) else bundle
+        options = emitter.Emitter(
+            "(bundle)", signal=claims.CLAIM_EXPIRED, min_interval=min_interval
+        )
+        read = claims.read_claims(parsed, options, run_id)
+        by_key = read.reading("", read.source).by_key
+        with self._context.write(connection) as tx, ledger.exclusively(tx, _scope(read.source)):
+            reconcile(tx, _scope(read.source, read.run_id), by_key.values(), keep=read.keep)
+        for fault in read.faults():
+            log.warning("the bundle %r: %s", read.source, fault)
+        return ArmedBundle(read.source, read.run_id, tuple(by_key), read.invalid)
+
+    def cancel_bundle(
+        self, source: str, run_id: str | None = None, *, connection: Any = None
+    ) -> int:
+        """Undo `arm_bundle` for one run of `source`, or all. Returns how many were pending."""
+        from rhythms.sources import claims, ledger
+
+        scope = _scope(claims.checked_text(source, "source"))
+        with self._context.write(connection) as tx, ledger.exclusively(tx, scope):
+            return cancel_deadlines(tx, tx.deadlines.keys_in(_scope(source, run_id), prefix=True))
 
     def get(self, key: str) -> DeadlineStatus:
         """The deadline of that key, or `NotFound`."""
@@ -64,3 +114,9 @@ class DeadlineOperations:
         """How many deadlines are pending."""
         with self._context.read() as tx:
             return tx.deadlines.count_pending()
+
+
+def _scope(source: str, run_id: str | None = None) -> str:
+    from rhythms.sources.keys import digest
+
+    return f"bundle:{digest(source)}:{'' if run_id is None else digest(run_id)}"

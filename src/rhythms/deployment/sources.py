@@ -1,0 +1,72 @@
+"""Reads sources/*.yaml."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rhythms.deployment.documents import Document
+from rhythms.deployment.folder import SOURCES, Deployment
+from rhythms.deployment.loading import Reader
+from rhythms.model.errors import Problem
+
+if TYPE_CHECKING:
+    from rhythms.actions import Surroundings
+    from rhythms.sources import Source
+
+
+@dataclass(frozen=True, slots=True)
+class FolderSource:
+    """A source from a file. Two that are equal would scan alike."""
+
+    source: Source = field(compare=False)
+    fingerprint: str
+    surroundings: Surroundings
+
+
+@dataclass(frozen=True, slots=True)
+class FolderSources:
+    """The valid sources by name. It `is_whole` if no other can be hiding behind a problem."""
+
+    sources: Mapping[str, FolderSource]
+    problems: Sequence[Problem]
+    warnings: Sequence[Problem]
+    is_whole: bool
+
+
+def read_sources(
+    deployment: Deployment, surroundings: Surroundings, taken: Collection[str] = ()
+) -> FolderSources:
+    """The folder's sources, whose data is not looked at. Python has `taken` some names."""
+    reader = Reader(deployment.folder)
+    read = reader.read(SOURCES, lambda document: _source(document, surroundings))
+    twice = reader.refuse_duplicates("source", ((where, each.source.name) for where, each in read))
+    sources = {}
+    for document, each in read:
+        if (name := each.source.name) in taken:
+            message = f'name: a source called "{name}" is also added in Python; rename one'
+            reader.problems.append(document.problem(message, ["name"]))
+        elif name not in twice:
+            sources[name] = each
+    is_whole = reader.complete and not reader.problems
+    return FolderSources(sources, reader.problems, reader.warnings, is_whole)
+
+
+def source_schema() -> dict[str, Any]:
+    """The JSON Schema of one source, with the definitions that it refers to under "$defs"."""
+    from rhythms.deployment.source_keys import SourceKeys
+
+    return SourceKeys.model_json_schema()
+
+
+def _source(document: Document, surroundings: Surroundings) -> FolderSource:
+    # Only a deployment with sources pays for importing pydantic.
+    from rhythms.deployment.source_keys import SourceKeys
+    from rhythms.deployment.validation import validated
+
+    source = validated(SourceKeys, document).source(surroundings)
+    fingerprint = hashlib.sha256(json.dumps(document.keys, sort_keys=True).encode()).hexdigest()
+    return FolderSource(source, fingerprint, surroundings)

@@ -1,0 +1,120 @@
+"""`certificates`: X.509 files, each with a deadline at the earliest expiry in it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from importlib.util import find_spec
+from operator import attrgetter
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+from rhythms.model.errors import InvalidInput, Problem
+from rhythms.model.limits import storable_text
+from rhythms.sources.files import Files, absolute
+from rhythms.sources.finding import Found, is_pattern
+from rhythms.sources.keys import key_within
+from rhythms.sources.source import Reading
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+CERTIFICATE_EXPIRED = "certificate.expired"
+
+_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:[^-]|-(?!----))*+-----END \1-----)?")
+# What lies beside certificates under the same suffix, and has no expiry to watch.
+_COMPANIONS = (" KEY", " PARAMETERS", " REQUEST", " CRL")
+
+
+class _Search(NamedTuple):
+    written: str
+    folder: str
+    place: str
+    pattern: Sequence[str]
+
+
+@dataclass(eq=False)
+class Certificates(Files):
+    """The PEM and DER files that `patterns` match. A relative pattern counts from `folder`."""
+
+    patterns: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+    _: KW_ONLY
+    folder: str | os.PathLike[str] = "."
+    signal: str = CERTIFICATE_EXPIRED
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if find_spec("cryptography") is None:
+            raise InvalidInput(
+                'certificates need an extra: pip install "rhythms-engine[certificates]"',
+                "certificates",
+            )
+        self._searches = list(self._split_patterns())
+
+    def find(self) -> Found:
+        found = Found()
+        for written, folder, place, pattern in self._searches:
+            own = Found()
+            own.search(folder, place, pattern)
+            if not own.files and not own.unseen:
+                # A slip in a pattern would otherwise show only on the day of the expiry.
+                problem = Problem('matches no file; write a pattern like "certs/*.pem"', written)
+                own.unseen.append(Reading.failed(f"\0{written}", problem))
+            found.files |= own.files
+            found.unseen += own.unseen
+        return found
+
+    def read(self, place: str, path: str, content: bytes) -> Reading:
+        from cryptography.x509 import InvalidVersion
+
+        try:
+            certificates = _load(content)
+            if not certificates:
+                return Reading.failed(place)
+            first = min(certificates, key=attrgetter("not_valid_after_utc"))
+            payload = {
+                "file": storable_text(place),
+                "subject": first.subject.rfc4514_string(),
+                "issuer": first.issuer.rfc4514_string(),
+                "serial": f"{first.serial_number:x}",
+                "expires_at": first.not_valid_after_utc.isoformat(),
+            }
+        except (ValueError, InvalidVersion):
+            raise InvalidInput(
+                "is not an X.509 certificate in PEM or DER, or is only half written"
+            ) from None
+        key = key_within(self.name, place)
+        return Reading(place, [self.deadline(key, first.not_valid_after_utc, payload)])
+
+    def watched(self) -> tuple[Sequence[str], bool]:
+        folders = [each.folder for each in self._searches]
+        return folders, any(len(each.pattern) > 1 for each in self._searches)
+
+    def _split_patterns(self) -> Iterator[_Search]:
+        given = self.patterns
+        patterns = [given] if isinstance(given, str | os.PathLike) else given
+        if not patterns or not all(PurePath(each).name for each in patterns):
+            raise InvalidInput('certificates needs a pattern like "certs/*.pem"', "certificates")
+        for written in map(os.fspath, patterns):
+            parts = PurePath(written).parts
+            fixed = next((n for n, part in enumerate(parts) if is_pattern(part)), len(parts) - 1)
+            place = str(PurePath(*parts[:fixed])) if fixed else ""
+            folder = Path(absolute(self.folder), os.path.expanduser(place))  # noqa: PTH111
+            yield _Search(written, str(folder), place, parts[fixed:])
+
+
+def _load(content: bytes) -> list["Certificate"]:
+    from cryptography import x509
+
+    blocks = list(_BLOCK.finditer(content.decode(json.detect_encoding(content), "replace")))
+    if not blocks:
+        return [x509.load_der_x509_certificate(content)]
+    # A chain that is cut short may have lost the very certificate that expires first.
+    if not all(block[2] for block in blocks):
+        raise ValueError("a block has no end")
+    return [
+        x509.load_pem_x509_certificate(block[0].encode())
+        for block in blocks
+        if not block[1].endswith(_COMPANIONS)
+    ]

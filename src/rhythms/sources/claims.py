@@ -1,0 +1,145 @@
+"""TrustBundles, in the Hachure format: when each of a bundle's claims expires."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from rhythms.model.deadline import Deadline
+from rhythms.model.errors import InvalidInput, Problem
+from rhythms.schedule import ScheduleError, parse_instant
+from rhythms.schedule.errors import quoted
+from rhythms.sources.emitter import Emitter
+from rhythms.sources.keys import marked_key
+from rhythms.sources.source import Reading
+
+CLAIM_EXPIRED = "claim.expired"
+
+Bundle = Mapping[str, Any]
+
+_FLOW_RUN = re.compile(r"flow-run:[^:]+:(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    """The deadlines of one bundle. `invalid` says, by id, what is wrong with the other claims."""
+
+    source: str
+    run_id: str
+    deadlines: list[Deadline] = field(default_factory=list)
+    invalid: dict[str, str] = field(default_factory=dict)
+    # The keys of the invalid claims, whose deadlines stay as they are.
+    keep: list[str] = field(default_factory=list)
+
+    def faults(self) -> list[str]:
+        """A sentence for each invalid claim."""
+        return [f"the claim {quoted(name)}: {fault}" for name, fault in self.invalid.items()]
+
+    def reading(self, place: str, file: str) -> Reading:
+        """The bundle as all that `place` holds. Its problems call the place `file`."""
+        problems = [Problem(fault, file) for fault in self.faults()]
+        return Reading(place, self.deadlines, keep=self.keep, problems=problems)
+
+
+def parse_json(content: str | bytes) -> Any:
+    """The value that `content` spells, or `InvalidInput`."""
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        fault = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+    except UnicodeDecodeError:
+        fault = "it is not UTF-8 text"
+    except (ValueError, RecursionError):
+        fault = "it is nested too deeply, or a number is too long"
+    raise InvalidInput(f"is not JSON, or is only half written ({fault})")
+
+
+def read_claims(bundle: object, emitter: Emitter, run_id: str | None = None) -> Claims:
+    """The claims of `bundle`, or `InvalidInput` if it is no bundle. `run_id` overrides its own."""
+    if not isinstance(bundle, Mapping):
+        raise InvalidInput('a bundle is a JSON object with "source" and "claims"', "bundle")
+    source = checked_text(bundle.get("source"), "source")
+    if run_id is not None:
+        checked_text(run_id, "run_id")
+    elif bundle.get("runId") not in (None, ""):
+        run_id = checked_text(bundle["runId"], "runId")
+    else:
+        run_id = found[1] if (found := _FLOW_RUN.fullmatch(source)) else source
+    claims = _listed(bundle.get("claims"), "claims")
+    verifications = _verifications(_listed(bundle.get("events") or [], "events"))
+
+    read = Claims(source, run_id)
+    for index, claim in enumerate(claims):
+        name = claim.get("id") if isinstance(claim, Mapping) else None
+        if not isinstance(name, str) or not name:
+            read.invalid[f"claims[{index}]"] = 'it needs an "id" that is text'
+            continue
+        key = marked_key(f"{emitter.name}:{run_id}:{name}", emitter.name, run_id, source, name)
+        try:
+            if at := _expiry(claim, verifications.get(name, ())):
+                payload = {"source": source, "run_id": run_id, "claim_id": name}
+                read.deadlines.append(
+                    emitter.deadline(key, at, payload | {"expires_at": at.isoformat()})
+                )
+        except InvalidInput as error:
+            read.invalid[name] = str(error)
+            read.keep.append(key)
+    return read
+
+
+def checked_text(value: object, name: str) -> str:
+    """`value`, if it may be a bundle's source or run id."""
+    if not isinstance(value, str) or not value:
+        raise InvalidInput(f'a bundle\'s "{name}" must be text that is not empty', name)
+    return value
+
+
+def instant_in(fields: Mapping[str, Any], *names: str) -> datetime | None:
+    """The instant in the first of those fields that is set."""
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            try:
+                if not isinstance(value, str | datetime):
+                    raise ScheduleError('must be text, such as "2027-03-01T09:00Z"')
+                return parse_instant(str(value))
+            except ScheduleError as error:
+                raise InvalidInput(f"{name}: {error}") from None
+    return None
+
+
+def _listed(value: object, name: str) -> Sequence[Any]:
+    if not isinstance(value, list | tuple):
+        raise InvalidInput(f'a bundle\'s "{name}" must be a list', name)
+    return value
+
+
+def _verifications(events: Sequence[Any]) -> dict[str, list[Mapping[str, Any]]]:
+    by_claim: dict[str, list[Mapping[str, Any]]] = {}
+    for event in events:
+        is_verified = isinstance(event, Mapping) and str(event.get("status")).lower() == "verified"
+        if is_verified and isinstance(event.get("claimId"), str):
+            by_claim.setdefault(event["claimId"], []).append(event)
+    return by_claim
+
+
+def _expiry(claim: Mapping[str, Any], verified: Sequence[Mapping[str, Any]]) -> datetime | None:
+    if stated := instant_in(claim, "expiresAt"):
+        return stated
+    if (seconds := claim.get("ttlSeconds")) is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidInput("ttlSeconds must be a number that is not negative, with no quotes")
+    try:
+        times = [instant_in(event, "verifiedAt", "createdAt") for event in verified]
+    except InvalidInput as error:
+        raise InvalidInput(f"its verified event's {error}") from None
+    # Never the time of reading, or each reading would put the deadline off.
+    start = max(filter(None, times), default=None) or instant_in(claim, "updatedAt", "createdAt")
+    if start is None:
+        raise InvalidInput("ttlSeconds has nothing to count from; add updatedAt or createdAt")
+    try:
+        return start + timedelta(seconds=seconds)
+    except OverflowError:
+        raise InvalidInput("ttlSeconds ends after the year 9999; shorten it") from None

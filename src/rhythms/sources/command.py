@@ -1,0 +1,128 @@
+"""`run`: a command that prints deadlines as JSON Lines, which is the way to any other data."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from threading import Event
+from typing import Any
+
+from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.surroundings import Surroundings
+from rhythms.model.clock import SECOND
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_payload
+from rhythms.model.secrets import keep_secrets_of, redact
+from rhythms.model.template import unknown_keys
+from rhythms.schedule import Duration, Every, Schedule
+from rhythms.sources.claims import instant_in
+from rhythms.sources.emitter import Emitter
+from rhythms.sources.keys import key_within
+from rhythms.sources.source import Reading
+
+DEFAULT_SCHEDULE = Every("5m")
+DEFAULT_TIMEOUT = "1m"
+
+_PLACE = "output"
+_INSTANT_FIELDS = ("at", "instant")
+_FIELDS = ("key", *_INSTANT_FIELDS, "payload")
+_EXAMPLE = '{"key": "a", "at": "2027-03-01T09:00Z"}'
+# `splitlines` would also split at characters that JSON allows within a string.
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+@dataclass(eq=False)
+class Command(Emitter):
+    """The deadlines that `run` prints: a string for the shell, or a program and its arguments.
+
+    `signal` defaults to the source's name.
+    """
+
+    run: str | Sequence[str] = field(repr=False)
+    _: KW_ONLY
+    signal: str = ""
+    schedule: Schedule = DEFAULT_SCHEDULE
+    timeout: Duration = DEFAULT_TIMEOUT
+    surroundings: Surroundings = field(default_factory=Surroundings)
+
+    def __post_init__(self) -> None:
+        self.signal = self.signal or self.name
+        super().__post_init__()
+        if not (self.run.strip() if isinstance(self.run, str) else self.run):
+            raise InvalidInput("run is empty; write a command", "run")
+        self._seconds = checked_duration(self.timeout, "timeout") / SECOND
+        keep_secrets_of(self.surroundings.variables)
+
+    def scan(self, stopping: Event) -> list[Reading]:
+        ending = self._execute(stopping)
+        if ending.fault is not None:
+            last = redact(ending.stderr).strip().rpartition("\n")[2][:300]
+            fault = f"the command {ending.fault}" + (f": {last}" if last else "")
+            return [Reading.failed(_PLACE, fault)]
+        if ending.cut:
+            return [Reading.failed(_PLACE, "the command printed more than the limit of 50 MiB")]
+        return [self._read(ending.stdout)]
+
+    def _execute(self, stopping: Event) -> Ending:
+        # That module brings pydantic, which the other sources should not wait for.
+        from rhythms.actions.environment import inherited_environment
+
+        return run_process(
+            Process(
+                ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run,
+                self.surroundings.folder,
+                inherited_environment(self.surroundings.environment()),
+                timeout=self._seconds,
+                interrupted=stopping,
+                stdout_limit=SOURCE_FILE_BYTES,
+            )
+        )
+
+    def _read(self, output: str) -> Reading:
+        has_secrets = redact(output) != output
+        deadlines, keep, problems, complete = [], [], [], True
+        for number, line in enumerate(_LINE_END.split(output), start=1):
+            if not (text := line.lstrip("\ufeff").strip()):
+                continue
+            key = None
+            try:
+                fields = _fields(text)
+                name = str(fields["key"])
+                key = key_within(self.name, redact(name) if has_secrets else name)
+                faults = unknown_keys(fields, _FIELDS)
+                problems += [f"line {number} of its output: {fault}" for fault in faults]
+                if fields.keys().isdisjoint(_INSTANT_FIELDS):
+                    raise InvalidInput('"at" is missing; write an instant, or null for none')
+                if at := instant_in(fields, *_INSTANT_FIELDS):
+                    payload = fields.get("payload")
+                    if has_secrets:
+                        payload = _redacted(json.loads(encode_payload(payload)))
+                    deadlines.append(self.deadline(key, at, payload))
+            except InvalidInput as error:
+                problems.append(f"line {number} of its output: {error}")
+                if key is None:
+                    # The line may have been meant for any key.
+                    complete = False
+                else:
+                    keep.append(key)
+        return Reading(_PLACE, deadlines, keep=keep, problems=problems, complete=complete)
+
+
+def _fields(line: str) -> Mapping[str, Any]:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InvalidInput(f"is not a JSON object; print one to a line, such as {_EXAMPLE}")
+    if type(fields.get("key")) not in (str, int) or fields["key"] == "":
+        raise InvalidInput('"key" must be text or a whole number')
+    return fields
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {redact(name): _redacted(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value

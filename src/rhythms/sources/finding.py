@@ -1,0 +1,88 @@
+"""Finds files by pattern. Unlike `glob`, it tells what is absent from what it could not see."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import translate
+from functools import lru_cache
+
+from rhythms.model.errors import Problem
+from rhythms.sources.source import Reading
+
+ANY_DEPTH = "**"
+
+# Hidden files, what editors and downloads leave beside the real one, and a project's packages.
+_PASSED_OVER = re.compile(
+    r"[.#~].*|.*(~|\.(sw[a-p]|te?mp|bak|orig|part|crdownload))|node_modules",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_pattern(part: str) -> bool:
+    """Whether one part of a path has a wildcard."""
+    return any(each in part for each in "*?[")
+
+
+def unreadable(place: str, path: str, error: OSError) -> Reading:
+    """The reading of a file or folder that the system will not hand over."""
+    remedy = "check its owner and mode" if isinstance(error, PermissionError) else "check the path"
+    return Reading.failed(place, Problem(f"cannot be read: {error.strerror}; {remedy}", path))
+
+
+@dataclass(slots=True)
+class Found:
+    """By place, each file's path and status. `unseen` are the places that could not be searched."""
+
+    files: dict[str, tuple[str, os.stat_result]] = field(default_factory=dict)
+    unseen: list[Reading] = field(default_factory=list)
+
+    def search(self, folder: str, place: str, pattern: Sequence[str]) -> None:
+        """Add what matches the parts of `pattern` in `folder`, which must exist, as `place`."""
+        try:
+            status = os.stat(os.path.join(folder, ""))  # noqa: PTH116, PTH118
+            self._enter(folder, place, pattern, [(status.st_dev, status.st_ino)])
+        except OSError as error:
+            self.unseen.append(unreadable(place, folder, error))
+
+    def _enter(
+        self, folder: str, place: str, pattern: Sequence[str], above: list[tuple[int, int]]
+    ) -> None:
+        is_deep = pattern[0] == ANY_DEPTH
+        part, *rest = (pattern[1:] or ["*"]) if is_deep else pattern
+        matches = _matcher(part)
+        if is_deep or is_pattern(part):
+            with os.scandir(folder) as entries:
+                names = [
+                    entry.name
+                    for entry in entries
+                    if not _PASSED_OVER.fullmatch(entry.name)
+                    and (
+                        matches(entry.name) or (is_deep and (entry.is_symlink() or entry.is_dir()))
+                    )
+                ]
+        else:
+            names = [part]
+        for name in names:
+            # A Path costs more than the system call, and this runs for every file at every scan.
+            path, inner = f"{folder}/{name}", f"{place}/{name}" if place else name
+            try:
+                status = os.stat(path)  # noqa: PTH116
+                if stat.S_ISREG(status.st_mode) and not rest and matches(name):
+                    self.files[inner] = path, status
+                elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in above:
+                    chain = [*above, (status.st_dev, status.st_ino)]
+                    if rest and matches(name):
+                        self._enter(path, inner, rest, chain)
+                    if is_deep:
+                        self._enter(path, inner, pattern, chain)
+            except OSError as error:
+                # A link whose target is missing has not been deleted: the target may come back.
+                if not isinstance(error, FileNotFoundError) or os.path.lexists(path):
+                    self.unseen.append(unreadable(inner, path, error))
+
+
+@lru_cache(maxsize=256)
+def _matcher(part: str) -> Callable[[str], object]:
+    return re.compile(translate(part), re.IGNORECASE).match

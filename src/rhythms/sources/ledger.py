@@ -1,0 +1,191 @@
+"""Remembers which place gave which deadlines, and who saw it, so that a scan can cancel safely."""
+
+import os
+import socket
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rhythms.engine.arming import arm, cancel_deadlines
+from rhythms.model.deadline import Deadline
+from rhythms.model.errors import Conflict
+from rhythms.model.ids import random_id
+from rhythms.schedule import Micros
+from rhythms.sources.keys import digest
+from rhythms.sources.source import Reading
+from rhythms.store.dialect import SQLITE
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+# By source, a token that changes with its entries.
+_REVISIONS = "source revisions"
+_RETIRED = "retired"
+_LOCKS = "locks"
+
+
+class _Entry(NamedTuple):
+    place: str
+    hosts: list[str]
+    instants: dict[str, Micros]
+
+
+class Ledger:
+    """One process's view of one source's entries, which are notes in the database."""
+
+    def __init__(self, store: Store, source: str) -> None:
+        self._store = store
+        self._source = source
+        self._host = _this_host(store)
+        self._recorded: Mapping[str, Reading] = {}
+        # None until the copy of the entries below is known to match a revision.
+        self._revision: str | None = None
+        self._entries: dict[str, _Entry] = {}
+        self._holders: dict[str, set[str]] = {}
+
+    def lacks_places(self, readings: Mapping[str, Reading]) -> bool:
+        """Whether a place of the last scan is not among `readings`."""
+        return not self._recorded.keys() <= readings.keys()
+
+    def is_behind(self) -> bool:
+        """Whether another process has recorded a scan since this one did."""
+        with self._store.read() as tx:
+            return bool(_revision(tx, self._source) != self._revision)
+
+    def record(self, readings: Mapping[str, Reading], *, audit: bool, insist: bool) -> bool:
+        """Bring the deadlines in line with a scan, in one transaction, if anything has changed.
+
+        An `audit` also restores places that another process has dropped. To `insist` puts these
+        readings over whatever another process has recorded.
+        """
+        fresh = {
+            place
+            for place, reading in readings.items()
+            if (old := self._recorded.get(place)) is not reading and old != reading
+        }
+        if (audit or insist) and self.is_behind():
+            fresh = set(readings) if insist else fresh
+        elif not fresh and not self.lacks_places(readings) and self._revision is not None:
+            return False
+        with self._store.write() as tx, exclusively(tx, _scope(self._source)):
+            revision = _revision(tx, self._source)
+            if revision == _RETIRED:
+                raise Conflict("it has been retired by another process; reload this one")
+            if revision != self._revision:
+                self._load(tx)
+            self._revision = None
+            entries = [*self._read(readings, fresh), *self._gone(readings, fresh)]
+            if self._write(tx, entries, readings):
+                revision = random_id(tx.now)
+                tx.notes.put(_REVISIONS, {self._source: revision})
+        self._revision, self._recorded = revision, readings
+        return True
+
+    def _load(self, tx: Transaction) -> None:
+        self._entries, self._holders = {}, {}
+        for note in tx.notes.all(_scope(self._source)).values():
+            self._enter(_Entry(*note))
+
+    def _read(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
+        for place, reading in readings.items():
+            old = self._entries.get(place)
+            if place not in fresh and (old is not None or not reading.deadlines):
+                continue
+            # A host that could read nothing there has not seen the place.
+            if reading.complete or reading.deadlines:
+                hosts, before = (old.hosts, old.instants) if old else ([], {})
+                keep = set(reading.keep) if reading.complete else before
+                instants = {key: at for key, at in before.items() if key in keep}
+                instants |= {key: each.at_micros for key, each in reading.by_key.items()}
+                yield _Entry(place, sorted({*hosts, self._host}), instants)
+
+    def _gone(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
+        for place in self._entries.keys() - readings.keys():
+            above = next((readings[each] for each in _above(place) if each in readings), None)
+            if above is None:
+                is_gone = self._host in self._entries[place].hosts
+            else:
+                is_gone = above.complete and (above.place in fresh or place in self._recorded)
+            if is_gone:
+                yield _Entry(place, [], {})
+
+    def _write(
+        self, tx: Transaction, entries: list[_Entry], readings: Mapping[str, Reading]
+    ) -> bool:
+        """Arm and cancel as `entries` say, note them, and say whether any of them is new."""
+        touched: set[str] = set()
+        changed = []
+        for entry in entries:
+            old = self._entries.get(entry.place)
+            touched.update(entry.instants, old.instants if old else ())
+            if entry != old and (old or entry.instants):
+                changed.append(entry)
+                self._enter(entry)
+        scope = _scope(self._source)
+        if vanished := [key for key in touched if key not in self._holders]:
+            cancel_deadlines(tx, vanished)
+        held = (self._latest(key, readings) for key in touched if key in self._holders)
+        arm(tx, filter(None, held), source=self._source, scope=scope)
+        tx.notes.put(scope, {digest(each.place): each for each in changed if each.instants})
+        tx.notes.delete(scope, [digest(each.place) for each in changed if not each.instants])
+        return bool(changed)
+
+    def _enter(self, entry: _Entry) -> None:
+        if old := self._entries.pop(entry.place, None):
+            for key in old.instants:
+                self._holders[key].remove(entry.place)
+                if not self._holders[key]:
+                    del self._holders[key]
+        if entry.instants:
+            self._entries[entry.place] = entry
+            for key in entry.instants:
+                self._holders.setdefault(key, set()).add(entry.place)
+
+    def _latest(self, key: str, readings: Mapping[str, Reading]) -> Deadline | None:
+        """The latest deadline that any place has for `key`, unless that place is unread here."""
+        places = sorted(self._holders[key])
+        at = max(self._entries[place].instants[key] for place in places)
+        read = (readings[place].by_key.get(key) for place in places if place in readings)
+        return next((each for each in read if each and each.at_micros == at), None)
+
+
+def retire(tx: Transaction, source: str) -> int:
+    """Cancel a source's deadlines and refuse its scans. Returns how many were pending."""
+    scope = _scope(source)
+    with exclusively(tx, scope):
+        tx.notes.put(_REVISIONS, {source: _RETIRED})
+        tx.notes.delete(scope, tx.notes.all(scope))
+        return cancel_deadlines(tx, tx.deadlines.keys_in(scope))
+
+
+def revive(tx: Transaction, source: str) -> None:
+    """Accept a source's scans, even if it was once retired."""
+    if _revision(tx, source) == _RETIRED:
+        tx.notes.put(_REVISIONS, {source: random_id(tx.now)})
+
+
+@contextmanager
+def exclusively(tx: Transaction, scope: str) -> Iterator[None]:
+    """Wait for any other transaction that is changing `scope`, and hold off the next."""
+    # Whoever inserts the same note waits until this transaction ends, though it is deleted by then.
+    tx.notes.put(_LOCKS, {scope: None})
+    yield
+    tx.notes.delete(_LOCKS, [scope])
+
+
+def _scope(source: str) -> str:
+    return f"source:{digest(source)}"
+
+
+def _revision(tx: Transaction, source: str) -> str:
+    return tx.notes.get(_REVISIONS, source) or ""
+
+
+def _above(place: str) -> Iterator[str]:
+    while place:
+        yield (place := place.rpartition("/")[0])
+
+
+def _this_host(store: Store) -> str:
+    # Processes that share a SQLite file share a host, whatever a container or a network calls it.
+    default = "" if store.database.dialect is SQLITE else socket.gethostname()
+    return os.environ.get("RHYTHMS_HOST") or default

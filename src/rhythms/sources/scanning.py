@@ -1,0 +1,187 @@
+"""Scans one source: on a thread of its own, so that it holds up no other, or stepped by hand."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from rhythms.model.clock import MINUTE, SECOND
+from rhythms.model.deadline import Deadline
+from rhythms.model.errors import Conflict, DatabaseError
+from rhythms.model.limits import storable_text
+from rhythms.model.outcome import describe_error
+from rhythms.model.receptor import Interrupted
+from rhythms.model.secrets import redact
+from rhythms.schedule import Micros, Schedule
+from rhythms.sources.ledger import Ledger
+from rhythms.sources.source import Reading, Source
+from rhythms.store.database import Wake
+from rhythms.store.store import Store
+
+log = logging.getLogger("rhythms")
+
+RESCAN_EVERY = 30 * SECOND
+STUCK_AFTER = 10 * MINUTE
+PROBLEMS_SHOWN = 10
+# Seconds after a fault of the database before a scan is tried again.
+RETRY_INTERVAL = 0.5
+# Seconds for which a place must stay away. Some editors save by moving the old file aside first.
+ABSENCE = 0.25
+# Seconds between two scans at the least, however many hints arrive.
+REST = 0.05
+
+
+class Scanning:
+    """One source in one process, from a boot to the next stop."""
+
+    def __init__(self, source: Source, store: Store, zone: str) -> None:
+        self.source = source
+        self.has_scanned = False
+        schedule: Schedule | None = getattr(source, "schedule", None)
+        self._schedule = None if schedule is None else schedule.in_zone(zone)
+        self._store = store
+        self._ledger = Ledger(store, source.name)
+        self._timed_at: Micros | None = None
+        self._due: Micros | None = None
+        self._began: Micros | None = None
+        self._faults: Sequence[str] = ()
+        self._hinted = threading.Event()
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def next_due(self) -> Micros | None:
+        """The next tick of the source's own schedule."""
+        return None if self._schedule is None else self._due
+
+    def problems(self) -> list[str]:
+        """What the last scan found wrong."""
+        faults, began = self._faults, self._began
+        shown = list(faults[:PROBLEMS_SHOWN])
+        if len(faults) > PROBLEMS_SHOWN:
+            shown.append(f"and {len(faults) - PROBLEMS_SHOWN:,} more problems")
+        if began is not None and self._store.clock.micros() - began > STUCK_AFTER:
+            shown.append("its scan has not ended in ten minutes")
+        return [self._in_words(fault) for fault in shown]
+
+    def step(self) -> bool:
+        """Scan on this thread, and say whether a scan that was due changed anything."""
+        is_due = self._is_due()
+        if not is_due and self._schedule is not None:
+            return False
+        # With no watcher running, only a scan shows a change. It asks for no further step, or a
+        # source that differs at every scan would never let the engine become idle.
+        return self._scan(is_due) and is_due
+
+    def start(self) -> None:
+        """Scan in the background until `stop`."""
+        self._spawn("scanning", self._keep_scanning)
+        if hasattr(self.source, "watch"):
+            self._spawn("watching", self._watch)
+
+    def stop(self) -> None:
+        """Record no scan from now on."""
+        self._stopping.set()
+        self._hinted.set()
+
+    def join(self, until: float) -> None:
+        """Wait for its threads, but not past that reading of `time.monotonic`."""
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(max(until - time.monotonic(), 0))
+
+    def _spawn(self, job: str, target: Callable[[], None]) -> None:
+        name = f"rhythms-{job}-{self.source.name}"
+        self._threads.append(threading.Thread(target=target, name=name, daemon=True))
+        self._threads[-1].start()
+
+    def _watch(self) -> None:
+        try:
+            self.source.watch(self._hinted.set, self._stopping)  # type: ignore[attr-defined]
+        except Exception as error:
+            log.error("%s", self._in_words(f"it is no longer watched: {describe_error(error)}"))
+
+    def _keep_scanning(self) -> None:
+        clock = self._store.clock
+        while not self._stopping.is_set():
+            is_due = self._is_due()
+            if is_due or self._hinted.is_set():
+                self._hinted.clear()
+                try:
+                    self._scan(is_due)
+                except DatabaseError as error:
+                    self._report([f"its scan cannot be recorded: {error}"])
+                    self._hinted.set()
+                    self._stopping.wait(RETRY_INTERVAL)
+                if self._stopping.wait(REST):
+                    return
+            left = (
+                clock.longest_wait if self._due is None else (self._due - clock.micros()) / SECOND
+            )
+            self._hinted.wait(min(left, clock.longest_wait))
+
+    def _is_due(self) -> bool:
+        now = self._store.clock.micros()
+        # After the clock steps back, the next scan would otherwise be that much further off.
+        if self._timed_at is None or now < self._timed_at:
+            return True
+        return self._due is not None and self._due <= now
+
+    def _scan(self, is_due: bool) -> bool:
+        changed = False
+        self._began = self._store.clock.micros()
+        try:
+            readings, faults = self._read()
+            if self._threads and self._ledger.lacks_places(readings):
+                self._stopping.wait(ABSENCE)
+                readings, faults = self._read()
+            if self._stopping.is_set():
+                return False
+            insist = is_due and self._schedule is not None
+            changed = self._ledger.record(readings, audit=is_due, insist=insist)
+        except DatabaseError:
+            raise
+        except Exception as error:
+            faults = [str(error) if isinstance(error, Conflict) else describe_error(error)]
+        finally:
+            self._began = None
+        self._report(faults)
+        if is_due:
+            now = self._timed_at = self._store.clock.micros()
+            schedule = self._schedule
+            self._due = now + RESCAN_EVERY if schedule is None else schedule.next_micros(now)
+        if not self.has_scanned:
+            self.has_scanned = True
+            self._store.wake(Wake.FIRING)
+        return changed
+
+    def _read(self) -> tuple[dict[str, Reading], list[str]]:
+        try:
+            found = _as_readings(self.source.scan(self._stopping))
+        except Interrupted:
+            found = [Reading.failed("")]
+        except (Exception, SystemExit) as error:
+            found = [Reading.failed("", f"its scan failed: {describe_error(error)}")]
+        faults = [str(problem) for reading in found for problem in reading.problems]
+        return {reading.place: reading for reading in found}, sorted(set(faults))
+
+    def _report(self, faults: Sequence[str]) -> None:
+        if faults != self._faults:
+            for fault in sorted(set(faults).difference(self._faults))[:PROBLEMS_SHOWN]:
+                log.warning("%s", self._in_words(fault))
+            self._faults = faults
+
+    def _in_words(self, fault: str) -> str:
+        return storable_text(redact(f'the source "{self.source.name}": {fault}'))
+
+
+def _as_readings(found: Iterable[Deadline | Reading]) -> list[Reading]:
+    readings, bare = [], []
+    for each in found:
+        if isinstance(each, Reading):
+            readings.append(each)
+        elif isinstance(each, Deadline):
+            bare.append(each)
+        else:
+            raise TypeError(f"it gave a {type(each).__name__}, not a Deadline or a Reading")
+    # Bare deadlines are a place of their own, which is there even when it has none.
+    return [Reading("\0", bare), *readings]

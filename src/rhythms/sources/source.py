@@ -1,0 +1,56 @@
+"""What a source is, and what its scan gives the engine."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from operator import attrgetter
+from threading import Event
+from typing import Protocol, Self
+
+from rhythms.model.deadline import Deadline
+from rhythms.model.errors import Problem
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a source found in one `place`, such as a file.
+
+    A deadline that the place had before and now lacks is cancelled, unless its key is in `keep` or
+    the reading is not `complete`. A reading also speaks for the places beneath it, as in a path,
+    that the scan does not give. The place "" is above all others.
+    """
+
+    place: str
+    deadlines: Sequence[Deadline] = ()
+    _: KW_ONLY
+    keep: Collection[str] = ()
+    problems: Sequence[Problem | str] = ()
+    complete: bool = True
+
+    @classmethod
+    def failed(cls, place: str, *problems: Problem | str) -> Self:
+        """The reading of a place that could not be read, and so keeps its deadlines."""
+        return cls(place, problems=problems, complete=False)
+
+    @cached_property
+    def by_key(self) -> dict[str, Deadline]:
+        """Its deadlines. Of several with one key the latest counts, as a renewal would."""
+        return {each.key: each for each in sorted(self.deadlines, key=attrgetter("at_micros"))}
+
+
+class Source(Protocol):
+    """Reads data, and says which deadlines it holds.
+
+    A source may also have a `schedule` on which to be scanned, and a method `watch(changed,
+    stopping)` that calls `changed()` to ask for a scan, until the event `stopping` is set.
+    """
+
+    @property
+    def name(self) -> str:
+        """Unique in the deployment."""
+
+    def scan(self, stopping: Event, /) -> Iterable[Deadline | Reading]:
+        """Every deadline that the data holds now, bare or by place. To raise keeps them all.
+
+        A long scan should give up once `stopping` is set.
+        """
