@@ -69,7 +69,7 @@ class Discord(NetworkAction):
     def perform(self, context: Context) -> Result:
         url = self._url(context)
         headers = {
-            "User-Agent": f"DiscordBot (https://pypi.org/project/rhythms-engine, {version()})",
+            "User-Agent": f"DiscordBot (pkg:generic/rhythms-engine, {version()})",
             "Content-Type": "application/json",
         }
         messages = self._messages(context)

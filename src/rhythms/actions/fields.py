@@ -20,7 +20,7 @@ def plain_text(value: object) -> str:
     """`value` as text. YAML reads some text that is not quoted as a number or a truth value."""
     if not isinstance(value, str | int | float):
         raise ValueError('must be text; put it in quotes if it starts with "{" or "["')
-    return to_text(value)
+    return str(value) if isinstance(value, float) else to_text(value)
 
 
 def template(value: object) -> Template:

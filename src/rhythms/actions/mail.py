@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 
 from rhythms.actions.action import Context, Result
@@ -31,11 +32,16 @@ def mail(
     return trouble
 
 
+def find_sendmail(environment: Mapping[str, str]) -> str | None:
+    """The host's sendmail, which is often in a folder that only root has on its PATH."""
+    folders = os.pathsep.join([environment.get("PATH", os.defpath), *_SENDMAIL_FOLDERS])
+    return shutil.which("sendmail", path=folders)
+
+
 def _send(headers: dict[str, str], body: str, context: Context) -> str | None:
     from email.message import EmailMessage
 
-    folders = os.pathsep.join([context.environment.get("PATH", os.defpath), *_SENDMAIL_FOLDERS])
-    if not (sendmail := shutil.which("sendmail", path=folders)):
+    if not (sendmail := find_sendmail(context.environment)):
         return "this host has no sendmail; install one, or drop mailto"
     message = EmailMessage()
     for name, value in {**headers, "Auto-Submitted": "auto-generated"}.items():

@@ -5,7 +5,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from os import PathLike
@@ -37,6 +38,7 @@ from rhythms.schedule import Duration, ScheduleError, from_micros, zone_name
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
+from rhythms.store.transfer import export_lines, restore_lines
 
 if TYPE_CHECKING:
     from rhythms.actions import Surroundings
@@ -69,12 +71,12 @@ class Engine(Receptors):
         except ScheduleError as error:
             raise InvalidInput(f"timezone: {error}", "timezone") from None
         self._url = os.fspath(database)
-        self._store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
-        self.context = Context(self._store, zone, self._store_receptors)
+        store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
+        self.context = Context(store, zone, self._store_receptors)
         self._retention = None if retention is None else checked_duration(retention, "retention")
         self.folder: Deployment | None = None
         self.origins: list[Origin] = []
-        self._sourcing = Sourcing(self.context)
+        self.sourcing = Sourcing(self.context)
         self._receptors_stored = True
         self._seeds = True
         self._runtime: Runtime | None = None
@@ -92,13 +94,15 @@ class Engine(Receptors):
         folder: str | PathLike[str],
         database: str | PathLike[str] | None = None,
         clock: Clock | None = None,
+        *,
+        name: str | None = None,
     ) -> Self:
         """The engine of a deployment's folder. Its templates and workflows are read at boot."""
         deployment = Deployment.open(folder, database=(database and os.fspath(database)) or None)
-        url, name = locate(deployment)
+        url, name = locate(replace(deployment, name=name or deployment.name))
         engine = cls(url, name, deployment.timezone, clock, retention=deployment.retention)
         engine.folder = deployment
-        engine.add_origin(FolderOrigin(deployment, engine.surroundings, engine._sourcing))
+        engine.add_origin(FolderOrigin(deployment, engine.surroundings, engine.sourcing))
         return engine
 
     @property
@@ -144,7 +148,7 @@ class Engine(Receptors):
 
     def add_source(self, source: "Source") -> None:
         """Keep deadlines in line with the data that `source` reads, while the engine runs."""
-        self._sourcing.add(source)
+        self.sourcing.add(source)
         self._declarations_changed()
 
     def add_origin(self, origin: Origin) -> None:
@@ -229,6 +233,15 @@ class Engine(Receptors):
             clock.set(from_micros(min(runtime.next_due() or end, end)))
             runtime.step(awake_since=now)
 
+    def export(self) -> Iterator[str]:
+        """The deployment's whole state at one instant, as lines of JSON."""
+        return export_lines(self._store)
+
+    def restore(self, lines: Iterable[str]) -> dict[str, int]:
+        """Fill an empty deployment from an export, all or nothing, and count what it held."""
+        with self._store.write() as tx:
+            return restore_lines(tx, lines)
+
     def __enter__(self) -> Self:
         self.start()
         return self
@@ -246,6 +259,10 @@ class Engine(Receptors):
     def __repr__(self) -> str:
         return f"<Engine {self.deployment} on {self._store.database.describe()}>"
 
+    @property
+    def _store(self) -> Store:
+        return self.context.store
+
     def _own_runtime(self) -> Runtime | None:
         # Threads do not survive a fork, so a child is not running until it starts.
         runtime = self._runtime
@@ -260,7 +277,7 @@ class Engine(Receptors):
     def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
         self._seeds = seeds
         seeded = self._seed(Seeding.BOOT if seeds else Seeding.NONE)
-        runtime = Runtime(self._store, self._retention, self._sourcing, loop)
+        runtime = Runtime(self._store, self._retention, self.sourcing, loop)
         _host(runtime, seeded)
         self._runtime = runtime
         announce_boot(self._store)
@@ -271,10 +288,10 @@ class Engine(Receptors):
             runtime = self._own_runtime()
             worker = runtime.presence.id if runtime else None
             code = list(self.declared.values())
-            seeded = seed(self.context, self.origins, code, self._sourcing, mode, worker)
+            seeded = seed(self.context, self.origins, code, self.sourcing, mode, worker)
             if mode is not Seeding.DRY_RUN:
                 self._receptors_stored = True
-                self._sourcing.adopt()
+                self.sourcing.adopt()
                 for change in seeded.changes:
                     log.info("%s", change, extra={"event": "seeded"})
                 for warning in seeded.warnings:

@@ -88,11 +88,14 @@ class RhythmOperations:
         *,
         since: datetime | None = None,
         before: datetime | None = None,
+        oldest_first: bool = False,
     ) -> builtins.list[RunRecord]:
         """A page of the rhythm's fires, misses and shifts, newest first by `intended_at`."""
         span = optional_micros(since, "since"), optional_micros(before, "before")
         with self._context.read() as tx:
-            rows = tx.listings.history(find_rhythm(tx, name).id, page_size(limit), *span)
+            rows = tx.listings.history(
+                find_rhythm(tx, name).id, page_size(limit), *span, oldest_first
+            )
         return [run_record(row) for row in rows]
 
     def pause(

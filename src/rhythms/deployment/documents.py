@@ -22,7 +22,7 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 # JSON's numbers alone. Dates, times and digits with a leading zero stay as they were typed.
-_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})(?P<fraction>(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?P<fraction>(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE = "<<"
 
@@ -225,6 +225,16 @@ class _Builder:
                     mapping[key], lines[key] = value, self.lines[id(other)][key]
 
 
+class _Fraction(float):
+    """A number that keeps its spelling, so that 3.10 is not 3.1 where text is wanted."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
 def _typed(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
@@ -232,7 +242,7 @@ def _typed(text: str) -> Any:
         return text
     if not number["fraction"]:
         return int(text)
-    return float(text) if math.isfinite(float(text)) else text
+    return _Fraction(text) if math.isfinite(float(text)) else text
 
 
 def _line(event: Any) -> int:

@@ -10,10 +10,14 @@ from typing import Any
 
 from rhythms.engine.emitting import Parent, emit
 from rhythms.model.delivery import Claim, Entry
+from rhythms.model.errors import DatabaseError
 from rhythms.model.receptor import Event, EventKind, Interrupted
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, from_micros
 from rhythms.store.store import Store
+
+RECORD_RETRIES = 30
+RECORD_INTERVAL = 0.5
 
 # The signals of a burst share their instants.
 _instant = lru_cache(maxsize=256)(from_micros)
@@ -111,10 +115,19 @@ class Job:
     def record(
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
-        encoded = json.dumps(dict(detail or {}))
-        with self._store.write() as tx:
-            entry = Entry(self.claim.id, tx.now, kind.value, step, encoded)
-            held = tx.events.append_if_leased(entry, self.lease)
+        now = self._store.clock.micros()
+        entry = Entry(self.claim.id, now, kind.value, step, json.dumps(dict(detail or {})))
+        # A step that has run but is not recorded runs again, so a short outage is waited out.
+        for patience in range(RECORD_RETRIES, -1, -1):
+            try:
+                with self._store.write() as tx:
+                    if patience < RECORD_RETRIES and tx.events.has(entry):
+                        return
+                    held = tx.events.append_if_leased(entry, self.lease)
+                break
+            except DatabaseError:
+                if not patience or self.interrupted.wait(RECORD_INTERVAL):
+                    raise
         if not held:
             raise Interrupted
 

@@ -1,6 +1,7 @@
 """A rhythm as it lives in the database, and the pure edits that change it."""
 
 import json
+from contextlib import suppress
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from rhythms.model.entrainment import nearest_tick, shift_phase
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.jitter import due_at
 from rhythms.model.rhythm import Policy, Rhythm, decode_policy
-from rhythms.schedule import Schedule
+from rhythms.schedule import Every, Schedule
 from rhythms.schedule.instants import Micros, format_local, from_micros
 
 
@@ -123,7 +124,7 @@ def revised(instance: Instance, fresh: Instance, now: Micros) -> Instance:
     if instance.state == State.RETIRED:
         changed = changed._replace(state=State.PAUSED if instance.reason else State.ACTIVE)
         return reset(changed._replace(reason=None), now)
-    if instance.declared != fresh.declared:
+    if _what_decides_ticks(instance.declared) != _what_decides_ticks(fresh.declared):
         return reset(changed, now)
     cue = decode_policy(fresh.policy).entrainment
     if cue is not None:
@@ -251,6 +252,15 @@ def next_tick_after(instance: Instance, now: Micros) -> Micros | None:
         # A cue may have moved the tick that has just fired into the future.
         fired += cue.largest_step
     return decode_schedule(instance.schedule).next_micros(max(now, fired or now))
+
+
+def _what_decides_ticks(declared: str) -> object:
+    """An interval only shows its zone, so a change of the deployment's must not restart it."""
+    with suppress(ValueError, LookupError, TypeError):
+        schedule = decode_schedule(declared)
+        if isinstance(getattr(schedule, "equivalent", schedule), Every):
+            return schedule.to_json() | {"timezone": None}
+    return declared
 
 
 def _stated(instance: Instance) -> Schedule:

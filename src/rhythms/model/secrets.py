@@ -12,7 +12,7 @@ SHORTEST_SECRET = 8
 
 _SECRET_NAME = re.compile("SECRET|TOKEN|KEY|PASSW(OR)?D|WEBHOOK|CREDENTIAL", re.IGNORECASE)
 _SECRET_SHAPES = re.compile(
-    r"(?<=://)(?P<user>[^\s/:@]*:)[^\s/]+(?=@)"  # the password in a URL
+    r'(?<=://)(?P<user>[^\s/:@"<>\\]*:)[^\s/"<>\\]+(?=@)'  # the password in a URL
     r"|(?P<path>/api/(?:v\d+/)?webhooks/)\d+/[\w-]+"  # a Discord webhook
     r"|\bwhsec_[\w+/=]+"  # a Standard Webhooks signing key
 )

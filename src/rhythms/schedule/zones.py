@@ -1,7 +1,7 @@
 """The names of time zones, and which zone data is in use."""
 
 import zoneinfo
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 
 from rhythms.schedule.errors import UnknownZone, closest, quoted
@@ -18,14 +18,18 @@ def zone_name(text: str) -> str:
     names = _names()
     if key in names:
         return names[key]
+    raise UnknownZone(f"{quoted(text)} is unknown; {_remedy(key[:100])}", "timezone")
+
+
+@lru_cache(maxsize=256)
+def _remedy(key: str) -> str:
+    names = _names()
     cities = {name.rpartition("/")[2]: name for name in names}
     guess = closest(key, [*names, *cities])
     # "UTC+2" is near "Etc/GMT+2" in spelling, and four hours from it in time.
     if guess and not any(sign in key for sign in "+0123456789"):
-        remedy = f'did you mean "{names.get(guess) or names[cities[guess]]}"?'
-    else:
-        remedy = 'write an IANA name, such as "Europe/Berlin" or "UTC"'
-    raise UnknownZone(f"{quoted(text)} is unknown; {remedy}", "timezone")
+        return f'did you mean "{names.get(guess) or names[cities[guess]]}"?'
+    return 'write an IANA name, such as "Europe/Berlin" or "UTC"'
 
 
 def stated_zone(timezone: str | None) -> str | None:

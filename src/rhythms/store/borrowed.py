@@ -16,6 +16,10 @@ def borrow(connection: Any, dialect: Dialect) -> Link | None:
     It is None if the connection commits each statement by itself. There is then no transaction to
     join, and a write of several statements is whole only in one of our own.
     """
+    if isinstance(connection, Link):
+        return connection
+    if hasattr(connection, "__aenter__"):
+        raise InvalidInput("an async connection goes with engine.aio", "connection")
     if any(kind.__module__.startswith("sqlalchemy.") for kind in type(connection).__mro__):
         link, driver = _through_sqlalchemy(connection)
     else:
@@ -25,13 +29,11 @@ def borrow(connection: Any, dialect: Dialect) -> Link | None:
             f"the connection is to {link.dialect.name}, but the engine is on {dialect.name}",
             "connection",
         )
-    return None if _commits_by_itself(driver) else link
+    return None if commits_by_itself(driver) else link
 
 
 def _through_sqlalchemy(connection: Any) -> tuple[Link, Any]:
     sqlalchemy = sys.modules["sqlalchemy"]
-    if hasattr(connection, "run_sync"):
-        raise InvalidInput("an async connection goes with engine.aio", "connection")
     if hasattr(connection, "get_bind"):
         connection = connection.connection()
     if not isinstance(connection, sqlalchemy.Connection):
@@ -54,7 +56,7 @@ def _through_driver(connection: Any) -> Link:
             SQLITE, lambda sql, given: sqlite3.Cursor(connection).execute(sql, given), connection
         )
     drivers = {kind.__module__.partition(".")[0] for kind in type(connection).__mro__}
-    if hasattr(connection, "__aenter__") or not drivers & {"psycopg", "psycopg2"}:
+    if not drivers & {"psycopg", "psycopg2"}:
         raise _unusable(connection)
 
     def execute(sql: str, parameters: Mapping[str, Any]) -> Result:
@@ -69,7 +71,8 @@ def _through_driver(connection: Any) -> Link:
     return Link(POSTGRESQL, execute, connection)
 
 
-def _commits_by_itself(driver: Any) -> bool:
+def commits_by_itself(driver: Any) -> bool:
+    """Whether a driver's connection is in no transaction, and would begin none."""
     if hasattr(driver, "in_transaction"):
         mode = getattr(driver, "autocommit", None)
         automatic = mode if isinstance(mode, bool) else driver.isolation_level is None

@@ -43,6 +43,9 @@ class Database(Protocol):
     def writing(self, *, lent: bool = False) -> AbstractContextManager[Link]:
         """A transaction, which commits unless it raises. It is `lent` if user code runs in it."""
 
+    def snapshot(self) -> AbstractContextManager[Link]:
+        """The database as it is at this instant, for a long read that holds nothing up."""
+
     def set_clock(self, link: Link) -> None:
         """Bring `clock` up to date, if it is time to."""
 

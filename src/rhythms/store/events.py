@@ -33,6 +33,16 @@ class Events(Table):
             )
         )
 
+    def has(self, entry: Entry) -> bool:
+        """Whether this very entry was committed."""
+        return bool(
+            self.link.value(
+                """SELECT 1 FROM rhythms_events WHERE delivery_id = :delivery_id AND at = :at
+                AND kind = :kind AND coalesce(step, '') = coalesce(:step, '')""",
+                **entry._asdict(),
+            )
+        )
+
     def of(self, delivery_id: int) -> list[Event]:
         """A delivery's journal, oldest first."""
         found = self.link.rows(

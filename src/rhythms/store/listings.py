@@ -97,10 +97,16 @@ class Listings(Table):
     __slots__ = ()
 
     def history(
-        self, rhythm_id: int | None, limit: int, since: Micros | None, before: Micros | None
+        self,
+        rhythm_id: int | None,
+        limit: int,
+        since: Micros | None,
+        before: Micros | None,
+        oldest_first: bool,
     ) -> list[FireRow]:
-        """A rhythm's history, newest first."""
+        """A page of a rhythm's history."""
         span = where({"intended_at >= :since": since, "intended_at < :before": before})
+        order = "intended_at, sequence" if oldest_first else "intended_at DESC, sequence DESC"
         return self.link.rows(
             FireRow,
             f"""SELECT s.rhythm_id, s.id, s.name, s.cause, s.intended_at, s.actual_at,
@@ -111,11 +117,11 @@ class Listings(Table):
                 SELECT sequence, rhythm_id, id, name, cause, intended_at, actual_at, was_catchup,
                     missed_count - accounted AS missed, missed_from, coalesced, note
                 FROM rhythms_signals WHERE rhythm_id = :rhythm_id{span}
-                ORDER BY intended_at DESC, sequence DESC LIMIT :limit
+                ORDER BY {order} LIMIT :limit
             ) AS s LEFT JOIN rhythms_deliveries AS d ON d.signal_id = s.id
             GROUP BY s.intended_at, s.sequence, s.rhythm_id, s.id, s.name, s.cause, s.actual_at,
                 s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note
-            ORDER BY s.intended_at DESC, s.sequence DESC LIMIT :limit""",
+            ORDER BY {order} LIMIT :limit""",
             rhythm_id=rhythm_id,
             limit=limit,
             since=since,

@@ -132,6 +132,16 @@ class Postgres:
         finally:
             self._give_back(link.connection)
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Link]:
+        with self.writing() as link:
+            self._command(
+                link,
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
+                "SET LOCAL idle_in_transaction_session_timeout = 0",
+            )
+            yield link
+
     def set_clock(self, link: Link) -> None:
         self._clock.read(link)
 

@@ -7,7 +7,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -81,6 +81,14 @@ class Sqlite:
                 if link.connection.in_transaction:
                     link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
                 raise
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Link]:
+        # Under a rollback journal a reader blocks every commit, so read from a temporary copy.
+        with closing(sqlite3.connect("", check_same_thread=False)) as copy:
+            with self.reading() as link:
+                link.connection.backup(copy)
+            yield Link(SQLITE, copy.execute, copy)
 
     def set_clock(self, link: Link) -> None:
         """Processes that share a file share a host, and so a clock."""

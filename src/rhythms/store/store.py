@@ -12,7 +12,7 @@ from rhythms.store.database import Database, Wake, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
 from rhythms.store.link import Link
-from rhythms.store.migrations import LATEST, migrate, stored_version
+from rhythms.store.migrations import LATEST, lock_borrowed_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
 
 
@@ -83,12 +83,11 @@ class Store:
     def _join(self, link: Link) -> Transaction:
         if link.dialect is not SQLITE:
             self._prepare()
-        elif not self._registered:
-            # The caller may hold the file's one write lock, and may yet roll all of this back.
-            self._register(link)
         else:
-            # Take the write lock before reading: SQLite refuses a later upgrade without waiting.
-            link.run("UPDATE rhythms_schema SET version = version WHERE 0")
+            lock_borrowed_file(link)
+            if not self._registered:
+                # The caller holds the file's one write lock, and may yet roll all of this back.
+                self._register(link)
         return self._transaction(link, borrowed=True)
 
     def _register(self, link: Link) -> None:

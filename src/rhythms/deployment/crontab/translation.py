@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from rhythms.actions.action import ActionFailed
 from rhythms.actions.environment import CRON_PATH, account
+from rhythms.actions.mail import find_sendmail
 from rhythms.deployment.crontab.advice import cautions
 from rhythms.deployment.crontab.lines import REBOOT, Crontab, Job, parse
 from rhythms.deployment.crontab.names import name_of
@@ -140,8 +141,7 @@ def _is_account(name: str) -> bool:
 def _unmet(crontab: Crontab) -> list[Problem]:
     """What the crontab's variables ask for that this host lacks."""
     unmet = {}
-    folders = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/usr/lib"])
-    if "MAILTO" in crontab.settings and not shutil.which("sendmail", path=folders):
+    if "MAILTO" in crontab.settings and not find_sendmail(os.environ):
         unmet["MAILTO"] = (
             'this host has no sendmail, so no mail is sent; install one, or use "rhythms logs"'
         )

@@ -1,9 +1,5 @@
 -- Instants are microseconds since the epoch, and flags are 0 or 1, on both databases.
 
-CREATE TABLE rhythms_schema (version BIGINT NOT NULL);
-
-INSERT INTO rhythms_schema VALUES (0);
-
 CREATE TABLE rhythms_deployments (
     name @name NOT NULL PRIMARY KEY,
     -- Changes whenever a subscription does, so that processes may keep the routes in memory.
@@ -119,6 +115,10 @@ CREATE INDEX rhythms_signals_by_time ON rhythms_signals (deployment, actual_at, 
 
 CREATE INDEX rhythms_signals_by_rhythm ON rhythms_signals (rhythm_id, intended_at)
     WHERE rhythm_id IS NOT NULL;
+
+-- Few fires are late or missed, so this finds them in a long history at no cost to the rest.
+CREATE INDEX rhythms_signals_unusual ON rhythms_signals (rhythm_id, intended_at)
+    WHERE rhythm_id IS NOT NULL AND (was_catchup = 1 OR name IS NULL);
 
 CREATE TABLE rhythms_receptors (
     id @id,

@@ -9,6 +9,7 @@ from rhythms.store.link import Link
 MIGRATIONS = ("0001_first.sql",)
 LATEST = len(MIGRATIONS)
 
+_CREATE_VERSIONS = "CREATE TABLE IF NOT EXISTS rhythms_schema (version BIGINT NOT NULL)"
 _LOCK = int.from_bytes(b"rhythms")
 
 
@@ -22,7 +23,7 @@ def stored_version(link: Link) -> int:
             "SELECT 1 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
             "WHERE relname = 'rhythms_schema' AND nspname = ANY(current_schemas(false))"
         )
-    version: int = link.value("SELECT version FROM rhythms_schema") if link.value(exists) else 0
+    version: int = (link.value(exists) and link.value("SELECT version FROM rhythms_schema")) or 0
     if version > LATEST:
         raise DatabaseError(
             f"the database is of format {version}, from a newer release of Rhythms, and this one "
@@ -36,8 +37,26 @@ def migrate(link: Link) -> None:
     if link.dialect is not SQLITE:
         link.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
     version = stored_version(link)
+    link.run(_CREATE_VERSIONS)
     for name in MIGRATIONS[version:]:
         for statement in files(__name__).joinpath(name).read_text("utf-8").split(";\n"):
             if statement.strip():
                 link.run(statement)
-    link.run("UPDATE rhythms_schema SET version = :version", version=LATEST)
+    link.run("DELETE FROM rhythms_schema")
+    link.run("INSERT INTO rhythms_schema VALUES (:version)", version=LATEST)
+
+
+def lock_borrowed_file(link: Link) -> None:
+    """Begin writing on the caller's SQLite connection, without changing anything.
+
+    SQLite refuses a reader's upgrade without waiting, so this comes before any read. It also
+    makes Python's driver open its transaction, which no statement of a migration would.
+    """
+    write_nothing = "UPDATE rhythms_schema SET version = version WHERE 0"
+    try:
+        link.run(write_nothing)
+    except Exception as error:
+        if "no such table" not in str(error):
+            raise
+        link.run(_CREATE_VERSIONS)
+        link.run(write_nothing)

@@ -1,0 +1,257 @@
+"""A deployment's whole state as JSON Lines: for backups, and for moving between databases.
+
+The first line names the format, the last counts the rows, and each between is one row. Rows refer
+to each other by name, since the ids of one database mean nothing in another.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.schedule import from_micros, to_micros
+from rhythms.store.link import Link
+from rhythms.store.migrations import LATEST
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+
+PAGE = 250
+
+_OURS = "t.deployment = :deployment"
+_RECEPTOR = "(SELECT name FROM rhythms_receptors WHERE id = t.receptor_id)"
+_RECEPTOR_ID = (
+    "(SELECT id FROM rhythms_receptors WHERE deployment = :deployment AND name = b.receptor)"
+)
+_OF_OURS = "receptor_id + 0 IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)"
+_OF_DELIVERY = "FROM rhythms_deliveries WHERE id = t.delivery_id"
+_ITS_RECEPTOR_ID = f"(SELECT receptor_id {_OF_DELIVERY})"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One table. Its columns are grouped by how they are written, and `order` is a unique key."""
+
+    name: str
+    table: str
+    order: str
+    texts: str = ""
+    numbers: str = ""
+    instants: str = ""
+    documents: str = ""
+    belongs: str = _OURS
+    # The names that stand for ids, and the ids that are found from those names again.
+    names: tuple[tuple[str, str], ...] = ()
+    ids: tuple[tuple[str, str], ...] = (("deployment", ":deployment"),)
+
+    @cached_property
+    def stored(self) -> list[str]:
+        return f"{self.texts} {self.numbers} {self.instants} {self.documents}".split()
+
+    @cached_property
+    def row(self) -> Any:
+        whole = f"{self.numbers} {self.instants}".split()
+        fields = [*self.stored, *dict(self.names)]
+        return NamedTuple(self.name, [(each, int if each in whole else str) for each in fields])
+
+
+KINDS = (
+    Kind("note", "notes", "topic key", texts="topic key", documents="value"),
+    Kind(
+        "receptor", "receptors", "name",
+        texts="name kind origin overlap", numbers="concurrency at_most_once",
+        instants="retired_at", documents="patterns",
+    ),
+    Kind(
+        "rhythm", "rhythms", "name",
+        texts="name state origin signal cue reason", numbers="shift",
+        instants="next_tick due_at last_fired_at check_at cued_at created_at updated_at",
+        documents="schedule declared override policy payload",
+    ),
+    Kind(
+        "deadline", "deadlines", "key",
+        texts="key signal source scope", numbers="sent cancelled min_interval",
+        instants="at due_at fired_at warned_at", documents="warn deferred payload",
+    ),
+    Kind("mark", "marks", "key at", texts="key", numbers="sent", instants="at"),
+    Kind(
+        "signal", "signals", "actual_at sequence",
+        texts="id name cause rhythm key note",
+        numbers="was_catchup missed_count accounted coalesced depth",
+        instants="intended_at actual_at missed_from", documents="payload",
+        names=(("history_of", "(SELECT name FROM rhythms_rhythms WHERE id = t.rhythm_id)"),),
+        ids=(
+            ("deployment", ":deployment"),
+            ("rhythm_id", """(SELECT id FROM rhythms_rhythms
+                WHERE deployment = :deployment AND name = b.history_of)"""),
+        ),
+    ),
+    Kind(
+        "delivery", "deliveries", "id",
+        texts="signal_id state overlap lane flag error output", numbers="attempts failures crashes",
+        instants="due_at started_at ended_at", belongs=_OF_OURS,
+        # One that was running has no worker here, so it is recovered as after a crash.
+        names=(("receptor", _RECEPTOR),), ids=(("receptor_id", _RECEPTOR_ID), ("worker_id", "0")),
+    ),
+    Kind(
+        "event", "events", "id",
+        texts="kind step", instants="at", documents="detail",
+        belongs=f"(SELECT 1 {_OF_DELIVERY} AND {_OF_OURS}) = 1",
+        names=(
+            ("signal_id", f"(SELECT signal_id {_OF_DELIVERY})"),
+            ("receptor", _RECEPTOR.replace("t.receptor_id", _ITS_RECEPTOR_ID)),
+        ),
+        ids=(
+            ("delivery_id", f"""(SELECT id FROM rhythms_deliveries
+                WHERE signal_id = b.signal_id AND receptor_id = {_RECEPTOR_ID})"""),
+        ),
+    ),
+    Kind(
+        "streak", "streaks", "receptor_id rhythm",
+        texts="rhythm", numbers="failures", belongs=_OF_OURS,
+        names=(("receptor", _RECEPTOR),), ids=(("receptor_id", _RECEPTOR_ID),),
+    ),
+)  # fmt: skip
+
+
+def export_lines(store: Store) -> Iterator[str]:
+    """Every row of the deployment, from one snapshot, a page at a time."""
+    with store.read() as tx:
+        exists = store.deployment in tx.deployments.names()
+    yield _line({"type": "rhythms-export", "format": LATEST, "deployment": store.deployment})
+    total = 0
+    if exists:
+        with store.database.snapshot() as link:
+            link.common = tx.link.common
+            for kind in KINDS:
+                for row in _rows(link, kind):
+                    total += 1
+                    yield _line({"type": kind.name} | _readable(kind, row))
+    yield _line({"type": "end", "rows": total})
+
+
+def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
+    """Write an export's rows, and return how many there were of each type."""
+    tx.deployments.lock()
+    _refuse_unless_empty(tx)
+    kinds = {kind.name: kind for kind in KINDS}
+    counts: Counter[str] = Counter()
+    batch: list[Any] = []
+    began = ended = False
+    for number, line in enumerate(lines, 1):
+        if not (text := line.removeprefix("\ufeff").strip()):
+            continue
+        try:
+            record = json.loads(text)
+            if not began:
+                began = _check_header(record, tx.deployment)
+            elif record["type"] == "end":
+                ended = record["rows"] == counts.total()
+            else:
+                kind = kinds[record["type"]]
+                if batch and (len(batch) == PAGE or type(batch[0]) is not kind.row):
+                    _insert(tx.link, kinds, batch)
+                batch.append(_storable(kind, record))
+                counts[kind.name] += 1
+                ended = False
+        except (ValueError, LookupError, TypeError) as error:
+            cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+            raise InvalidInput(f"line {number}: {cause}; nothing was imported") from None
+    if not ended:
+        raise InvalidInput("the export is cut short or has lost lines; nothing was imported")
+    _insert(tx.link, kinds, batch)
+    tx.deployments.routes_changed()
+    return dict(counts)
+
+
+def _rows(link: Link, kind: Kind) -> Iterator[dict[str, Any]]:
+    keys = kind.order.split()
+    selected = [f"t.{name}" for name in kind.stored] + [sql for _, sql in kind.names]
+    fields = [*kind.row._fields, *(f"place{index}" for index in range(len(keys)))]
+    page_row: Any = NamedTuple("Page", [(name, object) for name in fields])  # type: ignore[misc]
+    select = (
+        f"SELECT {', '.join(selected + keys)} FROM rhythms_{kind.table} AS t WHERE {kind.belongs}"
+    )
+    # The rest of the last row's group comes first, so that each page is one seek in an index.
+    onward = [f" AND {keys[0]} > :place0"]
+    if len(keys) == 2:
+        onward.insert(0, f" AND {keys[0]} = :place0 AND {keys[1]} > :place1")
+    conditions = [""]
+    place: dict[str, Any] = {}
+    while True:
+        page: list[Any] = []
+        for condition in conditions:
+            page = page or link.rows(
+                page_row, f"{select}{condition} ORDER BY {', '.join(keys)} LIMIT {PAGE}", **place
+            )
+        if not page:
+            return
+        yield from (dict(zip(kind.row._fields, row, strict=False)) for row in page)
+        conditions = onward
+        place = {name: getattr(page[-1], name) for name in fields[-len(keys) :]}
+
+
+def _readable(kind: Kind, row: dict[str, Any]) -> dict[str, Any]:
+    known = {name: value for name, value in row.items() if value is not None}
+    for name in known.keys() & kind.instants.split():
+        known[name] = from_micros(known[name]).isoformat()
+    for name in known.keys() & kind.documents.split():
+        try:
+            known[name] = json.loads(known[name])
+        except ValueError:
+            # A corrupt row is carried over as it is, and does not spoil the backup.
+            known[f"{name}_text"] = known.pop(name)
+    return known
+
+
+def _storable(kind: Kind, record: dict[str, Any]) -> Any:
+    values = {name: record.get(name, record.get(f"{name}_text")) for name in kind.row._fields}
+    for name in record.keys() & kind.instants.split():
+        values[name] = to_micros(datetime.fromisoformat(record[name]))
+    for name in record.keys() & kind.documents.split():
+        values[name] = json.dumps(record[name], separators=(",", ":"), ensure_ascii=False)
+    return kind.row(**values)
+
+
+def _insert(link: Link, kinds: dict[str, Kind], batch: list[Any]) -> None:
+    if batch:
+        kind = kinds[type(batch[0]).__name__]
+        values = dict(kind.ids) | {name: f"b.{name}" for name in kind.stored}
+        link.run_batch(
+            f"""INSERT INTO rhythms_{kind.table} ({", ".join(values)})
+            SELECT {", ".join(values.values())} FROM @batch AS b""",
+            batch,
+        )
+        batch.clear()
+
+
+def _check_header(record: Any, deployment: str) -> bool:
+    if not isinstance(record, dict) or record.get("type") != "rhythms-export":
+        raise ValueError("this is not an export of Rhythms")
+    if record["format"] > LATEST:
+        raise ValueError("the export is from a newer release; upgrade rhythms-engine")
+    if record["deployment"] != deployment:
+        # The name is part of every tick's id, by which nothing fires twice.
+        raise ValueError(
+            f'the export is of the deployment "{record["deployment"]}", and this one is '
+            f'"{deployment}"; give it the same name'
+        )
+    return True
+
+
+def _refuse_unless_empty(tx: Transaction) -> None:
+    for kind in KINDS:
+        if kind.belongs == _OURS and tx.link.value(
+            f"SELECT 1 FROM rhythms_{kind.table} AS t WHERE {_OURS} LIMIT 1"
+        ):
+            raise Conflict(
+                f'the deployment "{tx.deployment}" already has state in this database; '
+                "import into one where it has never run"
+            )
+
+
+def _line(record: dict[str, Any]) -> str:
+    return json.dumps(record)

@@ -1,0 +1,202 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from rhythms import At, Conflict, Cron, Every, InvalidInput, NotFound, Period, Rhythm, tick_id
+from tests.conftest import START
+
+DAILY = Period("daily", "06:00")
+
+
+def at(day, hour=6, minute=0):
+    return datetime(2027, 1, day, hour, minute, tzinfo=UTC)
+
+
+def test_paused_time_is_not_missed_time(engine, clock, received):
+    engine.rhythms.put(Rhythm("weekly", Period("weekly", "fri 18:00")))
+    clock.set(at(8, 12))
+    assert engine.rhythms.pause("weekly").next_fire_at is None
+    engine.run_until(at(11))
+    assert engine.rhythms.resume("weekly").next_fire_at == at(15, 18)
+    engine.run_until_idle()
+    assert (received, engine.rhythms.history("weekly")) == ([], [])
+
+
+def test_a_pause_with_an_end_resumes_by_itself(engine, clock, received):
+    engine.rhythms.put(Rhythm("brief", DAILY))
+    status = engine.rhythms.pause("brief", until=at(8, 12))
+    assert (status.state, status.paused_until, status.next_fire_at) == ("paused", at(8, 12), at(9))
+    engine.run_until(at(8, 13))
+    assert (engine.rhythms.get("brief").state, received) == ("active", [])
+
+    engine.rhythms.pause("brief", until=at(10, 12))
+    clock.set(at(12, 12))
+    engine.run_until_idle()
+    assert [(s.intended_at, s.missed_count) for s in received] == [(at(12), 1)]
+    with pytest.raises(InvalidInput, match="must end in the future"):
+        engine.rhythms.pause("brief", until=at(12))
+
+
+def test_a_retime_counts_from_the_edit_and_reset_undoes_it(engine, received):
+    engine.rhythms.put(Rhythm("brief", Period("daily", "06:00", "Europe/Berlin")))
+    assert engine.rhythms.retime("brief", phase="11:30").next_fire_at == at(5, 10, 30)
+    status = engine.rhythms.retime("brief", Cron("0 20 * * *"))
+    assert (status.next_fire_at, status.timezone, status.retimed) == (
+        at(4, 19),
+        "Europe/Berlin",
+        True,
+    )
+    assert engine.rhythms.reset("brief").next_fire_at == at(5, 5)
+    engine.run_until_idle()
+    assert received == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"phase": "25:00"}, "not a time of day"),
+        ({"schedule": Cron("0 0 30 2 *")}, "would never fire"),
+        ({"schedule": At(at(1))}, "it is now"),
+        ({"schedule": "06:30"}, "not a schedule"),
+        ({}, "either a phase"),
+    ],
+)
+def test_a_bad_retime_changes_nothing(engine, arguments, message):
+    engine.rhythms.put(Rhythm("brief", DAILY))
+    with pytest.raises(InvalidInput, match=message):
+        engine.rhythms.retime("brief", **arguments)
+    assert engine.rhythms.get("brief").next_fire_at == at(5)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda rhythms: rhythms.retime("brief", phase="20:00"),
+        lambda rhythms: rhythms.pause("brief"),
+        lambda rhythms: rhythms.put(Rhythm("brief", Every("9h"), payload={"new": 1})),
+    ],
+)
+def test_a_tick_that_was_owed_before_an_edit_is_still_settled(engine, clock, received, edit):
+    engine.rhythms.put(Rhythm("brief", DAILY, payload={"old": 1}))
+    clock.advance("2d")
+    edit(engine.rhythms)
+    engine.run_until_idle()
+    assert [(s.intended_at, s.missed_count, s.payload) for s in received] == [
+        (at(6), 1, {"old": 1})
+    ]
+
+
+def test_an_unchanged_put_changes_nothing(engine, clock):
+    engine.rhythms.put(Rhythm("weekly", Every("7d")))
+    before = engine.rhythms.get("weekly")
+    clock.advance("1d")
+    engine.rhythms.put(Rhythm("weekly", Every(timedelta(days=7)), grace=30))
+    assert engine.rhythms.get("weekly") == before
+    engine.rhythms.put(Rhythm("weekly", Every("7d"), payload={"a": 1}))
+    assert engine.rhythms.get("weekly").next_fire_at == before.next_fire_at
+
+
+def test_run_now_works_while_paused_and_leaves_the_next_tick(engine, received):
+    engine.rhythms.put(Rhythm("brief", DAILY, payload={"a": 1}))
+    first = engine.rhythms.run_now("brief")
+    assert engine.rhythms.get("brief").next_fire_at == at(5)
+    engine.rhythms.pause("brief")
+    second = engine.rhythms.run_now("brief")
+    engine.run_until_idle()
+    assert [(s.id, s.payload) for s in received] == [(first, {"a": 1}), (second, {"a": 1})]
+    assert [(r.cause, r.success, r.output_ref) for r in engine.rhythms.history("brief")] == [
+        ("run_now", True, second),
+        ("run_now", True, first),
+    ]
+
+
+def test_a_backfill_fires_what_had_no_signal_and_amends_the_misses(engine, clock, received):
+    engine.rhythms.put(Rhythm("brief", DAILY))
+    clock.set(at(9, 12))
+    engine.run_until_idle()
+    assert engine.rhythms.backfill("brief", at(6), at(9), dry_run=True) == [at(7), at(8)]
+    assert engine.rhythms.backfill("brief", at(6), at(9)) == [at(7), at(8)]
+    assert engine.rhythms.backfill("brief", at(6), at(9)) == []
+    engine.run_until_idle()
+    assert [s.id for s in received] == [tick_id("default", "brief", at(day)) for day in (9, 7, 8)]
+    assert [r.missed_count for r in engine.rhythms.history("brief")] == [2, 0, 0]
+    assert engine.signals.get(received[0].id).missed_count == 4
+    with pytest.raises(InvalidInput, match="future"):
+        engine.rhythms.backfill("brief", at(6), at(10))
+
+
+def test_a_run_of_misses_that_is_backfilled_whole_is_gone(engine, clock):
+    engine.rhythms.put(Rhythm("brief", DAILY, catchup="skip"))
+    clock.set(at(6, 12))
+    engine.rhythms.backfill("brief", START, clock.now())
+    assert [(r.cause, r.missed_count) for r in engine.rhythms.history("brief")] == [
+        ("backfill", 0)
+    ] * 2
+
+
+def test_removing_a_rhythm_cancels_what_waits(engine, received):
+    engine.rhythms.put(Rhythm("brief", DAILY))
+    engine.rhythms.run_now("brief")
+    engine.rhythms.remove("brief")
+    engine.run_until(at(9))
+    assert received == []
+    assert [d.state for d in engine.deliveries.list(state="cancelled")] == ["cancelled"]
+    with pytest.raises(NotFound):
+        engine.rhythms.get("brief")
+
+
+def test_what_a_template_declares_is_not_the_apis_to_replace(engine):
+    engine.scheduled(DAILY, name="brief")(print)
+    engine.apply()
+    with pytest.raises(Conflict, match="delete it there"):
+        engine.rhythms.remove("brief")
+    with pytest.raises(Conflict, match="change it there"):
+        engine.rhythms.put(Rhythm("brief", Every("1h")))
+
+
+def test_rhythms_are_listed_in_pages_and_a_typo_gets_a_suggestion(engine):
+    names = ["Zed", "digest.1", "digest.10", "digest.2", "digest_%", "émile"]
+    engine.rhythms.put_many(Rhythm(name, DAILY) for name in reversed(names))
+    engine.rhythms.pause("digest.2")
+
+    def listed(**filters):
+        return [each.name for each in engine.rhythms.list(**filters)]
+
+    assert listed() == names
+    assert listed(prefix="digest.", limit=2) == ["digest.1", "digest.10"]
+    assert listed(prefix="digest.", after="digest.10") == listed(state="paused") == ["digest.2"]
+    assert listed(containing="T_%") == ["digest_%"]
+    assert listed(declared=True) == []
+    assert (engine.rhythms.count()["active"], engine.rhythms.count()["paused"]) == (5, 1)
+    with pytest.raises(NotFound, match='did you mean "émile"'):
+        engine.rhythms.pause("emile")
+    with pytest.raises(InvalidInput, match="more than once"):
+        engine.rhythms.put_many([Rhythm("a", DAILY), Rhythm("a", Every("1h"))])
+
+
+def test_failures_quarantine_only_a_rhythm_that_asks_for_it(engine, trouble):
+    def fail(signal):
+        raise RuntimeError
+
+    engine.scheduled(DAILY, name="careful", quarantine_after=2)(fail)
+    engine.scheduled(DAILY, name="dogged")(fail)
+    engine.run_until(at(9))
+    assert [(r.state, len(engine.rhythms.history(r.name))) for r in engine.rhythms.list()] == [
+        ("quarantined", 2),
+        ("active", 5),
+    ]
+    assert [s.payload["rhythm"] for s in trouble if s.name == "rhythms.quarantined"] == ["careful"]
+    engine.rhythms.resume("careful")
+    engine.run_until(at(10))
+    assert engine.rhythms.get("careful").state == "active"
+
+
+def test_a_rhythm_that_has_not_succeeded_for_too_long_is_overdue_once(engine, trouble):
+    @engine.scheduled(DAILY, expect_success_within="30h")
+    def backup(signal):
+        if signal.intended_at.day in (7, 8, 9, 10, 13):
+            raise RuntimeError
+
+    engine.run_until(at(15))
+    overdue = [s.actual_at for s in trouble if s.name == "rhythms.overdue"]
+    assert overdue == [at(7, 12), at(13, 12)]

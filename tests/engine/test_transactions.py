@@ -1,0 +1,89 @@
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+import psycopg2
+import pytest
+import sqlalchemy
+from sqlalchemy.orm import Session
+
+from rhythms import Deadline, Every, InvalidInput, Rhythm
+from tests.conftest import START
+from tests.support.sql import connect, execute
+
+
+@contextmanager
+def callers(kind, url):
+    if kind == "driver" or (kind == "older driver" and url.startswith("sqlite")):
+        with closing(connect(url)) as connection:
+            yield connection
+    elif kind == "older driver":
+        with closing(psycopg2.connect(url)) as connection:
+            yield connection
+    else:
+        alchemy = sqlalchemy.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+        with Session(alchemy) if kind == "session" else alchemy.connect() as connection:
+            yield connection
+        alchemy.dispose()
+
+
+@pytest.mark.parametrize("kind", ["driver", "older driver", "connection", "session"])
+def test_writes_commit_and_roll_back_with_the_caller(engine, database, received, kind):
+    def write(connection, name):
+        engine.rhythms.put(Rhythm(name, Every("1h")), connection=connection)
+        engine.rhythms.retime(name, Every("2h"), connection=connection)
+        engine.rhythms.run_now(name, connection=connection)
+        engine.deadlines.arm(Deadline(name, START, "100% :due"), connection=connection)
+        engine.emit(name, key=name, connection=connection)
+
+    with callers(kind, database) as connection:
+        for name in ("undone", "kept", "undone again"):
+            write(connection, name)
+            connection.commit() if name == "kept" else connection.rollback()
+    engine.run_until(START + timedelta(hours=2))
+    assert [(s.cause, s.rhythm or s.key) for s in received] == [
+        (cause, "kept") for cause in ("run_now", "emit", "deadline", "tick")
+    ]
+
+
+def test_a_connection_that_commits_by_itself_gets_a_whole_write(engine, database, received):
+    with closing(connect(database)) as connection:
+        setattr(
+            connection,
+            *(("isolation_level", None) if "sqlite" in database else ("autocommit", True)),
+        )
+        engine.emit("ping", connection=connection)
+    engine.run_until_idle()
+    assert len(received) == 1
+
+
+def test_anything_else_is_refused_as_a_connection(engine):
+    with pytest.raises(InvalidInput, match="sqlite3, psycopg or SQLAlchemy"):
+        engine.emit("ping", connection="dsn")
+
+
+def test_a_receptors_own_writes_commit_with_its_success(engine, database, received):
+    execute(database, "CREATE TABLE ledger (entry integer)")
+    attempts = []
+
+    @engine.on("pay", transactional=True, retries=1)
+    def pay(signal, connection):
+        attempts.append(signal.id)
+        connection.execute(f"INSERT INTO ledger VALUES ({len(attempts)})")
+        engine.emit("paid", connection=connection)
+        assert len(attempts) > 1
+
+    engine.emit("pay")
+    engine.run_until(START + timedelta(minutes=1))
+    assert execute(database, "SELECT entry FROM ledger") == [(2,)]
+    assert [s.name for s in received] == ["pay", "paid"]
+    assert [(d.state, d.attempts) for d in engine.deliveries.list(receptor="pay")] == [
+        ("succeeded", 2)
+    ]
+
+
+def test_a_receptor_that_commits_the_lent_transaction_is_told(engine):
+    engine.on("pay", name="pay", transactional=True, retries=5)(lambda signal, lent: lent.commit())
+    engine.emit("pay")
+    engine.run_until_idle()
+    (delivery,) = engine.deliveries.list(state="failed")
+    assert "leave that to the engine" in delivery.error

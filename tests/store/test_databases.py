@@ -1,0 +1,136 @@
+import sqlite3
+import stat
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from rhythms import DatabaseError, Engine, Every, InvalidInput, Rhythm
+from rhythms.store import sqlite
+from tests.support.postgres import Postgres
+from tests.support.sql import execute
+from tests.support.waiting import wait_until
+
+
+def test_reads_never_write(engine, tmp_path):
+    assert engine.rhythms.list() == engine.deliveries.list() == engine.deadlines.list() == []
+    assert not engine.health().healthy
+    assert engine.apply(dry_run=True) == []
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_reads_create_no_table_on_postgres(postgres_url, make_engine):
+    assert make_engine(database=postgres_url).rhythms.list() == []
+    assert execute(postgres_url, "SELECT 1 FROM pg_class WHERE relname LIKE 'rhythm%'") == []
+
+
+def test_a_new_file_is_readable_by_its_owner_alone(engine, tmp_path):
+    engine.emit("ping")
+    assert {stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()} == {0o600}
+
+
+def test_a_database_from_a_newer_release_is_refused_untouched(any_database, make_engine):
+    make_engine(database=any_database).emit("ping")
+    execute(any_database, "UPDATE rhythms_schema SET version = 99")
+    engine = make_engine(database=any_database, deployment="other")
+    for use in (engine.run_until_idle, engine.rhythms.list, lambda: engine.emit("ping")):
+        with pytest.raises(DatabaseError, match="newer release"):
+            use()
+    assert execute(any_database, "SELECT name FROM rhythms_deployments") == [("default",)]
+
+
+@pytest.mark.parametrize(
+    ("version", "safe"),
+    [("3.40.1", False), ("3.44.5", False), ("3.44.6", True), ("3.45.1", False), ("3.50.6", False),
+     ("3.50.7", True), ("3.51.2", False), ("3.51.3", True), ("3.53.0", True)],
+)  # fmt: skip
+def test_a_write_ahead_log_is_used_only_where_it_is_safe(
+    engine, database, monkeypatch, version, safe
+):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", tuple(map(int, version.split("."))))
+    engine.emit("ping")
+    assert execute(database, "PRAGMA journal_mode") == [("wal" if safe else "delete",)]
+
+
+def test_an_older_sqlite_takes_our_own_file_off_its_write_ahead_log(engine, database, monkeypatch):
+    engine.emit("ping")
+    engine.close()
+    execute(database, "PRAGMA journal_mode = WAL")
+    monkeypatch.setattr(sqlite, "wal_is_safe", lambda version: False)
+    assert len(engine.signals.list()) == 1
+    assert execute(database, "PRAGMA journal_mode") == [("delete",)]
+
+
+def test_a_file_that_is_no_database_is_named_and_left_alone(engine, tmp_path):
+    (tmp_path / "rhythms.db").write_text("my notes, which are long enough to have a header" * 9)
+    with pytest.raises(DatabaseError, match=r"rhythms\.db: file is not a database"):
+        engine.emit("ping")
+    assert (tmp_path / "rhythms.db").read_text().startswith("my notes")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://u:hunter2@h/x",
+        "sqlite://two.db",
+        "",
+        "host=h password=hunter2",
+        "postgres://u:hunter2%zz@h",
+    ],
+)
+def test_a_url_that_is_not_understood_is_refused_without_its_password(url):
+    with pytest.raises(InvalidInput, match="write ") as refusal:
+        Engine(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_making_an_engine_starts_nothing(tmp_path):
+    threads = set(threading.enumerate())
+    Engine("postgres://nobody@127.0.0.1:1/none").on("a", name="a")(print)
+    Engine(tmp_path / "new.db").scheduled("0 6 * * *", name="a")(print)
+    assert set(threading.enumerate()) <= threads
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_clock_follows_the_server(postgres_url, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("time.time_ns", lambda: 0)
+        engine = Engine(postgres_url)
+    assert engine.clock.now().year == 1970
+    signal = engine.signals.get(engine.emit("ping"))
+    assert abs(signal.actual_at - datetime.now(UTC)) < timedelta(minutes=1)
+    engine.close()
+
+
+def test_replicas_work_through_a_transaction_pooler(postgres, pgbouncer):
+    url, got = pgbouncer.url(postgres.new_database()), []
+    replicas = [Engine(url) for _ in range(3)]
+    for engine in replicas:
+        engine.scheduled(Every("100ms"), name="tick", catchup="all")(got.append)
+        engine.start()
+    wait_until(lambda: len(got) >= 15)
+    assert all(engine.health().healthy for engine in replicas)
+    for engine in replicas:
+        engine.close()
+    ticks = [s.intended_at for s in got]
+    assert ticks == [ticks[0] + n * timedelta(milliseconds=100) for n in range(len(ticks))]
+    # The application shares these server connections, and must find them as they were.
+    for _ in range(3):
+        assert execute(
+            url, "SELECT current_setting('enable_seqscan'), count(*) FROM pg_listening_channels()"
+        ) == [("on", 0)]
+
+
+def test_the_engine_rides_out_a_restart_of_the_database(postgres, clock):
+    got = []
+    with Postgres() as server:
+        engine = Engine(server.url(), clock=clock)
+        engine.on("tick", name="record")(got.append)
+        engine.rhythms.put(Rhythm("tick", Every("1m"), catchup="all"))
+        with engine:
+            server.stop()
+            clock.advance("3m")
+            assert engine.health().problems[0].startswith("the database: ")
+            server.start()
+            wait_until(lambda: len(got) == 3 and engine.health().healthy)
+        engine.close()

@@ -1,0 +1,91 @@
+import json
+from datetime import timedelta
+
+import pytest
+
+from rhythms import Conflict, Cron, Deadline, Every, InvalidInput, Rhythm, Snooze, Warn
+from tests.conftest import START
+
+
+def declare(engine, calls):
+    @engine.scheduled(Every("1h"), payload={"b": "é", "a": [1.5, None]})
+    def job(signal):
+        calls.append(signal.intended_at)
+        if signal.intended_at.hour == 13:
+            raise RuntimeError("once")
+        if signal.intended_at.hour == 14 and calls.count(signal.intended_at) == 1:
+            raise Snooze("1d")
+
+
+@pytest.fixture
+def lived_in(make_engine, any_database):
+    engine = make_engine(database=any_database)
+    declare(engine, [])
+    engine.rhythms.put_many(
+        Rhythm(f"r{n}", Cron("0 13 * * *", "Europe/London")) for n in range(600)
+    )
+    engine.rhythms.pause("r7")
+    engine.deadlines.arm(Deadline("k", START, "due"))
+    engine.run_until(START + timedelta(hours=3))
+    engine.deadlines.arm(Deadline("k", START + timedelta(days=9), "due", warn=Warn(["1d"], "soon")))
+    engine.stop()
+    return engine
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_deployment_moves_whole_and_carries_on(lived_in, make_engine, postgres, tmp_path, kind):
+    url = postgres.url(postgres.new_database()) if kind == "postgres" else tmp_path / "new.db"
+    neighbour = make_engine(database=url, deployment="neighbour")
+    declare(neighbour, [])
+    neighbour.apply()
+    neighbour.rhythms.run_now("job")
+
+    lines = list(lived_in.export())
+    moved = make_engine(database=url)
+    counts = moved.restore(line + "\r\n" for line in lines)
+    assert (counts["rhythm"], counts["signal"], counts["mark"]) == (601, 603, 1)
+    assert list(moved.export()) == lines
+    assert moved.rhythms.list(limit=1_000) == lived_in.rhythms.list(limit=1_000)
+    assert moved.rhythms.history("job") == lived_in.rhythms.history("job")
+
+    calls = [START + timedelta(hours=2)]
+    declare(moved, calls)
+    assert moved.apply() == []
+    moved.deadlines.arm(Deadline("k", START, "due"))
+    assert moved.deadlines.get("k") == lived_in.deadlines.get("k")
+    moved.run_until(START + timedelta(hours=26))
+    assert sorted((at - START) // timedelta(hours=1) for at in calls) == [2, 2, *range(4, 27)]
+
+
+def test_an_export_is_readable(lived_in):
+    records = [json.loads(line) for line in lived_in.export()]
+    (job,) = (each for each in records if each["type"] == "rhythm" and each["name"] == "job")
+    assert (job["next_tick"], job["payload"]) == (
+        "2027-01-04T16:00:00+00:00",
+        {"b": "é", "a": [1.5, None]},
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda lines: lines[:-1], "cut short"),
+        (lambda lines: lines[:9] + lines[10:], "has lost lines"),
+        (lambda lines: [*lines[:400], lines[400][:20]], "line 401: "),
+        (lambda lines: lines[1:], "line 1: this is not an export"),
+        (lambda lines: [lines[0].replace("default", "other"), *lines[1:]], "give it the same name"),
+        (lambda lines: [lines[0].replace(": 1,", ": 99,"), *lines[1:]], "newer release"),
+    ],
+    ids=range(6),
+)
+def test_a_spoilt_export_imports_nothing(make_engine, tmp_path, spoil, message):
+    source, target = make_engine(), make_engine(database=tmp_path / "new.db")
+    source.rhythms.put_many(Rhythm(f"r{n}", Every("1h")) for n in range(600))
+    with pytest.raises(InvalidInput, match=message):
+        target.restore(spoil(list(source.export())))
+    assert target.rhythms.list() == []
+
+
+def test_an_import_overwrites_nothing(lived_in):
+    with pytest.raises(Conflict, match="already has state"):
+        lived_in.restore(list(lived_in.export()))
