@@ -87,3 +87,17 @@ def test_a_receptor_that_commits_the_lent_transaction_is_told(engine):
     engine.run_until_idle()
     (delivery,) = engine.deliveries.list(state="failed")
     assert "leave that to the engine" in delivery.error
+
+
+def test_a_lost_connection_is_not_charged_to_the_receptor(make_engine, postgres_url):
+    engine, calls = make_engine(database=postgres_url), []
+
+    @engine.on("pay", transactional=True)
+    def pay(signal, connection):
+        calls.append(signal)
+        if len(calls) == 1:
+            connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    engine.emit("pay")
+    engine.run_until_idle()
+    assert ([d.state for d in engine.deliveries.list()], len(calls)) == (["succeeded"], 2)

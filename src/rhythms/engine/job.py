@@ -10,7 +10,7 @@ from typing import Any
 
 from rhythms.engine.emitting import Parent, emit
 from rhythms.model.delivery import Claim, Entry
-from rhythms.model.errors import DatabaseError
+from rhythms.model.errors import Outage
 from rhythms.model.receptor import Event, EventKind, Interrupted
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, from_micros
@@ -43,6 +43,8 @@ class Job:
     stop: Stop | None = None
     stopped_elapsed = 0.0
     stuck = False
+    # Whether the receptor has been called.
+    called = False
     # Set by a runner that has a way of its own to stop the work.
     on_stop: Callable[[], object] | None = None
     _interrupted: threading.Event | None = None
@@ -77,6 +79,7 @@ class Job:
             claim.cause,
             claim.depth,
         )
+        self.called = True
         return self.signal
 
     def interrupt(self, reason: Stop, elapsed: float) -> None:
@@ -125,7 +128,7 @@ class Job:
                         return
                     held = tx.events.append_if_leased(entry, self.lease)
                 break
-            except DatabaseError:
+            except Outage:
                 if not patience or self.interrupted.wait(RECORD_INTERVAL):
                     raise
         if not held:

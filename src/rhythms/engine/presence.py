@@ -16,7 +16,7 @@ from rhythms.engine import report
 from rhythms.engine.report import Ending
 from rhythms.engine.settling import as_cancelled, quarantine_failing, settle
 from rhythms.model.clock import SECOND
-from rhythms.model.outcome import cut_off
+from rhythms.model.outcome import crashed
 from rhythms.model.receptor import EventKind
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
@@ -27,6 +27,7 @@ from rhythms.store.workers import LEASE, WorkerRow
 RENEW_EVERY = 4 * SECOND
 REAP_EVERY = SECOND
 # Whatever kept this process from renewing (a suspend, the database) may have kept the others too.
+LATE = 7 * SECOND
 WARY_SECONDS = 6.0
 
 
@@ -62,7 +63,7 @@ class Presence:
         if self._reaped_at is not None and abs(now - self._reaped_at) < REAP_EVERY:
             return False
         self._reaped_at = now
-        return self._reap(by_lease=not wary or clock.elapsed() >= self._wary_until)
+        return self._reap(wary=wary)
 
     def renew(self, *, awake: bool = False, ended: bool = False) -> None:
         """Write the row as it stands now."""
@@ -85,11 +86,13 @@ class Presence:
             )
             tx.workers.save(row)
         self._row = row
-        if lapsed:
+        if last is None or abs(row.seen_at - last.seen_at) > LATE:
             self._wary_until = self._store.clock.elapsed() + WARY_SECONDS
 
-    def _reap(self, *, by_lease: bool) -> bool:
+    def _reap(self, *, wary: bool) -> bool:
         with self._store.read() as tx:
+            punctual = self._row is not None and abs(tx.now - self._row.seen_at) <= LATE
+            by_lease = not wary or (punctual and self._store.clock.elapsed() >= self._wary_until)
             dead = [
                 each
                 for each in tx.workers.unended()
@@ -107,9 +110,7 @@ class Presence:
                 orphans = tx.deliveries.orphans(held.id)
                 cancelled = tx.deliveries.cancelled_while_running(each.id for each in orphans)
                 for claim in orphans:
-                    ended = cut_off(
-                        claim, tx.now, at_most_once=bool(held.at_most_once), crashed=True
-                    )
+                    ended = crashed(claim, tx.now, at_most_once=bool(held.at_most_once))
                     if claim.id in cancelled:
                         ended = as_cancelled(ended, tx.now)
                     endings.append(Ending(held.id, held.name, claim, ended, EventKind.CUT_OFF))

@@ -19,7 +19,7 @@ from rhythms.engine.threads import Threads
 from rhythms.model import outcome
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Settlement
-from rhythms.model.errors import RhythmsError
+from rhythms.model.errors import Outage, RhythmsError
 from rhythms.model.limits import checked_duration
 from rhythms.model.receptor import (
     EventKind,
@@ -184,8 +184,9 @@ class Station:
 
     def _run_in_transaction(self, job: Job, handler: Callable[..., object]) -> None:
         signal = job.read_signal()
-        with self._store.write(lent=True) as tx:
-            result = handler(signal, tx.link.connection)
+        with self._store.write() as tx:
+            with self._store.database.lending(tx.link) as connection:
+                result = handler(signal, connection)
             if borrow(tx.link.connection, tx.link.dialect) is None:
                 raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
             tx.receptors.lock([self.id], wait=True)
@@ -241,9 +242,14 @@ class Station:
             error, stopped = TimeoutError(f"it ran past its timeout of {receptor.timeout}"), False
         settlement: Settlement
         event: EventKind | None
-        if stopped and (job.stop is not None or isinstance(error, Interrupted) or job.draining):
-            once = receptor.at_most_once
-            settlement = outcome.cut_off(job.claim, now, at_most_once=once, crashed=False)
+        if isinstance(error, Outage) and (receptor.transactional or not job.called):
+            # Nothing of it was committed, and the fault is not the receptor's.
+            once = receptor.at_most_once and job.called
+            settlement = outcome.cut_off(job.claim, now, str(error), at_most_once=once)
+            event = EventKind.CUT_OFF
+        elif stopped and (job.stop is not None or isinstance(error, Interrupted) or job.draining):
+            reason = "the engine stopped before it ended"
+            settlement = outcome.cut_off(job.claim, now, reason, at_most_once=receptor.at_most_once)
             event = EventKind.CUT_OFF
         else:
             settlement = outcome.raised(receptor, job.claim, error, job.began, now)

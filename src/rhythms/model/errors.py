@@ -29,6 +29,10 @@ class DatabaseError(RhythmsError):
     """The database cannot be reached, or has refused a statement."""
 
 
+class Outage(DatabaseError):
+    """A fault of the database that may pass: a lost connection, a lock, a full disk."""
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One fault in a deployment, and where it is."""

@@ -62,23 +62,30 @@ def released(claim: Claim, now: Micros) -> Settlement:
     )
 
 
-def cut_off(claim: Claim, now: Micros, *, at_most_once: bool, crashed: bool) -> Settlement:
-    """The attempt never ended: its process `crashed`, or stopped without waiting for it."""
-    crashes = claim.crashes + crashed
+def cut_off(claim: Claim, now: Micros, reason: str, *, at_most_once: bool) -> Settlement:
+    """The attempt never ended, through no fault of the receptor's."""
     again = released(claim, now)._replace(
         state=DeliveryState.WAITING,
         attempts=claim.attempts + 1,
-        crashes=crashes,
         started_at=claim.started_at or now,
-        error="its process died" if crashed else "the engine stopped before it ended",
+        error=reason,
     )
     if at_most_once:
-        reason = f"{again.error}; it runs at most once, so it may not have finished"
-    elif crashes >= CRASH_LIMIT:
-        reason = f"its process died {crashes} times while it ran"
-    else:
-        return again
-    return again._replace(state=DeliveryState.FAILED, ended_at=now, due_at=None, error=reason)
+        return _failed(again, f"{reason}; it runs at most once, so it may not have finished", now)
+    return again
+
+
+def crashed(claim: Claim, now: Micros, *, at_most_once: bool) -> Settlement:
+    """The process died during the attempt."""
+    ended = cut_off(claim, now, "its process died", at_most_once=at_most_once)
+    ended = ended._replace(crashes=claim.crashes + 1)
+    if ended.crashes >= CRASH_LIMIT:
+        return _failed(ended, f"its process died {ended.crashes} times while it ran", now)
+    return ended
+
+
+def _failed(settlement: Settlement, reason: str, now: Micros) -> Settlement:
+    return settlement._replace(state=DeliveryState.FAILED, ended_at=now, due_at=None, error=reason)
 
 
 def describe_error(error: BaseException) -> str:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from enum import IntFlag
 from os import PathLike, fspath
 from threading import Event
-from typing import Protocol
+from typing import Any, Protocol
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
@@ -40,8 +40,11 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[Link]:
         """A connection on which each statement stands alone."""
 
-    def writing(self, *, lent: bool = False) -> AbstractContextManager[Link]:
-        """A transaction, which commits unless it raises. It is `lent` if user code runs in it."""
+    def writing(self) -> AbstractContextManager[Link]:
+        """A transaction, which commits unless it raises."""
+
+    def lending(self, link: Link) -> AbstractContextManager[Any]:
+        """A transaction's connection, for user code. Losing it is an `Outage`."""
 
     def snapshot(self) -> AbstractContextManager[Link]:
         """The database as it is at this instant, for a long read that holds nothing up."""

@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from rhythms.model.clock import Clock
-from rhythms.model.errors import DatabaseError, InvalidInput
+from rhythms.model.errors import DatabaseError, InvalidInput, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
 from rhythms.store.dialect import POSTGRESQL
@@ -46,8 +46,8 @@ _SETTINGS = {
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _SET = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
-_BEGIN_POOLED = f"{_BEGIN}; {_SET.replace('SET ', 'SET LOCAL ')}"
-_BEGIN_LENT = "; ".join([_BEGIN, *(f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS)])
+_SET_LOCAL = _SET.replace("SET ", "SET LOCAL ")
+_UNSET_LOCAL = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS)
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -117,9 +117,9 @@ class Postgres:
             self._give_back(link.connection)
 
     @contextmanager
-    def writing(self, *, lent: bool = False) -> Iterator[Link]:
+    def writing(self) -> Iterator[Link]:
         def begin(link: Link) -> None:
-            self._command(link, _BEGIN_LENT if lent else _BEGIN_POOLED if self._pooled else _BEGIN)
+            self._command(link, f"{_BEGIN}; {_SET_LOCAL}" if self._pooled else _BEGIN)
 
         link = self._take(begin)
         try:
@@ -131,6 +131,17 @@ class Postgres:
             raise
         finally:
             self._give_back(link.connection)
+
+    @contextmanager
+    def lending(self, link: Link) -> Iterator[Any]:
+        self._command(link, _UNSET_LOCAL)
+        try:
+            yield link.connection
+        except psycopg.Error as error:
+            if link.connection.broken:
+                raise self._refusal(error) from None
+            raise
+        self._command(link, _SET_LOCAL)
 
     @contextmanager
     def snapshot(self) -> Iterator[Link]:
@@ -230,4 +241,6 @@ class Postgres:
 
     def _refusal(self, error: psycopg.Error) -> DatabaseError:
         reason = error.diag.message_primary or " ".join(str(error).split())
-        return DatabaseError(f"{self.describe()}: {redact(reason)}")
+        lost = error.diag.severity_nonlocalized == "FATAL"
+        passing = lost or isinstance(error, psycopg.OperationalError)
+        return (Outage if passing else DatabaseError)(f"{self.describe()}: {redact(reason)}")

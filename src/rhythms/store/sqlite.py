@@ -13,7 +13,7 @@ from threading import Event
 from typing import Any
 
 from rhythms.model.clock import Clock, SystemClock
-from rhythms.model.errors import DatabaseError
+from rhythms.model.errors import DatabaseError, Outage
 from rhythms.store.dialect import SQLITE
 from rhythms.store.link import Link, Result
 from rhythms.store.turns import Turns
@@ -23,6 +23,8 @@ log = logging.getLogger("rhythms")
 OLDEST_VERSION = (3, 33)  # UPDATE … FROM
 BUSY_TIMEOUT = 30.0
 POLL_INTERVAL = 0.1
+
+_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def wal_is_safe(version: tuple[int, ...]) -> bool:
@@ -57,7 +59,7 @@ class Sqlite:
     @contextmanager
     def reading(self) -> Iterator[Link]:
         if not self._turns.acquire(BUSY_TIMEOUT):
-            raise DatabaseError(f"{self.describe()}: another thread's transaction holds it")
+            raise Outage(f"{self.describe()}: another thread's transaction holds it")
         try:
             if self._connection is None:
                 self._connection = self._connect()
@@ -66,7 +68,7 @@ class Sqlite:
             self._turns.release()
 
     @contextmanager
-    def writing(self, *, lent: bool = False) -> Iterator[Link]:
+    def writing(self) -> Iterator[Link]:
         with self.reading() as link:
             # A transactional receptor that calls the engine is already inside a transaction.
             nested = link.connection.in_transaction
@@ -81,6 +83,15 @@ class Sqlite:
                 if link.connection.in_transaction:
                     link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
                 raise
+
+    @contextmanager
+    def lending(self, link: Link) -> Iterator[Any]:
+        try:
+            yield link.connection
+        except sqlite3.Error as error:
+            if isinstance(refusal := self._refusal(error), Outage):
+                raise refusal from error
+            raise
 
     @contextmanager
     def snapshot(self) -> Iterator[Link]:
@@ -118,7 +129,11 @@ class Sqlite:
         try:
             return self._connection.execute(sql, parameters)
         except sqlite3.Error as error:
-            raise DatabaseError(f"{self.describe()}: {error}") from error
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: Exception) -> DatabaseError:
+        passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING
+        return (Outage if passing else DatabaseError)(f"{self.describe()}: {error}")
 
     def _begin(self, connection: sqlite3.Connection) -> None:
         # The write lock is taken at once, since an upgrade from reading fails without waiting.
@@ -133,7 +148,7 @@ class Sqlite:
                 except sqlite3.Error as error:
                     busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
                     if not busy or time.monotonic() > deadline:
-                        raise DatabaseError(f"{self.describe()}: {error}") from error
+                        raise self._refusal(error) from error
                 time.sleep(random.uniform(0.0002, 0.002))
         finally:
             connection.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT * 1000:.0f}")
@@ -160,7 +175,7 @@ class Sqlite:
             if self._path is not None:
                 self._choose_journal(connection)
         except (OSError, sqlite3.Error) as error:
-            raise DatabaseError(f"{self.describe()}: {error}") from error
+            raise self._refusal(error) from error
         return connection
 
     def _choose_journal(self, connection: sqlite3.Connection) -> None:

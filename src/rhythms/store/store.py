@@ -40,12 +40,12 @@ class Store:
             yield self._transaction(link)
 
     @contextmanager
-    def write(self, connection: Any = None, *, lent: bool = False) -> Iterator[Transaction]:
+    def write(self, connection: Any = None) -> Iterator[Transaction]:
         """A transaction of our own, or the one that the caller's `connection` is in."""
         link = None if connection is None else borrow(connection, self.database.dialect)
         if link is None:
             self._prepare()
-            with self.database.writing(lent=lent) as link:
+            with self.database.writing() as link:
                 tx = self._transaction(link)
                 yield tx
                 if tx.wakes:
