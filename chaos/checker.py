@@ -1,0 +1,217 @@
+"""The verdict on a run. It knows the ticks by arithmetic, and imports nothing of the engine."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chaos.ledger import Call, Life
+from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP, Listener, Workload
+
+TICKS_LOST = "Ticks lost"
+SIGNALS_DOUBLED = "Signals doubled"
+DELIVERIES_LOST = "Deliveries lost"
+OVERLAPS = "Forbidden overlaps"
+EARLY = "Early fires or wakes"
+EFFECTS = "Transactional effects not exactly once"
+REPEATED_ONCE = "`at_most_once` work repeated"
+EXITS = "Replicas that crashed or hung"
+VIOLATIONS = (
+    TICKS_LOST,
+    SIGNALS_DOUBLED,
+    DELIVERIES_LOST,
+    OVERLAPS,
+    EARLY,
+    EFFECTS,
+    REPEATED_ONCE,
+    EXITS,
+)
+
+# A lease lasts 20 s and is renewed every 4, so a freeze that nears their difference may cost it.
+PRESUMED_DEAD_AFTER = 15 * SECOND
+# A process that thaws may begin what it was about to when it froze.
+THAWING = SECOND
+CRASH_LIMIT = 5
+
+
+class Record(NamedTuple):
+    """A line of history: a signal, or misses if it has no `signal_id`."""
+
+    lane: str
+    signal: str
+    signal_id: str | None
+    intended_at: int
+    actual_at: int
+    missed_count: int
+    covers_from: int
+
+
+class Ending(NamedTuple):
+    """What history says of a delivery that did not succeed."""
+
+    state: str
+    error: str
+
+
+class Evidence(NamedTuple):
+    """What was asked for, what the engine says that it did, and what was seen to happen."""
+
+    workload: Workload
+    history: list[Record]
+    endings: Mapping[tuple[str, str], Ending]
+    lives: list[Life]
+    effects: Counter[str]
+
+
+@dataclass
+class Verdict:
+    """The figures of a run, and each violation in words."""
+
+    figures: Counter[str] = field(default_factory=Counter)
+    violations: dict[str, list[str]] = field(default_factory=lambda: {v: [] for v in VIOLATIONS})
+
+    @property
+    def passed(self) -> bool:
+        return not any(self.violations.values())
+
+
+def check(evidence: Evidence) -> Verdict:
+    """Hold a finished run to the promises."""
+    verdict = Verdict()
+    _check_ticks(evidence, verdict)
+    _check_deliveries(evidence, verdict)
+    _check_overlaps(evidence, verdict)
+    return verdict
+
+
+def _check_ticks(evidence: Evidence, verdict: Verdict) -> None:
+    """A deadline's instant counts as a tick."""
+    workload, violations = evidence.workload, verdict.violations
+    beats = {beat.name: beat for beat in workload.beats}
+    owed = {(beat.name, tick) for beat in workload.beats for tick in beat.ticks}
+    verdict.figures.update({"Ticks": len(owed), "Deadlines": len(workload.promises)})
+    optional = set()
+    for promise in workload.promises:
+        if promise.edit_at is None:
+            owed.add((promise.key, promise.at))
+        elif promise.edited_at is None or promise.edited_at >= promise.at:
+            optional.add((promise.key, promise.at))
+        if promise.moved_to is not None:
+            owed.add((promise.key, promise.moved_to))
+        verdict.figures["Deadlines moved or cancelled"] += promise.edit_at is not None
+
+    accounted: Counter[tuple[str, int]] = Counter()
+    for record in evidence.history:
+        if record.actual_at < record.intended_at:
+            violations[EARLY].append(str(record))
+        if record.signal_id is not None:
+            accounted[record.lane, record.intended_at] += 1
+            verdict.figures["Signals"] += 1
+        # Under `all` nothing but a signal of its own accounts for a tick.
+        if record.missed_count and (beat := beats[record.lane]).catchup != "all":
+            past = record.covers_from + record.missed_count * beat.step
+            accounted.update((beat.name, t) for t in range(record.covers_from, past, beat.step))
+            verdict.figures["Ticks coalesced or missed, by policy"] += record.missed_count
+
+    violations[TICKS_LOST] += map(str, sorted(owed - accounted.keys()))
+    allowed = owed | optional
+    violations[SIGNALS_DOUBLED] += [
+        f"{tick} is accounted for {count} times, not {int(tick in allowed)}"
+        for tick, count in accounted.items()
+        if count > (tick in allowed)
+    ]
+    known = {(each.signal_id, each.lane, each.intended_at) for each in evidence.history}
+    seen = {(call.signal_id, call.lane, call.intended_at) for call in _calls(evidence)}
+    violations[SIGNALS_DOUBLED] += [f"{each} is not in history" for each in seen - known]
+
+
+def _check_deliveries(evidence: Evidence, verdict: Verdict) -> None:
+    violations = verdict.violations
+    calls: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
+    for call in _calls(evidence):
+        calls[call.receptor, call.signal_id].append(call)
+        if call.began < call.intended_at:
+            violations[EARLY].append(str(call))
+    signals = [each for each in evidence.history if each.signal_id is not None]
+    newest = {each.lane: each for each in sorted(signals, key=lambda each: each.intended_at)}
+    cancelled = {p.key for p in evidence.workload.promises if p.edit_at and p.moved_to is None}
+
+    def is_excused(listener: Listener, record: Record, ending: Ending, begun: bool) -> bool:
+        match ending.state:
+            case "superseded":
+                followed = record != newest[record.lane]
+                return listener.overlap == "latest" and followed and not begun
+            case "skipped":
+                return listener.overlap == "skip" and not begun
+            case "cancelled":
+                return record.lane in cancelled
+            case "failed" if listener.name == "once":
+                return "at most once" in ending.error
+            case "failed":
+                return f"died {CRASH_LIMIT} times" in ending.error
+        return False
+
+    for listener in LISTENERS:
+        for record in (each for each in signals if each.signal in listener.signals):
+            assert record.signal_id is not None
+            made = calls[listener.name, record.signal_id]
+            ending = evidence.endings.get((listener.name, record.signal_id))
+            where = f"{listener.name} on {record.lane} at {record.intended_at}"
+            verdict.figures["Deliveries"] += 1
+            # A call that raised is tried again on purpose.
+            repeats = sum(call.succeeded or call.ended is None for call in made) - 1
+            verdict.figures["Deliveries repeated"] += repeats > 0
+            if ending is None:
+                if not any(call.succeeded for call in made):
+                    violations[DELIVERIES_LOST].append(f"{where} never ran to its end")
+            elif is_excused(listener, record, ending, bool(made)):
+                verdict.figures[f"Deliveries {ending.state}, with the reason"] += 1
+            else:
+                violations[DELIVERIES_LOST].append(f"{where} is {ending.state} {ending.error}")
+
+            if listener.name == "once" and len(made) > 1:
+                violations[REPEATED_ONCE].append(where)
+            elif listener.name == "transactional":
+                effects = evidence.effects[record.signal_id]
+                if effects != (ending is None and bool(made)):
+                    violations[EFFECTS].append(f"{where} took effect {effects} times")
+            elif listener.name == "onboarding" and made:
+                verdict.figures["Runs that slept"] += 1
+                welcomes = [c.ended for c in calls["welcome", record.signal_id] if c.ended]
+                if not welcomes:
+                    violations[DELIVERIES_LOST].append(f"{where} left out its first step")
+                elif min(call.began for call in made) < min(welcomes) + SLEEP:
+                    violations[EARLY].append(f"{where} woke early")
+
+
+def _check_overlaps(evidence: Evidence, verdict: Verdict) -> None:
+    one_a_lane = {each.name for each in LISTENERS if each.overlap != "allow"}
+    spans: dict[tuple[str, str, int], list[tuple[int, int]]] = defaultdict(list)
+    for life in evidence.lives:
+        for call in life.calls:
+            if (end := _live_until(call, life)) > call.began:
+                # Even where a lane may overlap, a delivery must not overlap itself.
+                scope = call.lane if call.receptor in one_a_lane else call.signal_id
+                spans[call.receptor, scope, 1].append((call.began, end))
+                if call.receptor == "limited":
+                    spans[call.receptor, "all signals", CONCURRENCY].append((call.began, end))
+    for (receptor, scope, limit), found in spans.items():
+        running: list[int] = []
+        for began, end in sorted(found):
+            running = [*(each for each in running if each > began), end]
+            if len(running) > limit:
+                verdict.violations[OVERLAPS].append(f"{receptor} on {scope} at {began}")
+
+
+def _live_until(call: Call, life: Life) -> int:
+    """When the call ended, or its process was killed or frozen for so long as to seem dead."""
+    ends = [
+        freeze.start
+        for freeze in life.freezes
+        if freeze.end - freeze.start > PRESUMED_DEAD_AFTER and call.began < freeze.end + THAWING
+    ]
+    return min([*ends, *filter(None, (call.ended, life.killed_at))], default=call.began)
+
+
+def _calls(evidence: Evidence) -> Iterator[Call]:
+    return (call for life in evidence.lives for call in life.calls)

@@ -1,0 +1,107 @@
+"""One replica: an ordinary program that declares the receptors and runs the engine."""
+
+import asyncio
+import itertools
+import logging
+import random
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from chaos.instants import to_micros
+from chaos.ledger import READY, now, tell
+from chaos.sabotage import SABOTAGES
+from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP
+from rhythms import DatabaseError, Engine, Signal, Step, Workflow
+
+# The exit status of a replica that found no database to boot on.
+NO_DATABASE = 3
+# Longer than a lease.
+MARATHON = 30 * SECOND
+
+_numbers = itertools.count()
+
+
+@contextmanager
+def witnessed(receptor: str, signal: Signal) -> Iterator[None]:
+    """Put a call in the ledger."""
+    number, lane = next(_numbers), signal.rhythm or signal.key
+    tell("began", number, now(), receptor, signal.id, lane, to_micros(signal.intended_at))
+    try:
+        yield
+    except BaseException:
+        tell("raised", number, now())
+        raise
+    tell("returned", number, now())
+
+
+def is_fresh(signal: Signal) -> bool:
+    """Receptors dawdle and fail only on fresh signals, so that a backlog always drains."""
+    return now() - to_micros(signal.intended_at) < 2 * SECOND
+
+
+def declare(engine: Engine) -> None:
+    """Declare every listener of the workload."""
+    listeners = {each.name: each for each in LISTENERS}
+
+    def on(name: str, **options: Any) -> Any:
+        _, signals, overlap = listeners[name]
+        return engine.on(signals, name=name, overlap=overlap, **options)
+
+    def working(name: str, *seconds: float) -> Any:
+        def work(signal: Signal) -> None:
+            with witnessed(name, signal):
+                if seconds:
+                    time.sleep(random.choice(seconds) if is_fresh(signal) else 0.005)
+
+        return work
+
+    on("tally")(working("tally"))
+    on("limited", concurrency=CONCURRENCY)(working("limited", 0.05, 0.4))
+    on("once", at_most_once=True)(working("once", 0.05, 0.4))
+    for policy in ("latest", "queue", "skip", "allow"):
+        on(policy)(working(policy, 0.02, 0.02, 1.2))
+
+    @on("marathon")
+    async def marathon(signal: Signal) -> None:
+        with witnessed("marathon", signal):
+            await asyncio.sleep(max(min(MARATHON, signal.payload["end"] - now()) / SECOND, 0.2))
+
+    @on("flaky", retries=100, backoff="50ms")
+    def flaky(signal: Signal) -> None:
+        with witnessed("flaky", signal):
+            if is_fresh(signal) and random.random() < 0.5:
+                raise ConnectionError("a passing fault")
+
+    @on("transactional", transactional=True)
+    def transactional(signal: Signal, connection: Any) -> None:
+        with witnessed("transactional", signal):
+            connection.execute(f"INSERT INTO effects VALUES ('{signal.id}')")
+            time.sleep(0.002)
+
+    steps = (
+        Step(name="welcome", call=working("welcome")),
+        Step(name="wait", sleep=SLEEP / SECOND),
+        Step(name="remind", call=working("onboarding")),
+    )
+    engine.include(Workflow(name="onboarding", on=listeners["onboarding"].signals, steps=steps))
+
+
+def main(url: str, sabotage: str = "") -> int:
+    logging.basicConfig(format="%(asctime)s %(process)d %(message)s")
+    if sabotage:
+        SABOTAGES[sabotage]()
+    engine = Engine(url)
+    declare(engine)
+    try:
+        engine.run(started=lambda: tell(READY))
+    except DatabaseError as error:
+        logging.error("cannot boot: %s", error)
+        return NO_DATABASE
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

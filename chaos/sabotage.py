@@ -1,0 +1,54 @@
+"""Ways to break the engine on purpose, inside a replica, to show that the checker notices."""
+
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
+
+from rhythms.engine import firing
+from rhythms.model import admission
+from rhythms.model.routing import Routes
+
+
+def _is_unlucky(signal_id: str) -> bool:
+    return signal_id.endswith("0")
+
+
+def _rewrite_plans(rewrite: Callable[[Any], list[Any]]) -> None:
+    plan = firing.plan
+
+    def rewritten(*arguments: Any) -> Any:
+        fires, advance = plan(*arguments)
+        return [new for f in fires for new in (rewrite(f) if _is_unlucky(f.id) else [f])], advance
+
+    patch.object(firing, "plan", rewritten).start()
+
+
+def lose_ticks() -> None:
+    """Move a rhythm on without writing its signal."""
+    _rewrite_plans(lambda fire: [])
+
+
+def double_signals() -> None:
+    """Write a tick's signal again under another id."""
+    _rewrite_plans(lambda fire: [fire, fire._replace(id=fire.id[:-1] + "x")])
+
+
+def lose_deliveries() -> None:
+    """Write a signal without its deliveries."""
+    postings = Routes.postings
+
+    def fewer(routes: Routes, fires: Any) -> Any:
+        return postings(routes, [fire for fire in fires if not _is_unlucky(fire.id)])
+
+    patch.object(Routes, "postings", fewer).start()
+
+
+def overlap() -> None:
+    """Start a delivery whatever else its lane has running."""
+    patch.object(admission, "_has_turn", lambda *_: True).start()
+
+
+SABOTAGES = {
+    each.__name__.replace("_", "-"): each
+    for each in (lose_ticks, double_signals, lose_deliveries, overlap)
+}

@@ -1,0 +1,115 @@
+"""One run on one database, from an empty folder to a verdict."""
+
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos import client
+from chaos.checker import EXITS, Evidence, Verdict, check
+from chaos.faults import Faults
+from chaos.fleet import Fleet
+from chaos.ledger import now
+from chaos.workload import SECOND, Workload, make_workload
+from rhythms import Engine
+from tests.support.postgres import Postgres
+from tests.support.sql import execute
+
+# Seconds without progress after which what is left counts as lost. Recovery may take 30.
+PATIENCE = 45
+
+
+class Settings(NamedTuple):
+    """The size of a run. `sabotage` names a way to break the engine."""
+
+    ticks: int
+    seconds: int
+    replicas: int
+    seed: int
+    faults: bool = True
+    sabotage: str = ""
+
+
+def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
+    """Run on "sqlite" or "postgres", keeping the file and the replicas' logs in `folder`."""
+    chance = random.Random(settings.seed)
+    with ExitStack() as stack:
+        database: Postgres | Path
+        if kind == "postgres":
+            database = stack.enter_context(Postgres(durable=True))
+            url = database.url()
+        else:
+            database = folder / "rhythms.db"
+            url = f"sqlite:///{database}"
+
+        # The replicas all boot at once on an empty database.
+        fleet = stack.enter_context(Fleet(settings.replicas, [url, settings.sabotage], folder))
+        fleet.replenish()
+        _wait(lambda: sum(not each.ready for each in fleet.serving()))
+        if len(fleet.serving()) < settings.replicas:
+            raise RuntimeError(f"a replica could not boot; see its log in {folder}")
+        execute(url, "CREATE TABLE effects (signal_id TEXT)")
+
+        workload = make_workload(now() + SECOND // 4, settings.seconds, settings.ticks, chance)
+        client.submit(url, workload)
+        engine = stack.enter_context(closing(Engine(url)))
+        faults = Faults(fleet, database, workload, chance) if settings.faults else None
+        _endure(engine, workload, fleet, faults)
+        complaints = _shut_down(fleet)
+
+        evidence = Evidence(
+            workload,
+            client.read_history(engine, workload),
+            client.read_endings(engine),
+            [each.life() for each in fleet.everyone],
+            Counter(signal_id for (signal_id,) in execute(url, "SELECT signal_id FROM effects")),
+        )
+    verdict = check(evidence)
+    verdict.violations[EXITS] += complaints
+    verdict.figures.update(faults.counts if faults else {})
+    return verdict
+
+
+def _endure(engine: Engine, workload: Workload, fleet: Fleet, faults: Faults | None) -> None:
+    """Inflict every fault while deadlines are edited, and then let the fleet finish its work."""
+    over = threading.Event()
+    editor = threading.Thread(target=client.edit_deadlines, args=(engine, workload, over.is_set))
+    editor.start()
+    try:
+        while (faults and faults.advance()) or now() < workload.end:
+            fleet.replenish()
+            time.sleep(0.02)
+
+        def left() -> int:
+            fleet.replenish()
+            return editor.is_alive() + client.work_left(engine)
+
+        _wait(left)
+    finally:
+        over.set()
+
+
+def _shut_down(fleet: Fleet) -> list[str]:
+    for each in fleet.everyone:
+        each.terminate()
+    _wait(lambda: sum(each.alive for each in fleet.everyone))
+    hung = [each for each in fleet.everyone if each.alive]
+    for each in hung:
+        each.kill()
+    complaints = [each.complaint() for each in fleet.everyone]
+    return [f"process {each.process.pid} did not stop" for each in hung] + [
+        each for each in complaints if each
+    ]
+
+
+def _wait(left: Callable[[], int]) -> None:
+    """Wait until nothing is left, or until the amount has stood still for too long."""
+    last, since = None, time.monotonic()
+    while (amount := left()) and time.monotonic() - since < PATIENCE:
+        if amount != last:
+            last, since = amount, time.monotonic()
+        time.sleep(0.2)
