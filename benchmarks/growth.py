@@ -1,0 +1,3 @@
+"""How costs grow with the number of rhythms."""
+
+ROWS = []

@@ -1,0 +1,1 @@
+"""Trials: functions that take a database's URL and return figures, each in its own process."""
