@@ -1,0 +1,2 @@
+name: backup
+timezone: Europe/Berlin

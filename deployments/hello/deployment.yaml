@@ -1,0 +1,2 @@
+name: hello
+retention: 1h

@@ -1,0 +1,4 @@
+name: heartbeat
+every: 2s
+emits:
+  payload: {greeting: Hello}

@@ -1,0 +1,2 @@
+name: obadiah
+timezone: Europe/Berlin

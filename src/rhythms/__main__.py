@@ -1,0 +1,5 @@
+"""`python -m rhythms`."""
+
+from rhythms.cli import main
+
+main()

@@ -1,0 +1,167 @@
+"""Checking a deployment before it runs. Nothing is written, and no action is run."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rhythms.app.booting import from_code, without_duplicates
+from rhythms.deployment import Loaded
+from rhythms.model.declarations import FOLDER, Declarations
+from rhythms.model.errors import DatabaseError, Problem, did_you_mean
+from rhythms.model.routing import matches
+from rhythms.model.trouble import BOOTED, Trouble
+from rhythms.schedule import zone_data_version
+from rhythms.store.dialect import SQLITE
+
+if TYPE_CHECKING:
+    from rhythms.app.engine import Engine
+
+# Past this many findings of one kind, the rest are only counted.
+NAMED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Checkup:
+    """`problems` stop the deployment from being applied. `warnings` stop nothing."""
+
+    deployment: str
+    rhythms: int
+    receptors: int
+    database: str
+    zone_data: str
+    problems: tuple[Problem, ...]
+    warnings: tuple[Problem, ...]
+
+
+def check(engine: "Engine") -> Checkup:
+    """Look over the engine's files and code, its database, its secrets, and who hears what."""
+    loaded = load_all(engine)
+    declared = without_duplicates([each.declarations for each in loaded])
+    problems = [problem for each in declared for problem in each.problems]
+    warnings = [warning for each in loaded for warning in each.warnings]
+    warnings += unset_variables(engine, loaded)
+    # A file that is broken may hold the other end of any signal.
+    sound = not problems
+    try:
+        problems += _unwritable(engine)
+        elsewhere = _patterns_elsewhere(engine, declared)
+        if sound:
+            warnings += _loose_ends(engine, loaded, elsewhere)
+    except DatabaseError as error:
+        problems.append(Problem(f"the database: {error}"))
+    return Checkup(
+        engine.deployment,
+        sum(len(each.rhythms) for each in declared),
+        sum(len(each.receptors) for each in declared),
+        engine.context.store.database.describe(),
+        zone_data_version(),
+        tuple(problems),
+        tuple(warnings),
+    )
+
+
+def load_all(engine: "Engine", *, templates: bool = True) -> list[Loaded]:
+    """What the engine's code and files declare."""
+    code = [Loaded(each) for each in from_code(engine.declared.values())]
+    return code + [each for origin in engine.origins for each in origin.load(templates=templates)]
+
+
+def unset_variables(engine: "Engine", loaded: Iterable[Loaded]) -> list[Problem]:
+    """A warning for each `${NAME}` that a workflow needs, and that has no value."""
+    folder = getattr(next(iter(engine.origins), None), "deployment", None)
+    environment = engine.surroundings(folder).environment()
+    users: dict[str, list[str]] = {}
+    for workflow in (workflow for each in loaded for workflow in each.workflows):
+        for variable in workflow.variables():
+            if not environment.get(variable):
+                users.setdefault(variable, []).append(f'"{workflow.name}"')
+    return [
+        Problem(
+            f"{variable} is not set, so {' and '.join(names)} will fail at the step that uses it; "
+            "put it in the deployment's .env file or in the environment"
+        )
+        for variable, names in sorted(users.items())
+    ]
+
+
+def is_unseeded(engine: "Engine") -> bool:
+    """Whether the engine has a folder whose files have never been applied."""
+    if engine.folder is None:
+        return False
+    with engine.context.read() as tx:
+        return tx.notes.get("origins", FOLDER) is None
+
+
+def _unwritable(engine: "Engine") -> list[Problem]:
+    database = engine.context.store.database
+    if database.dialect is not SQLITE or database.describe() == ":memory:":
+        return []
+    file = Path(database.describe())
+    # SQLite keeps its journal beside the file.
+    folder = next(each for each in file.parents if os.path.lexists(each))
+    message = "the database cannot be written here; mend the permissions, or choose another place"
+    usable = folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
+    if usable and (not file.exists() or os.access(file, os.W_OK)):
+        return []
+    return [Problem(message, str(file if usable else folder))]
+
+
+def _patterns_elsewhere(engine: "Engine", declared: Sequence[Declarations]) -> set[str]:
+    ours = {each.origin for each in declared}
+    with engine.context.read() as tx:
+        rows = [r for r in tx.receptors.all() if r.retired_at is None and r.origin not in ours]
+    return {pattern for row in rows for pattern in json.loads(row.patterns)}
+
+
+def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], elsewhere: set[str]) -> list[Problem]:
+    emitters = dict(_emitters(engine, loaded))
+    declared = [each.declarations for each in loaded]
+    listeners = [(p, r) for each in declared for r in each.receptors for p in r.patterns]
+    cues = {r.entrainment.signal for each in declared for r in each.rhythms if r.entrainment}
+    patterns = {pattern for pattern, _ in listeners} | cues | elsewhere
+    wild = [pattern for pattern in patterns if "*" in pattern]
+    unheard = [
+        signal
+        for signal in emitters
+        if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
+    ]
+    known = {*emitters, *Trouble, BOOTED}
+    idle = [(p, receptor) for p, receptor in listeners if not _is_emitted(engine, p, known)]
+    warnings = [
+        Problem(
+            f'nothing receives "{signal}", which {emitters[signal]} emits'
+            + (did_you_mean(signal, [p for p, _ in idle]) or f'; give a workflow "on: {signal}"')
+        )
+        for signal in unheard[:NAMED]
+    ]
+    warnings += [
+        Problem(
+            f'nothing here emits "{pattern}", which the {receptor.kind} "{receptor.name}" waits for'
+            + (did_you_mean(pattern, unheard) or "; that is fine if a program or a person does")
+        )
+        for pattern, receptor in idle[:NAMED]
+    ]
+    if more := len(unheard[NAMED:]) + len(idle[NAMED:]):
+        warnings.append(Problem(f"{more:,} more signals have no receptor, or no emitter"))
+    return warnings
+
+
+def _emitters(engine: "Engine", loaded: Sequence[Loaded]) -> Iterator[tuple[str, str]]:
+    for signal in sorted(engine.sourcing.signals()):
+        yield signal, "a source"
+    for each in loaded:
+        for rhythm in each.declarations.rhythms:
+            yield rhythm.signal or rhythm.name, f'the rhythm "{rhythm.name}"'
+        for workflow in each.workflows:
+            for signal in sorted(workflow.emits()):
+                yield signal, f'the workflow "{workflow.name}"'
+
+
+def _is_emitted(engine: "Engine", pattern: str, known: set[str]) -> bool:
+    if pattern in known or ("*" in pattern and any(matches(pattern, each) for each in known)):
+        return True
+    head, star, _ = pattern.partition("*")
+    return any(matches(pattern, each.name) for each in engine.signals.list(head + star))

@@ -1,0 +1,244 @@
+"""Playing a deployment through the real engine, on a manual clock and a database in memory."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
+from operator import attrgetter, itemgetter
+from pathlib import Path
+
+from rhythms.app.checking import load_all
+from rhythms.app.context import micros
+from rhythms.app.engine import Engine
+from rhythms.deployment import Loaded
+from rhythms.model.clock import ManualClock
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import PAGE_ROWS, checked_name
+from rhythms.model.signal import Cause, Signal
+from rhythms.model.trouble import iso
+from rhythms.schedule import RunRecord, to_micros
+
+MOST_TICKS = 1_000_000
+# Progress is reported this many times.
+STAGES = 200
+
+_INSTANT = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Happening:
+    """One line of a simulation, with the receptors that it `starts`.
+
+    `kind` is "fire", "catchup", "miss" or "shift" for a rhythm, "signal" for any other signal,
+    and "down" or "up" for the engine.
+    """
+
+    at: datetime
+    kind: str
+    name: str | None = None
+    intended_at: datetime | None = None
+    missed_count: int = 0
+    coalesced: bool = False
+    starts: tuple[str, ...] = ()
+    note: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What one rhythm did. Its `fires` include its `catchups`."""
+
+    rhythm: str
+    fires: int
+    catchups: int
+    missed: int
+    coalesced: int
+    starts: int
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    """All that happened in (start, until], in order, and a summary for each rhythm."""
+
+    start: datetime
+    until: datetime
+    happenings: tuple[Happening, ...]
+    summary: tuple[Tally, ...]
+
+
+def simulate(
+    engine: Engine,
+    start: datetime,
+    until: datetime,
+    *,
+    outages: Iterable[tuple[datetime, datetime]] = (),
+    signals: Iterable[tuple[str, datetime]] = (),
+    progress: Callable[[float], object] = lambda done: None,
+) -> Simulation:
+    """Play what `engine` declares, as if it first booted at `start`. Its database is not touched.
+
+    Each receptor is replaced by one that only notes its start. `progress` is told the fraction
+    that is done.
+    """
+    outages, signals = sorted(outages), list(signals)
+    _refuse_misfits(start, until, outages, signals)
+    started: dict[str, tuple[Signal, list[str]]] = {}
+
+    def note_start(receptor: str, signal: Signal) -> None:
+        started.setdefault(signal.id, (signal, []))[1].append(receptor)
+
+    clock = ManualClock(start)
+    loaded = [_disarmed(each, note_start) for each in load_all(engine)]
+    with closing(
+        Engine(":memory:", engine.deployment, engine.timezone, clock, retention=None)
+    ) as stage:
+        stage.add_origin(_Script(loaded))
+        stage.apply()
+        names = sorted(rhythm.name for each in loaded for rhythm in each.declarations.rhythms)
+        _refuse_too_long(stage, names, start, until)
+        emitted = _play(stage, clock, until, outages, signals, progress)
+        others = {each: stage.signals.get(each) for each in emitted}
+        others |= {each: signal for each, (signal, _) in started.items() if not signal.rhythm}
+        starts = {each: tuple(sorted(receptors)) for each, (_, receptors) in started.items()}
+        by_rhythm = {
+            name: [_happening(name, record, starts) for record in _history(stage, name)]
+            for name in names
+        }
+    happenings = [
+        *(Happening(end, "up") for _, end in outages),
+        *(Happening(begin, "down") for begin, _ in outages),
+        *(
+            Happening(signal.actual_at, "signal", signal.name, starts=starts.get(signal.id, ()))
+            for signal in others.values()
+        ),
+        *(each for own in by_rhythm.values() for each in own),
+    ]
+    summary = tuple(_tally(name, own) for name, own in by_rhythm.items())
+    return Simulation(start, until, tuple(sorted(happenings, key=attrgetter("at"))), summary)
+
+
+@dataclass(frozen=True, slots=True)
+class _Script:
+    """An origin whose declarations have been read already."""
+
+    loaded: list[Loaded]
+
+    def paths(self) -> list[Path]:
+        return []
+
+    def fingerprints(self) -> dict[str, str]:
+        return {}
+
+    def load(self, *, templates: bool) -> list[Loaded]:
+        return self.loaded
+
+
+def _disarmed(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Loaded:
+    receptors = [
+        replace(each, handler=partial(note_start, each.name), transactional=False, timeout=None)
+        for each in loaded.declarations.receptors
+    ]
+    return Loaded(replace(loaded.declarations, receptors=receptors))
+
+
+def _refuse_misfits(
+    start: datetime,
+    until: datetime,
+    outages: Sequence[tuple[datetime, datetime]],
+    signals: Sequence[tuple[str, datetime]],
+) -> None:
+    span = f"the simulation, which runs from {iso(micros(start, 'start'))}"
+    span += f" until {iso(micros(until, 'until'))}"
+    if until <= start:
+        raise InvalidInput(f"until must be later than the start of {span}", "until")
+    for begin, end in outages:
+        outage = f"the outage from {iso(micros(begin, 'outages'))}"
+        if micros(end, "outages") <= to_micros(begin):
+            raise InvalidInput(f"{outage} must end after it begins", "outages")
+        if begin < start or end > until:
+            raise InvalidInput(f"{outage} must lie within {span}", "outages")
+    for (_, end), (begin, _) in pairwise(outages):
+        if begin <= end:
+            raise InvalidInput(f"two outages meet at {begin.isoformat()}; join them", "outages")
+    for name, at in signals:
+        checked_name(name, "signal")
+        if not to_micros(start) <= micros(at, "signals") <= to_micros(until):
+            raise InvalidInput(f'"{name}" must be emitted within {span}', "signals")
+
+
+def _refuse_too_long(stage: Engine, names: Sequence[str], start: datetime, end: datetime) -> None:
+    schedules = (stage.rhythms.get(name).schedule for name in names)
+    ticks = sum(schedule.count(start, end) for schedule in schedules if schedule)
+    if ticks > MOST_TICKS:
+        raise InvalidInput(
+            f"the span has {ticks:,} ticks, and the limit is {MOST_TICKS:,}; end it sooner", "until"
+        )
+
+
+def _play(
+    stage: Engine,
+    clock: ManualClock,
+    until: datetime,
+    outages: Sequence[tuple[datetime, datetime]],
+    signals: Sequence[tuple[str, datetime]],
+    progress: Callable[[float], object],
+) -> list[str]:
+    """Walk the clock to `until`, and return the ids of the `signals` that were emitted."""
+    start, emitted, up = clock.now(), [], True
+    # An outage takes the tick at its first instant, so the engine stops just before that.
+    stops = [(max(begin - _INSTANT, start), "down", "") for begin, _ in outages]
+    stops += [(end, "up", "") for _, end in outages]
+    stops += [(at, "emit", name) for name, at in signals]
+    stops += [(start + (until - start) * n // STAGES, "", "") for n in range(1, STAGES + 1)]
+    for at, what, name in sorted(stops, key=itemgetter(0)):
+        if up:
+            stage.run_until(at)
+        else:
+            clock.set(at)
+        if what == "emit":
+            emitted.append(stage.emit(name))
+        elif what == "down":
+            stage.stop()
+        up = what == "up" or (up and what != "down")
+        progress((at - start) / (until - start))
+    return emitted
+
+
+def _history(stage: Engine, name: str) -> Iterator[RunRecord]:
+    since = None
+    while True:
+        page = stage.rhythms.history(name, PAGE_ROWS, since=since, oldest_first=True)
+        if len(page) < PAGE_ROWS:
+            yield from page
+            return
+        # Records may share an instant, so the last instant is left whole to the next page.
+        since = page[-1].intended_at
+        yield from (each for each in page if each.intended_at < since)
+
+
+def _happening(name: str, record: RunRecord, starts: dict[str, tuple[str, ...]]) -> Happening:
+    kinds: dict[str, str] = {Cause.MISSED: "miss", Cause.SHIFT: "shift"}
+    return Happening(
+        record.actual_at,
+        kinds.get(record.cause, "catchup" if record.was_catchup else "fire"),
+        name,
+        record.intended_at,
+        record.missed_count,
+        record.coalesced,
+        starts.get(record.signal_id or "", ()),
+        record.note,
+    )
+
+
+def _tally(name: str, happenings: Sequence[Happening]) -> Tally:
+    kinds = Counter(each.kind for each in happenings)
+    return Tally(
+        name,
+        kinds["fire"] + kinds["catchup"],
+        kinds["catchup"],
+        sum(each.missed_count for each in happenings if not each.coalesced),
+        sum(each.missed_count for each in happenings if each.coalesced),
+        sum(len(each.starts) for each in happenings),
+    )

@@ -1,0 +1,82 @@
+"""Instants, deliveries and their journals, in the words that every front end uses."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from rhythms.app.statuses import DeliveryStatus
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.receptor import Event, EventKind
+from rhythms.schedule.instants import format_local
+
+QUOTED_ERROR = 500
+
+_DELIVERIES = {
+    DeliveryState.WAITING: "is waiting for an engine to start it",
+    DeliveryState.QUEUED: "is queued behind an earlier delivery of this rhythm",
+    DeliveryState.RUNNING: "has been running since {started}",
+    DeliveryState.RETRYING: "tries again at {due}",
+    DeliveryState.SLEEPING: "sleeps until {due}",
+    DeliveryState.SUCCEEDED: "succeeded at {ended}",
+    DeliveryState.FAILED: "failed at {ended}: {error}",
+    DeliveryState.CANCELLED: "was cancelled",
+    DeliveryState.SUPERSEDED: "never started, as a newer signal took its place (overlap: latest)",
+    DeliveryState.SKIPPED: "never started, as an earlier one was still open (overlap: skip)",
+}
+_EVENTS: dict[str, str] = {
+    EventKind.ATTEMPT_FAILED: "attempt {attempt} failed: {error}",
+    EventKind.CUT_OFF: "attempt {attempt} was cut off: {error}",
+    EventKind.STUCK: "{subject} outlived its timeout",
+    EventKind.SNOOZED: "{subject} snoozed until {wake}",
+    EventKind.CANCELLED: "{reason}",
+    EventKind.RETRIED: "retried by hand",
+    EventKind.STEP_SUCCEEDED: "{subject} succeeded",
+    EventKind.STEP_FAILED: "{subject} failed: {error}",
+    EventKind.STEP_SKIPPED: "{subject} was skipped: {note}",
+    EventKind.TIMER_SET: "{subject} began to sleep until {wake}",
+    EventKind.TIMER_FIRED: "{subject} woke",
+}
+# In a run, these only repeat what one of its steps has just recorded.
+_ECHOES = (EventKind.ATTEMPT_FAILED, EventKind.SNOOZED)
+
+
+def local_time(instant: datetime, zone: str | None) -> str:
+    """`instant` on the clocks of `zone`, to the second: "2027-03-01 09:00 CET"."""
+    shown = format_local(instant, zone)
+    try:
+        return f"{shown} {instant.astimezone(ZoneInfo(zone or 'UTC')).tzname()}"
+    except OverflowError:
+        return f"{shown} {zone}"
+
+
+def event_in_words(delivery: DeliveryStatus, event: Event, zone: str | None) -> str | None:
+    """An entry of a delivery's journal as a clause, or None if it is only bookkeeping."""
+    if delivery.kind == "workflow" and event.step is None and event.kind in _ECHOES:
+        return None
+    detail = event.detail
+    wake = detail.get("wake_at") or detail.get("due_at")
+    words = _EVENTS.get(event.kind)
+    return words and words.format(
+        subject="it" if event.step is None else f'step "{event.step}"',
+        attempt=detail.get("attempt", 1),
+        error=_quoted(detail.get("error")),
+        wake=wake and local_time(datetime.fromisoformat(wake), zone),
+        reason=detail.get("reason"),
+        note=detail.get("note"),
+    )
+
+
+def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
+    """Where a delivery stands, as the rest of a sentence that names it."""
+    started, due, ended = (
+        instant and local_time(instant, zone)
+        for instant in (delivery.started_at, delivery.due_at, delivery.ended_at)
+    )
+    words = _DELIVERIES[DeliveryState(delivery.state)].format(
+        started=started or "just now", due=due, ended=ended, error=_quoted(delivery.error)
+    )
+    return f"{words}, and is stuck past its timeout" if delivery.stuck else words
+
+
+def _quoted(error: str | None) -> str:
+    text = " ".join((error or "").split()).rstrip(".")
+    return text if len(text) <= QUOTED_ERROR else f"{text[:QUOTED_ERROR]}…"

@@ -1,0 +1,63 @@
+"""Every command, by task. Help reads this table, so that it need import none of them."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    """Where a command is, as "module:function" under `commands`, and what it is for."""
+
+    place: str
+    summary: str
+
+
+SECTIONS = {
+    "Set up": {
+        "init": Entry("setup:init", "Start a deployment in a folder"),
+        "import-crontab": Entry("setup:import_crontab", "Convert a crontab into workflows"),
+        "check": Entry("setup:check", "Find what is wrong, and change nothing"),
+        "next": Entry("next:next_", "Show when a schedule would fire"),
+        "simulate": Entry("simulate:simulate", "Play days or years of a deployment in seconds"),
+        "schema": Entry("setup:schema", "Print a JSON Schema, for editors"),
+    },
+    "Run": {
+        "run": Entry("run:run", "Run the engine in the foreground"),
+        "apply": Entry("setup:apply", "Seed the database from the files, without running"),
+        "service": Entry("service:service", "Print a unit that keeps the engine running"),
+        "watch": Entry("run:watch", "Nudge Flow when claims in a folder of bundles expire"),
+        "web": Entry("run:web", "Serve the dashboard and the HTTP API"),
+        "mcp": Entry("run:mcp", "Serve an AI agent over the Model Context Protocol"),
+    },
+    "Look": {
+        "status": Entry("status:status", "Say what is running, what is next and what is failing"),
+        "list": Entry("rhythms:list_", "List the rhythms"),
+        "show": Entry("rhythms:show", "Describe one rhythm"),
+        "history": Entry("rhythms:history", "List a rhythm's fires and misses"),
+        "why": Entry("rhythms:why", "Tell what became of a tick"),
+        "logs": Entry("logs:logs", "Show what deliveries did and printed"),
+        "runs": Entry("deliveries:runs", "List runs and other deliveries, or show one's steps"),
+        "signals": Entry("signals:signals", "List the signals that were emitted"),
+        "receptors": Entry("signals:receptors", "List or remove what responds to signals"),
+    },
+    "Change": {
+        "pause": Entry("editing:pause", "Stop a rhythm's ticks for a while"),
+        "resume": Entry("editing:resume", "Start a paused or quarantined rhythm again"),
+        "retime": Entry("editing:retime", "Move a rhythm to another time"),
+        "reset": Entry("editing:reset", "Put a rhythm back on its template's schedule"),
+        "add": Entry("editing:add", "Add a rhythm, or a one-time signal"),
+        "remove": Entry("editing:remove", "Delete a rhythm that no file declares"),
+        "deadlines": Entry("deadlines:deadlines", "List, arm or cancel deadlines"),
+    },
+    "Make something happen": {
+        "run-now": Entry("launching:run_now", "Fire a rhythm once, now"),
+        "backfill": Entry("launching:backfill", "Fire the past ticks that got no signal"),
+        "emit": Entry("signals:emit", "Emit a signal"),
+        "retry": Entry("deliveries:retry", "Attempt deliveries again"),
+        "cancel": Entry("deliveries:cancel", "Stop open deliveries, or dismiss failed ones"),
+    },
+    "Back up and move": {
+        "export": Entry("backup:export", "Write all state as JSON Lines"),
+        "import": Entry("backup:import_", "Read what export wrote"),
+    },
+}
+
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

@@ -1,0 +1,159 @@
+"""Runs and other deliveries: `runs`, `retry` and `cancel`."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+import click
+
+from rhythms.app.engine import Engine
+from rhythms.app.statuses import DeliveryStatus, to_plain
+from rhythms.app.wording import delivery_in_words, local_time
+from rhythms.cli.group import FAILURE
+from rhythms.cli.options import (
+    command,
+    completing,
+    json_option,
+    limit_option,
+    receptor_names,
+    rhythm_names,
+    since_option,
+)
+from rhythms.cli.output import brief, complain, note, print_json, say, table
+from rhythms.cli.reading import optional_instant
+from rhythms.cli.showing import moment, offer_more, relative, took
+from rhythms.cli.target import Target
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.errors import Conflict, NotFound
+from rhythms.workflows.journal import StepSummary, summarize
+
+_ids = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
+
+
+@command("runs", "runs backup --state failed --since 7d", "runs 42")
+@click.argument(
+    "name", metavar="[NAME|ID]", required=False, shell_complete=completing(receptor_names)
+)
+@click.option("--state", metavar="STATE", help=f"One of {', '.join(DeliveryState)}.")
+@click.option(
+    "--rhythm",
+    metavar="NAME",
+    shell_complete=completing(rhythm_names),
+    help="Only those that this rhythm started.",
+)
+@since_option
+@limit_option(50)
+@click.option("--before", type=int, metavar="ID", help="Start the page before this id.")
+@json_option
+def runs(
+    target: Target,
+    name: str | None,
+    state: str | None,
+    rhythm: str | None,
+    since: str | None,
+    limit: int,
+    before: int | None,
+    as_json: bool,
+) -> None:
+    """The newest comes first. NAME is a workflow or other receptor."""
+    engine = target.for_reading()
+    now, zone = engine.clock.now(), engine.timezone
+    if name is not None and name.isdecimal() and name not in receptor_names(engine, name):
+        _show_run(engine, engine.deliveries.get(int(name)), as_json)
+        return
+    start = optional_instant(since, "--since", now, zone)
+    page = engine.deliveries.list(
+        state, since=start, receptor=name, rhythm=rhythm, limit=limit, before=before
+    )
+    if as_json:
+        print_json(page)
+    elif page:
+        rows = [
+            (
+                *(str(each.id), each.receptor, "stuck" if each.stuck else each.state),
+                *(moment(each.created_at, now, zone), _remark(each, now)),
+            )
+            for each in page
+        ]
+        table(("ID", "RECEPTOR", "STATE", "SIGNALLED", ""), rows)
+    else:
+        note("No delivery fits.")
+    offer_more(page, limit, "--before", page and page[-1].id)
+
+
+@command("retry 42", "retry 42 43 44")
+@_ids
+@json_option
+def retry(target: Target, ids: tuple[int, ...], as_json: bool) -> None:
+    """A run resumes at its first unfinished step. "runs --state failed" gives the ids."""
+    engine = target.for_writing()
+    _change_each(target, engine, engine.deliveries.retry, ids, as_json)
+
+
+@command("cancel 42")
+@_ids
+@json_option
+def cancel(target: Target, ids: tuple[int, ...], as_json: bool) -> None:
+    """One that is running is told to stop. A cancelled run does not take its on_failure steps."""
+    engine = target.for_writing()
+    _change_each(target, engine, engine.deliveries.cancel, ids, as_json)
+
+
+def _change_each(
+    target: Target,
+    engine: Engine,
+    change: Callable[[int], DeliveryStatus],
+    ids: tuple[int, ...],
+    as_json: bool,
+) -> None:
+    changed = []
+    for delivery_id in ids:
+        try:
+            changed.append(change(delivery_id))
+        except (NotFound, Conflict) as error:
+            complain(str(error))
+    if as_json:
+        print_json(changed)
+    for each in () if as_json else changed:
+        say(f'Delivery {each.id} to "{each.receptor}" {delivery_in_words(each, engine.timezone)}.')
+    if changed:
+        target.say_if_stopped(engine, "nothing runs until one starts")
+    if len(changed) < len(ids):
+        click.get_current_context().exit(FAILURE)
+
+
+def _remark(delivery: DeliveryStatus, now: datetime) -> str:
+    if delivery.state == DeliveryState.SLEEPING:
+        return f"wakes {relative(delivery.due_at, now)}"
+    if delivery.state == DeliveryState.RETRYING:
+        return f"again {relative(delivery.due_at, now)}: {brief(delivery.error)}"
+    if delivery.error is None and delivery.started_at and delivery.ended_at:
+        return took(delivery.ended_at - delivery.started_at)
+    return brief(delivery.error)
+
+
+def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
+    steps, zone = summarize(engine.deliveries.journal(delivery.id)), engine.timezone
+    if as_json:
+        print_json(to_plain(delivery) | {"steps": steps})
+        return
+    when = moment(delivery.created_at, engine.clock.now(), zone)
+    facts = [
+        ("Delivery", f"{delivery.id}, to the {delivery.kind} {delivery.receptor}"),
+        ("Signal", f"{delivery.signal}, {when}"),
+        ("Signal id", delivery.signal_id),
+        ("State", f"it {delivery_in_words(delivery, zone)}"),
+        ("Attempts", "" if steps else str(delivery.attempts)),
+        ("Output", "" if steps else brief(delivery.output)),
+    ]
+    table(None, [fact for fact in facts if fact[1]])
+    if steps:
+        say()
+        table(("STEP", "STATE", "TRIES", "TOOK", ""), [_step_row(step, zone) for step in steps])
+
+
+def _step_row(step: StepSummary, zone: str) -> tuple[str, ...]:
+    length = step.ended_at - step.started_at if step.ended_at and step.started_at else None
+    waits = step.wake_at is not None and step.ended_at is None
+    until = f"until {local_time(step.wake_at, zone)}" if step.wake_at and waits else ""
+    remark = brief(step.error or step.note or step.output)
+    return step.name, step.state, str(step.attempts), took(length), f"{until} {remark}".strip()

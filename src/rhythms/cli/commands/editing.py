@@ -1,0 +1,175 @@
+"""Changing rhythms: `pause`, `resume`, `retime`, `reset`, `add` and `remove`."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from rhythms.app.engine import Engine
+from rhythms.app.statuses import RhythmStatus
+from rhythms.calendars import schedule_from_keys
+from rhythms.cli.options import Function, command, json_option, rhythm_argument
+from rhythms.cli.output import note, print_json, say
+from rhythms.cli.reading import optional_instant, read_instant, read_payload, schedule_keys
+from rhythms.cli.showing import moment, rhythm_called
+from rhythms.cli.target import Target
+from rhythms.model.errors import InvalidInput, NotFound
+from rhythms.model.instance import State
+from rhythms.model.rhythm import Catchup
+from rhythms.model.template import rhythm_from_keys
+from rhythms.schedule import zone_name
+
+_SCHEDULE_OPTIONS = (
+    click.argument("words", metavar="[WHEN]", nargs=-1),
+    click.option("--cron", metavar="EXPR", help="A cron expression."),
+    click.option("--seconds", is_flag=True, help="It has six fields, seconds first."),
+    click.option("--every", metavar="LENGTH", help="An interval, such as 90s."),
+    click.option("--period", metavar="PERIOD", help="hourly, daily, weekly or monthly."),
+    click.option("--phase", metavar="PHASE", help='The place in the period: "mon 06:00".'),
+    click.option("--rrule", metavar="RULE", help="An RFC 5545 recurrence rule."),
+    click.option("--at", metavar="WHEN", help="Once, at this instant."),
+    click.option("--in", "within", metavar="LENGTH", help="Once, after this long."),
+    click.option("--tz", "--timezone", "timezone", metavar="ZONE", help="An IANA zone."),
+)
+
+
+def _schedule_options(function: Function) -> Function:
+    for option in reversed(_SCHEDULE_OPTIONS):
+        function = option(function)
+    return function
+
+
+@command("pause backup", "pause morning.pulse --until 2027-08-15", "pause sync --until 2h")
+@rhythm_argument
+@click.option("--until", metavar="WHEN", help="Resume by itself then.")
+@json_option
+def pause(target: Target, name: str, until: str | None, as_json: bool) -> None:
+    """Paused time has no ticks, so nothing is replayed. A pause outlasts restarts and deploys."""
+    engine = target.for_writing()
+    zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
+    end = optional_instant(until, "--until", now, zone, ahead=True)
+    rhythm = engine.rhythms.pause(name, until=end)
+    said = f'Paused "{name}" until {moment(end, now, zone) or "it is resumed"}.'
+    _report(target, engine, rhythm, said, as_json)
+
+
+@command("resume backup")
+@rhythm_argument
+@json_option
+def resume(target: Target, name: str, as_json: bool) -> None:
+    """It counts from now."""
+    engine = target.for_writing()
+    stopped = rhythm_called(engine, name).state in (State.PAUSED, State.QUARANTINED)
+    said = f'Resumed "{name}".' if stopped else f'"{name}" was not paused.'
+    _report(target, engine, engine.rhythms.resume(name), said, as_json)
+
+
+@command("retime morning.pulse 06:30", 'retime backup "0 4 * * SUN"', "retime sync --every 10m")
+@rhythm_argument
+@_schedule_options
+@json_option
+def retime(target: Target, name: str, as_json: bool, **given: Any) -> None:
+    """WHEN is a new phase or a whole schedule. It holds until "reset", or until the template's own
+    schedule is changed.
+    """
+    engine = target.for_writing()
+    zone = rhythm_called(engine, name).timezone
+    keys = _keys(engine, zone, **given)
+    if keys.keys() == {"phase"}:
+        rhythm = engine.rhythms.retime(name, phase=keys["phase"])
+    else:
+        rhythm = engine.rhythms.retime(name, schedule_from_keys(keys, zone))
+    _report(target, engine, rhythm, f'"{name}" now fires {rhythm.description}.', as_json)
+
+
+@command("reset morning.pulse")
+@rhythm_argument
+@json_option
+def reset(target: Target, name: str, as_json: bool) -> None:
+    """It undoes a retime, and forgets any phase that cues have taught the rhythm."""
+    engine = target.for_writing()
+    rhythm = engine.rhythms.reset(rhythm_called(engine, name).name)
+    _report(target, engine, rhythm, f'"{name}" fires {rhythm.description}.', as_json)
+
+
+@command(
+    "add tea.ready --in 20m",
+    'add digest.42 "0 8 * * MON" --signal digest.due --payload \'{"user": 42}\'',
+    "add standup weekly mon-fri 09:30 --tz Europe/Berlin",
+)
+@click.argument("name")
+@_schedule_options
+@click.option("--signal", metavar="NAME", help="What it emits. Default: its own name.")
+@click.option("--payload", metavar="JSON", multiple=True, help="An object, or KEY=TEXT.")
+@click.option("--catchup", metavar="POLICY", help=f"One of {', '.join(Catchup)}.")
+@click.option("--jitter", metavar="LENGTH", help="The most by which a tick is delayed.")
+@json_option
+def add(
+    target: Target,
+    name: str,
+    signal: str | None,
+    payload: tuple[str, ...],
+    catchup: str | None,
+    jitter: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """WHEN is a cron expression, "every 90s" or "daily 06:00". The rhythm lives in the database,
+    and replaces one that was added under the same name.
+    """
+    engine = target.for_writing()
+    emits = {"signal": signal, "payload": read_payload(payload)}
+    keys = {"name": name, "emits": emits, "catchup": catchup, "jitter": jitter}
+    template = rhythm_from_keys(keys | _keys(engine, engine.timezone, **given), engine.timezone)
+    earlier = None
+    with suppress(NotFound):
+        earlier = engine.rhythms.get(name)
+    engine.rhythms.put(template)
+    rhythm = engine.rhythms.get(name)
+    said = f'Added "{name}", which fires {rhythm.description}.'
+    if earlier is not None:
+        said = f'Replaced "{name}" ({earlier.description}). It now fires {rhythm.description}.'
+    _report(target, engine, rhythm, said, as_json)
+    with engine.context.read() as tx:
+        if not tx.deployments.routes().receivers(rhythm.signal):
+            note(f'Nothing receives "{rhythm.signal}" yet.')
+
+
+@command("remove tea.ready")
+@rhythm_argument
+def remove(target: Target, name: str) -> None:
+    """Its deliveries that wait to start or to retry are cancelled."""
+    engine = target.for_writing()
+    engine.rhythms.remove(name)
+    say(f'Removed "{name}".')
+    target.say_if_stopped(engine)
+
+
+def _keys(
+    engine: Engine, zone: str | None, words: tuple[str, ...], within: str | None, **given: Any
+) -> dict[str, Any]:
+    """The keys of a template that the schedule's argument and options state."""
+    keys = {key: value for key, value in given.items() if value not in (None, False)}
+    zone = zone_name(keys["timezone"]) if "timezone" in keys else zone
+    now, text = engine.clock.now(), " ".join(words)
+    if "at" in keys:
+        keys["at"] = read_instant(keys["at"], "--at", now, zone, ahead=True).isoformat()
+    more = (schedule_keys(text) or {"phase": text}) if words else {}
+    if within is not None:
+        more["at"] = read_instant(f"in {within}", "--in", now, zone).isoformat()
+    more = {key: value for key, value in more.items() if value is not None}
+    if keys.keys() & more.keys():
+        raise InvalidInput("the schedule is given twice; keep one of them")
+    if not (keys | more).keys() - {"timezone", "seconds"}:
+        raise InvalidInput('say when, as in "0 6 * * *", "daily 06:00", --every 90s or --in 20m')
+    return keys | more
+
+
+def _report(target: Target, engine: Engine, rhythm: RhythmStatus, said: str, as_json: bool) -> None:
+    if as_json:
+        print_json(rhythm)
+    else:
+        say(said)
+        if rhythm.next_fire_at is not None:
+            say(f"Next fire: {moment(rhythm.next_fire_at, engine.clock.now(), rhythm.timezone)}.")
+    target.say_if_stopped(engine)

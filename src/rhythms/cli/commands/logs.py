@@ -1,0 +1,105 @@
+"""`logs`: what the deliveries of a rhythm, a receptor or a signal did and printed."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+
+import click
+
+from rhythms.app.engine import Engine
+from rhythms.app.statuses import DeliveryStatus, to_plain
+from rhythms.cli.following import POLL_SECONDS, Follower
+from rhythms.cli.options import (
+    command,
+    completing,
+    json_option,
+    limit_option,
+    receptor_names,
+    rhythm_names,
+    since_option,
+)
+from rhythms.cli.output import note, print_json
+from rhythms.cli.reading import optional_instant
+from rhythms.cli.target import Target
+from rhythms.model.errors import NotFound, did_you_mean
+
+# While following, each look asks for this many of the newest at a time.
+STRIDE = 20
+
+Find = Callable[..., list[DeliveryStatus]]
+
+
+def _names(engine: Engine, typed: str) -> list[str]:
+    return rhythm_names(engine, typed) + receptor_names(engine, typed)
+
+
+@command("logs backup", "logs morning-brief --follow", "logs 42")
+@click.argument("name", required=False, shell_complete=completing(_names))
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until Ctrl-C.")
+@since_option
+@limit_option(10)
+@json_option
+def logs(
+    target: Target, name: str | None, follow: bool, since: str | None, limit: int, as_json: bool
+) -> None:
+    """NAME is a workflow or other receptor, a rhythm, or the id of a signal or a delivery. The
+    oldest comes first. A step's output appears when the step ends, with "!" before standard error.
+    """
+    engine = target.for_reading()
+    start = optional_instant(since, "--since", engine.clock.now(), engine.timezone)
+    find = _finder(engine, name, start)
+    page = find(limit=limit)[::-1]
+    if as_json and not follow:
+        print_json([to_plain(d) | {"journal": engine.deliveries.journal(d.id)} for d in page])
+        return
+    if not page:
+        note("Nothing has been delivered" + (" in that time." if since else " yet."))
+    follower = Follower(engine, engine.timezone, as_json=as_json)
+    for each in page:
+        follower.tell(each)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(engine, find, follower, page)
+
+
+def _finder(engine: Engine, name: str | None, since: datetime | None) -> Find:
+    find = partial(engine.deliveries.list, since=since)
+    if name is None:
+        return find
+    receptors = receptor_names(engine, name)
+    if name in receptors:
+        return partial(find, receptor=name)
+    with suppress(NotFound):
+        return partial(find, rhythm=engine.rhythms.get(name).name)
+    with suppress(NotFound):
+        return partial(find, signal_id=engine.signals.get(name).id)
+    if name.isdecimal():
+        return lambda **_: [engine.deliveries.get(int(name))]
+    nearest = did_you_mean(name, [*receptors, *rhythm_names(engine, name[:2])])
+    raise NotFound(f'no workflow, receptor, rhythm or signal goes by "{name}"{nearest}')
+
+
+def _follow(engine: Engine, find: Find, follower: Follower, page: list[DeliveryStatus]) -> None:
+    told = {each.id for each in page}
+    floor = min(told, default=1) - 1
+    unfinished = {each.id for each in page if each.ended_at is None}
+    while True:
+        time.sleep(POLL_SECONDS)
+        # Ids can commit out of order, so each look overlaps the one before it.
+        recent = find(limit=STRIDE)
+        while len(recent) % STRIDE == 0 and recent and recent[-1].id > max(told, default=floor):
+            if not (older := find(limit=STRIDE, before=recent[-1].id)):
+                break
+            recent += older
+        unfinished |= {each.id for each in recent if each.id > floor} - told
+        told = {each.id for each in recent}
+        floor = max(floor, min(told, default=1) - 1)
+        for delivery_id in sorted(unfinished):
+            delivery = engine.deliveries.get(delivery_id)
+            if delivery.started_at or delivery.ended_at or delivery.kind == "workflow":
+                follower.tell(delivery)
+            if delivery.ended_at:
+                unfinished.remove(delivery_id)
+                follower.forget(delivery_id)

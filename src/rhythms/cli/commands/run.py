@@ -1,0 +1,208 @@
+"""The commands that stay in the foreground: `run`, `watch`, `web` and `mcp`."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+import click
+
+from rhythms.app.engine import Engine
+from rhythms.cli.chores import Chore, Pinger, Reloader, chores, warn_of_unset_variables
+from rhythms.cli.logbook import logbook
+from rhythms.cli.options import Function, command, crontab_options
+from rhythms.cli.output import counted
+from rhythms.cli.reaping import continue_under_reaper
+from rhythms.cli.showing import moment
+from rhythms.cli.target import Target
+from rhythms.model.clock import SECOND
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_duration
+
+log = logging.getLogger("rhythms")
+
+ADDRESS = "127.0.0.1:8787"
+ANNOUNCED = 20
+
+
+def _log_options(function: Function) -> Function:
+    style = click.option(
+        "--log-format",
+        type=click.Choice(["text", "json"], case_sensitive=False),
+        default="text",
+        envvar="RHYTHMS_LOG_FORMAT",
+        help="How the log is written to standard error.",
+    )
+    level = click.option(
+        "--log-level",
+        type=click.Choice(["info", "warning", "error"], case_sensitive=False),
+        default="info",
+        help="The least that is logged.",
+    )
+    return style(level(function))
+
+
+@command(
+    "run deployments/hello",
+    "run --crontab my.crontab",
+    "run myapp.jobs:engine --log-format json",
+    takes_folder=True,
+)
+@crontab_options
+@click.option("--no-seed", is_flag=True, help='Leave the seeding to "apply".')
+@click.option("--no-reload", is_flag=True, help="Reload only on SIGHUP, not when files change.")
+@click.option(
+    "--web",
+    "address",
+    metavar="[ADDRESS]",
+    is_flag=False,
+    flag_value=ADDRESS,
+    help=f"Serve the dashboard too. Default: {ADDRESS}.",
+)
+@click.option(
+    "--ping",
+    metavar="URL",
+    help="Request this while healthy, for an outside monitor (RHYTHMS_PING_URL).",
+)
+@click.option("--ping-every", metavar="LENGTH", default="1m", help="How often. Default: 1m.")
+@_log_options
+def run(
+    target: Target,
+    crontabs: tuple[str, ...],
+    system: bool,
+    no_seed: bool,
+    no_reload: bool,
+    address: str | None,
+    ping: str | None,
+    ping_every: str,
+    log_format: str,
+    log_level: str,
+) -> None:
+    """FOLDER may also be MODULE:NAME, for an Engine in Python. Ctrl-C or SIGTERM waits for the work
+    under way, and a second one interrupts it.
+    """
+    _leave_process_one()
+    engine = target.declaring(crontabs, system=system)
+    beside: list[Chore] = [Reloader(engine)] if engine.origins and not no_reload else []
+    if url := ping or engine.surroundings().environment().get("RHYTHMS_PING_URL"):
+        seconds = checked_duration(ping_every, "--ping-every") / SECOND
+        if seconds < 1:
+            raise InvalidInput("--ping-every must be at least 1s")
+        beside.append(Pinger(engine, url, seconds))
+    with logbook(engine.timezone, log_format, log_level), ExitStack() as stack:
+        if address is not None:
+            from rhythms.web.serving import web_beside
+
+            stack.enter_context(web_beside(engine, address))
+        _run(engine, beside, seed=not no_seed)
+
+
+@command(
+    "watch ./bundles --cwd ./project", 'watch ./bundles --flow-cmd "npx flow" --min-interval 5m'
+)
+@click.argument("directory", metavar="DIR", type=click.Path(exists=True, file_okay=False))
+@click.option("--min-interval", metavar="LENGTH", help="The least time between a claim's fires.")
+@click.option("--flow-cmd", metavar="COMMAND", default="flow", help="Default: flow.")
+@click.option(
+    "--cwd",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="FOLDER",
+    help="Where Flow runs. Default: DIR's Flow project, else here.",
+)
+@_log_options
+def watch(
+    target: Target,
+    directory: str,
+    min_interval: str | None,
+    flow_cmd: str,
+    cwd: str | None,
+    log_format: str,
+    log_level: str,
+) -> None:
+    """It runs "flow evaluate RUN_ID" with no YAML. It never writes to DIR, and keeps its state
+    elsewhere.
+    """
+    from rhythms.app.watching import watch_engine
+
+    _leave_process_one()
+    engine = watch_engine(
+        directory,
+        min_interval=min_interval,
+        flow_command=flow_cmd,
+        cwd=cwd,
+        database=target.database,
+    )
+    with closing(engine), logbook(engine.timezone, log_format, log_level):
+        _run(engine, [], seed=True)
+
+
+@command("web", "web 127.0.0.1:9000 -d jobs")
+@click.argument("address", default=ADDRESS)
+@_log_options
+def web(target: Target, address: str, log_format: str, log_level: str) -> None:
+    """It does not fire anything itself. "run --web" does both in one process."""
+    from rhythms.web.serving import serve_web
+
+    engine = target.for_reading()
+    with logbook(engine.timezone, log_format, log_level):
+        serve_web(engine, address)
+
+
+@command("mcp -d jobs", 'mcp --agent planner --allow-signal "report.*"')
+@click.option("--agent", metavar="NAME", default="default", help="Whose rhythms these are.")
+@click.option(
+    "--allow-signal",
+    "signals",
+    metavar="PATTERN",
+    multiple=True,
+    help="What it may emit besides agent.reminder.",
+)
+@click.option("--quota", metavar="N", default=100, help="The most it may have. Default: 100.")
+@click.option(
+    "--shortest-interval",
+    metavar="LENGTH",
+    default="1m",
+    help="The least time between ticks. Default: 1m.",
+)
+def mcp(
+    target: Target, agent: str, signals: tuple[str, ...], quota: int, shortest_interval: str
+) -> None:
+    """It speaks on standard input and output, and does not fire anything itself."""
+    from rhythms.integrations.mcp import serve
+
+    engine = target.for_writing()
+    serve(engine, agent=agent, signals=signals, quota=quota, shortest_interval=shortest_interval)
+
+
+def _leave_process_one() -> None:
+    if sys.platform == "linux" and os.getpid() == 1:
+        continue_under_reaper()
+
+
+def _run(engine: Engine, beside: Sequence[Chore], *, seed: bool) -> None:
+    with chores() as start:
+
+        def started() -> None:
+            _announce(engine)
+            warn_of_unset_variables(engine)
+            for chore in beside:
+                start(chore)
+
+        engine.run(seed=seed, started=started)
+    log.info("stopped", extra={"event": "stopped"})
+
+
+def _announce(engine: Engine) -> None:
+    now, counts = engine.clock.now(), engine.rhythms.count()
+    total = sum(counts.values()) - counts["retired"] - counts["completed"]
+    database = engine.context.store.database.describe()
+    message = f"{engine.deployment} is running with {counted(total, 'rhythm')}, on {database}"
+    log.info("%s", message, extra={"event": "started", "deployment": engine.deployment})
+    for each in engine.rhythms.upcoming(ANNOUNCED):
+        if each.state == "active":
+            when = moment(each.next_fire_at, now, each.timezone)
+            log.info("%s fires next at %s", each.name, when, extra={"rhythm": each.name})
+    for state in ("paused", "quarantined"):
+        for each in engine.rhythms.list(state=state, limit=ANNOUNCED):
+            log.info("%s is %s", each.name, state, extra={"rhythm": each.name})

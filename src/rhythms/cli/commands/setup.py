@@ -1,0 +1,175 @@
+"""Making and checking a deployment: `init`, `import-crontab`, `check`, `apply` and `schema`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from rhythms.app import checking
+from rhythms.cli.group import USAGE
+from rhythms.cli.logbook import silence
+from rhythms.cli.options import command, crontab_options, json_option
+from rhythms.cli.output import complain, counted, note, print_json, progress, say, show_text, table
+from rhythms.cli.target import Target
+from rhythms.deployment import Deployment, host_zone, schemas
+from rhythms.model.errors import Conflict
+from rhythms.model.limits import FILE_BYTES, checked_name
+from rhythms.schedule import zone_name
+
+_WORKFLOW = """\
+# A job and its schedule. "rhythms next" shows what a cron expression means.
+name: hello
+schedule: "* * * * *"
+steps:
+  - name: greet
+    run: echo "Hello from the tick of $RHYTHMS_INTENDED_AT"
+"""
+
+_zone_option = click.option(
+    "--tz", "--timezone", "zone", metavar="ZONE", help="An IANA zone. Default: this host's."
+)
+
+
+@command("init jobs", "init --name billing --tz Europe/Berlin", takes_folder=True)
+@_zone_option
+def init(target: Target, zone: str | None) -> None:
+    """It writes deployment.yaml, with a name and this host's zone, and one workflow to edit."""
+    if Deployment.is_deployment(target.folder):
+        raise Conflict(f"{target.folder.absolute()} is a deployment already")
+    for file, text in (_settings(target, zone) | {"workflows/hello.yaml": _WORKFLOW}).items():
+        _create(target.folder / file, text)
+    say(f'Start it with "{target.spell("run")}".')
+
+
+@command("import-crontab my.crontab -d jobs", "import-crontab /etc/crontab --system -d jobs")
+@click.argument("file", type=click.File("rb"))
+@click.option("--system", is_flag=True, help="It has a user column.")
+@_zone_option
+@json_option
+def import_crontab(
+    target: Target, file: BinaryIO, system: bool, zone: str | None, as_json: bool
+) -> None:
+    """It writes one workflow for each job, and overwrites nothing. To read your own crontab:
+
+    \b
+      crontab -l | rhythms import-crontab - -d jobs
+    """
+    from rhythms.deployment import crontab
+
+    is_new = not Deployment.is_deployment(target.folder)
+    name = getattr(file, "name", "<stdin>")
+    imported = crontab.import_crontab(
+        file.read(FILE_BYTES + 1),
+        target.folder,
+        system=system,
+        file="crontab" if name == "<stdin>" else name,
+        timezone=zone,
+    )
+    for each, text in _settings(target, zone).items() if is_new else ():
+        _create(target.folder / each, text, quietly=True)
+    for warning in imported.warnings:
+        complain(str(warning), "warning:")
+    if as_json:
+        jobs = [asdict(job) | {"path": str(job.path)} for job in imported.jobs]
+        print_json({"jobs": jobs, "warnings": imported.warnings, "cutover": imported.cutover})
+        return
+    rows = [(str(j.line), "written" if j.written else "kept", str(j.path)) for j in imported.jobs]
+    table(("LINE", "", "WORKFLOW"), rows)
+    say()
+    say("To cut over:")
+    for number, step in enumerate(imported.cutover, 1):
+        show_text(f"{number}. {step}", "  ")
+
+
+@command(
+    "check", "check deployments/backup --strict", "check --crontab my.crontab", takes_folder=True
+)
+@crontab_options
+@click.option("--strict", is_flag=True, help="Count a warning as an error.")
+@json_option
+def check(
+    target: Target, crontabs: tuple[str, ...], system: bool, strict: bool, as_json: bool
+) -> None:
+    """It covers the files, the database, secrets that are not set, signals that nothing receives,
+    and receptors that nothing emits to. It exits 2 if there is an error.
+    """
+    with progress("Checking"):
+        checkup = checking.check(target.declaring(crontabs, system=system))
+    if as_json:
+        print_json(checkup)
+    else:
+        for label, findings in (("warning:", checkup.warnings), ("error:", checkup.problems)):
+            for finding in findings:
+                complain(str(finding), label)
+        declared = f"{counted(checkup.rhythms, 'rhythm')}, {counted(checkup.receptors, 'receptor')}"
+        errors, warnings = len(checkup.problems), len(checkup.warnings)
+        facts = [
+            ("Deployment", f"{checkup.deployment}: {declared}"),
+            ("Database", checkup.database),
+            ("Zone data", checkup.zone_data),
+            ("Found", f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"),
+        ]
+        table(None, facts)
+    if checkup.problems or (strict and checkup.warnings):
+        click.get_current_context().exit(USAGE)
+
+
+@command("apply --dry-run", "apply /srv/jobs --db postgresql://db/app", takes_folder=True)
+@crontab_options
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@json_option
+def apply(
+    target: Target, crontabs: tuple[str, ...], system: bool, dry_run: bool, as_json: bool
+) -> None:
+    """If any file is at fault, nothing changes. In a rolling deploy, apply once and start each
+    replica with "run --no-seed".
+    """
+    engine = target.declaring(crontabs, system=system)
+    with silence(), progress("Applying"):
+        changes = engine.apply(dry_run=dry_run)
+    if as_json:
+        print_json(changes)
+    else:
+        for change in changes:
+            say(str(change))
+        made = "would be made" if dry_run else "made"
+        say(f"{counted(len(changes), 'change')} {made}." if changes else "Nothing to change.")
+    if changes and not dry_run:
+        target.say_if_stopped(engine)
+
+
+@command("schema workflow > workflow.schema.json", "schema")
+@click.argument(
+    "kind", type=click.Choice(list(schemas.KINDS), case_sensitive=False), required=False
+)
+def schema(target: Target, kind: str | None) -> None:
+    """Without a kind of file, it prints one object that holds them all. Most editors take a first
+    line such as:
+
+    \b
+      # yaml-language-server: $schema=../workflow.schema.json
+    """
+    print_json(schemas.schema(kind) if kind else {k: schemas.schema(k) for k in schemas.KINDS})
+
+
+def _settings(target: Target, zone: str | None) -> dict[str, str]:
+    name = checked_name(target.name or target.folder.resolve().name or "default")
+    zone = zone_name(zone) if zone else host_zone()
+    if zone is None:
+        note("This host's zone has no name that is known, so the deployment's is UTC.")
+    # JSON is also YAML, and keeps a name such as "2027" or "a: b" text.
+    text = f"name: {json.dumps(name, ensure_ascii=False)}\ntimezone: {zone or 'UTC'}\n"
+    return {"deployment.yaml": text, ".gitignore": ".env\n.rhythms/\n"}
+
+
+def _create(path: Path, text: str, *, quietly: bool = False) -> None:
+    if path.exists():
+        note(f"Kept {path}, which should list .env and .rhythms/.")
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as stream:
+        stream.write(text)
+    if not quietly:
+        say(f"Wrote {path}")

@@ -1,0 +1,124 @@
+"""The bus: `emit`, `signals` and `receptors`."""
+
+import re
+
+import click
+
+from rhythms.app.engine import Engine
+from rhythms.cli.options import (
+    command,
+    completing,
+    json_option,
+    limit_option,
+    listing_by_default,
+    receptor_names,
+    since_option,
+)
+from rhythms.cli.output import note, print_json, say, table
+from rhythms.cli.reading import optional_instant, read_payload
+from rhythms.cli.showing import moment, offer_more, payload_in_brief
+from rhythms.cli.target import Target
+from rhythms.model.errors import did_you_mean
+
+
+@command(
+    "emit user.awake",
+    "emit user.signed_up email=ada@example.com",
+    "emit order.paid '{\"order\": 42}' --key order-42",
+)
+@click.argument("name", shell_complete=completing(lambda engine, _: _patterns(engine)))
+@click.argument("words", metavar="[PAYLOAD]", nargs=-1)
+@click.option("--payload", metavar="JSON", multiple=True, help="The same as PAYLOAD.")
+@click.option("--key", metavar="KEY", help="Emit only once for this name and key.")
+@json_option
+def emit(
+    target: Target,
+    name: str,
+    words: tuple[str, ...],
+    payload: tuple[str, ...],
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """PAYLOAD is a JSON object, "-" for one on standard input, or KEY=TEXT pairs. It prints the
+    signal's id.
+    """
+    given = read_payload(words + payload)
+    engine = target.for_writing()
+    signal_id = engine.emit(name, given, key=key)
+    if as_json:
+        print_json(engine.signals.get(signal_id))
+    else:
+        say(signal_id)
+    if engine.deliveries.list(signal_id=signal_id, limit=1):
+        target.say_if_stopped(engine, "the work waits until one starts")
+    else:
+        note(f'No receptor listens for "{name}"{did_you_mean(name, _patterns(engine)) or "."}')
+
+
+@command("signals", 'signals "rhythms.*" --since yesterday', "signals --json")
+@click.argument("name", required=False)
+@since_option
+@limit_option(50)
+@click.option("--before", metavar="ID", help="Start the page before this signal.")
+@json_option
+def signals(
+    target: Target,
+    name: str | None,
+    since: str | None,
+    limit: int,
+    before: str | None,
+    as_json: bool,
+) -> None:
+    """The newest comes first. NAME is a signal's name, which may end in *, or its id."""
+    engine = target.for_reading()
+    now, zone = engine.clock.now(), engine.timezone
+    start = optional_instant(since, "--since", now, zone)
+    page = engine.signals.list(name, since=start, limit=limit, before=before)
+    if not page and re.fullmatch("[0-9a-f]{32}", name or ""):
+        page = [engine.signals.get(str(name))]
+    if as_json:
+        print_json(page)
+    elif page:
+        rows = [
+            (
+                moment(each.actual_at, now, zone),
+                each.name,
+                each.cause,
+                payload_in_brief(each.payload),
+            )
+            for each in page
+        ]
+        table(("EMITTED", "SIGNAL", "CAUSE", "PAYLOAD"), rows)
+    else:
+        note("No signal fits.")
+    offer_more(page, limit, "--before", page and page[-1].id)
+
+
+@command("receptors", "receptors list --json")
+@json_option
+def _list(target: Target, as_json: bool) -> None:
+    """List the receptors, with how many running engines have the code of each."""
+    found = target.for_reading().receptors.list()
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(r.name, r.kind, r.state, str(r.workers), ", ".join(r.patterns)) for r in found]
+        table(("NAME", "KIND", "STATE", "ENGINES", "ON"), rows)
+    else:
+        note("There are no receptors.")
+
+
+@command("receptors remove old-report")
+@click.argument("name", shell_complete=completing(receptor_names))
+def _remove(target: Target, name: str) -> None:
+    """Retire a receptor whose code has gone, and cancel its open deliveries."""
+    target.for_writing().receptors.remove(name)
+    say(f'Retired "{name}". It comes back if an engine that declares it boots.')
+
+
+receptors = listing_by_default({"list": _list, "remove": _remove})
+
+
+def _patterns(engine: Engine) -> list[str]:
+    active = (each for each in engine.receptors.list() if each.state == "active")
+    return [pattern for each in active for pattern in each.patterns]

@@ -1,0 +1,71 @@
+"""`status`: one screen on a deployment, with an exit status that serves as a health check."""
+
+import click
+
+from rhythms.app.statuses import to_plain
+from rhythms.cli.group import FAILURE
+from rhythms.cli.options import command, json_option
+from rhythms.cli.output import brief, counted, print_json, say, table
+from rhythms.cli.showing import moment, relative
+from rhythms.cli.target import Target
+
+SHOWN = 5
+
+
+@command("status", "status -d /srv/jobs --json")
+@json_option
+def status(target: Target, as_json: bool) -> None:
+    """It exits 0 if an engine is up and firing on time, and 1 if not. A job that fails is shown,
+    but does not make the engine unhealthy, since a restart would not mend it.
+    """
+    engine = target.for_reading()
+    health, now = engine.health(), engine.clock.now()
+    rhythms, deliveries = engine.rhythms.count(), engine.deliveries.count()
+    deadlines = engine.deadlines.count()
+    coming = [(r.next_fire_at, r.name, r.timezone) for r in engine.rhythms.upcoming(SHOWN)]
+    coming += [(d.next_fire_at, d.key, engine.timezone) for d in engine.deadlines.upcoming(SHOWN)]
+    soonest = sorted((at, name, zone) for at, name, zone in coming if at is not None)[:SHOWN]
+    failed = engine.deliveries.list("failed", limit=SHOWN)
+    if as_json:
+        counts = {"rhythms": rhythms, "deadlines": deadlines, "deliveries": deliveries}
+        upcoming = [{"name": name, "at": at} for at, name, _ in soonest]
+        known = {"deployment": engine.deployment, **to_plain(health), **counts}
+        print_json(known | {"next": upcoming, "failed": failed})
+    else:
+        engines = [
+            f"process {each.process} on {each.host}, started {relative(each.started_at, now)}"
+            for each in health.workers
+        ]
+        failing = [f"{f.receptor} ({counted(f.failures, 'time')} in a row)" for f in health.failing]
+        facts = {
+            "Deployment": [engine.deployment],
+            "Health": ["healthy" if health.healthy else "unhealthy"],
+            "Problems": [brief(problem, 300) for problem in health.problems],
+            "Engine": engines or [f'none; start one with "{target.spell("run")}"'],
+            "Rhythms": [_tally(rhythms)],
+            "Deadlines": [f"{deadlines:,} pending"] if deadlines else [],
+            "Deliveries": [_tally(deliveries)] if any(deliveries.values()) else [],
+            "Failing": failing,
+        }
+        table(None, [row for label, lines in facts.items() for row in _labelled(label, lines)])
+        if soonest:
+            say()
+            table(("NEXT", ""), [(name, moment(at, now, zone)) for at, name, zone in soonest])
+        if failed:
+            say()
+            rows = [
+                (str(each.id), each.receptor, relative(each.ended_at, now), brief(each.error))
+                for each in failed
+            ]
+            table(("FAILED", "", "", ""), rows)
+    if not health.healthy:
+        click.get_current_context().exit(FAILURE)
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
+
+
+def _labelled(label: str, lines: list[str]) -> list[tuple[str, str]]:
+    shown = lines if len(lines) <= SHOWN else [*lines[:SHOWN], f"and {len(lines) - SHOWN:,} more"]
+    return [("" if index else label, line) for index, line in enumerate(shown)]

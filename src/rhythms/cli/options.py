@@ -1,0 +1,153 @@
+"""What the commands' declarations share: their common options, examples and completion."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from rhythms.cli.group import Settings
+
+if TYPE_CHECKING:
+    from rhythms.app.engine import Engine
+    from rhythms.cli.target import Target
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+COMPLETIONS = 200
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+since_option = click.option(
+    "--since", metavar="WHEN", help='Leave out what is older: an instant, "yesterday" or "2h".'
+)
+
+
+def limit_option(default: int) -> Callable[[Function], Function]:
+    """The size of a page."""
+    return click.option(
+        "-n",
+        "--limit",
+        type=int,
+        metavar="N",
+        default=default,
+        help=f"Show at most so many. Default: {default}.",
+    )
+
+
+def crontab_options(function: Function) -> Function:
+    """The options that add crontabs to a deployment."""
+    crontabs = click.option(
+        "--crontab",
+        "crontabs",
+        type=click.Path(),
+        multiple=True,
+        help="A crontab, or a folder of them, to take as it is.",
+    )
+    system = click.option("--system", is_flag=True, help="The crontabs have a user column.")
+    return crontabs(system(function))
+
+
+def command(
+    *examples: str, takes_folder: bool = False
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of a function whose first argument is the `Target`.
+
+    One that `takes_folder` has it as an argument too.
+    """
+
+    def declare(function: Callable[..., None]) -> click.Command:
+        @wraps(function)
+        def call(**given: Any) -> None:
+            target = target_of(click.get_current_context())
+            function(target, **{key: given[key] for key in given.keys() - _COMMON})
+
+        lines = "\n".join(f"  rhythms {example}" for example in examples)
+        made = click.command(epilog=f"\b\nExamples:\n{lines}")(call)
+        if takes_folder:
+            place = click.Argument(["place"], False, type=click.Path(), metavar="[FOLDER]")
+            made.params.insert(0, place)
+        made.params += _common_options()
+        return made
+
+    return declare
+
+
+def target_of(context: click.Context) -> "Target":
+    """What the options of the command, and those before it, point at."""
+    from rhythms.cli.target import Target
+
+    given, before = context.params, context.find_root().params
+    if given.get("place") and given["folder"] and Path(given["place"]) != Path(given["folder"]):
+        raise click.UsageError("name the folder once, as the argument or with -d")
+    folder = given.get("place") or given["folder"] or before.get("folder")
+    return Target(
+        Path(folder or os.environ.get("RHYTHMS_DEPLOYMENT_FOLDER") or "."),
+        given["database"] or before.get("database"),
+        given["deployment_name"],
+        context.ensure_object(Settings).engine,
+    )
+
+
+def completing(names: Callable[["Engine", str], Iterable[str]]) -> Completer:
+    """Complete an argument with those of the deployment's `names` that fit what has been typed."""
+
+    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+        from rhythms.model.errors import RhythmsError
+
+        try:
+            with context:
+                found = names(target_of(context).open(), typed)
+                return sorted({name for name in found if name.startswith(typed)})
+        except RhythmsError:
+            return []
+
+    return complete
+
+
+def rhythm_names(engine: "Engine", typed: str) -> list[str]:
+    """The first rhythms whose names start with `typed`."""
+    return [each.name for each in engine.rhythms.list(typed, COMPLETIONS)]
+
+
+def receptor_names(engine: "Engine", typed: str) -> list[str]:
+    """Every receptor's name."""
+    return [each.name for each in engine.receptors.list()]
+
+
+rhythm_argument = click.argument("name", shell_complete=completing(rhythm_names))
+
+_COMMON = {"place", "folder", "database", "deployment_name"}
+
+
+def _common_options() -> list[click.Option]:
+    return [
+        click.Option(
+            ["-d", "--deployment", "folder"],
+            type=click.Path(),
+            metavar="FOLDER",
+            help="The deployment's folder. Default: here.",
+        ),
+        click.Option(["--db", "database"], metavar="URL", help="Its database (RHYTHMS_DB)."),
+        click.Option(
+            ["--name", "deployment_name"],
+            metavar="NAME",
+            help="Its name in that database (RHYTHMS_NAME).",
+        ),
+    ]
+
+
+class _ListingByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        return super().parse_args(
+            ctx, ["list", *args] if bare and not ctx.resilient_parsing else args
+        )
+
+
+def listing_by_default(commands: dict[str, click.Command]) -> click.Group:
+    """A group of `commands` that, called with none of them, lists."""
+    examples = "\n".join((each.epilog or "").split("\n", 2)[2] for each in commands.values())
+    return _ListingByDefault(commands=commands, epilog=f"\b\nExamples:\n{examples}")

@@ -1,0 +1,163 @@
+"""Writing to the terminal. Data goes to standard output, and remarks to standard error."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from rhythms.model.secrets import redact
+
+GAP = "  "
+# A last column that would be narrower than this goes under its row instead.
+NARROWEST = 16
+
+# Control codes, lone surrogates, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {
+    word: colour
+    for colour, words in {
+        "green": "active succeeded healthy fired",
+        "yellow": "paused retrying missed miss catchup skipped superseded cut_off down warning:",
+        "red": "failed quarantined stuck unhealthy error:",
+        "cyan": "running sleeping",
+    }.items()
+    for word in words.split()
+}
+
+
+def safe(text: str) -> str:
+    """`text` as one line, with whatever a terminal would obey spelt out."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def brief(text: str | None, length: int = 120) -> str:
+    """The start of `text`, on one line."""
+    line = " ".join((text or "")[: 4 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """ "1 rhythm", or "2 rhythms"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def say(text: str = "", indent: str = "") -> None:
+    """Print a sentence or two. A terminal gets them wrapped, and a pipe gets one line."""
+    _write(_wrapped(safe(text), indent, sys.stdout.isatty()))
+
+
+def show_text(text: str, indent: str = "") -> None:
+    """Print captured output, line by line."""
+    for line in text.removesuffix("\n").split("\n"):
+        _write(indent + safe(line.removesuffix("\r")))
+
+
+def note(text: str) -> None:
+    """Remark on something, beside the data."""
+    _write(_wrapped(safe(redact(text)), "", sys.stderr.isatty()), err=True)
+
+
+def complain(text: str, label: str = "error:") -> None:
+    """Report a fault, a line at a time."""
+    for line in redact(text).split("\n"):
+        wrapped = _wrapped(f"{label} {safe(line)}", "", sys.stderr.isatty(), hanging="  ")
+        _write(_painted(label) + wrapped.removeprefix(label), err=True)
+
+
+def print_json(value: Any, *, indent: int | None = 2) -> None:
+    """Print what an operation returned. Every control code in it is escaped."""
+    from rhythms.app.statuses import to_plain
+
+    _write(json.dumps(to_plain(value), indent=indent))
+
+
+def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """Print columns that fit the terminal. The last wraps, and nothing is cut."""
+    cells = [[safe(cell).replace("\t", " ") for cell in row] for row in rows]
+    columns = [
+        index for index in range(len(cells[0]) if cells else 0) if any(row[index] for row in cells)
+    ]
+    if headings:
+        cells.insert(0, list(headings))
+    cells = [[row[index] for index in columns] for row in cells] if columns else []
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lead, screen = len(indent) + sum(width + len(GAP) for width in widths[:-1]), _screen()
+    beside = screen - lead >= min(NARROWEST, widths[-1] if widths else 0)
+    margin = " " * lead if beside else f"{indent}    "
+    for number, (*first, last) in enumerate(cells):
+        start = indent + "".join(
+            _painted(cell) + " " * (width - _width(cell)) + GAP
+            for cell, width in zip(first, widths, strict=False)
+        )
+        rest = [_painted(part) for part in _split(last, screen - len(margin))]
+        if beside and rest:
+            start += rest.pop(0)
+        text = "\n".join([start.rstrip(), *(margin + part for part in rest)])
+        _write(click.style(text, bold=True) if headings and not number else text)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float | None], None]]:
+    """A bar on a terminal. Tell it the fraction that is done, where that is known."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done: bar.update(task, completed=done, total=None if done is None else 1)
+
+
+def _write(text: str, *, err: bool = False) -> None:
+    # Click drops the colours by itself where the stream is no terminal.
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo(text, err=err, color=False if plain else None)
+
+
+def _painted(cell: str) -> str:
+    return click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
+
+
+def _screen() -> int:
+    return max(shutil.get_terminal_size().columns, 40)
+
+
+def _wrapped(text: str, indent: str, on_terminal: bool, hanging: str = "") -> str:
+    if not on_terminal:
+        return indent + text
+    return textwrap.fill(
+        text,
+        _screen(),
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _split(text: str, width: int) -> list[str]:
+    if _width(text) <= width:
+        return [text] if text else []
+    lines = textwrap.wrap(text, width, break_on_hyphens=False)
+    if text.isascii():
+        return lines
+    from rich.cells import chop_cells
+
+    return [part for line in lines for part in chop_cells(line, width)]

@@ -1,0 +1,89 @@
+"""Instants, schedules and payloads, as people type them on a command line."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import PAYLOAD_BYTES
+from rhythms.schedule import ScheduleError, parse_duration, parse_instant
+
+_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?|\d\d? ?[ap]m"
+_LENGTH = r"[\d.]+ ?[a-z]+(?:[ ,]*[\d.]+ ?[a-z]+)*"
+_PERIODS = ("hourly", "daily", "weekly", "monthly")
+
+
+def read_instant(
+    text: str, option: str, now: datetime, zone: str | None, *, ahead: bool = False
+) -> datetime:
+    """ISO 8601, "now", "tomorrow 9am", today's "06:00", "in 2h" or "2h ago", in `zone`.
+
+    A bare "2h" lies `ahead` of now, or else before it.
+    """
+    words, zone = " ".join(text.lower().split()), zone or "UTC"
+    try:
+        if words == "now":
+            return now
+        if re.fullmatch(_TIME_OF_DAY, words):
+            words = f"today {words}"
+        day, _, time = words.partition(" ")
+        if day in _DAYS:
+            date = now.astimezone(ZoneInfo(zone)).date() + timedelta(days=_DAYS[day])
+            return parse_instant(f"{date} {time.removeprefix('at ')}", zone)
+        relative = re.fullmatch(rf"(in |\+)?({_LENGTH})( ago)?", words)
+        if relative and not re.match(r"\d{8}t", words):
+            length = parse_duration(relative[2])
+            return now + length if relative[1] or (ahead and not relative[3]) else now - length
+        return parse_instant(text, zone)
+    except ScheduleError as error:
+        raise InvalidInput(f"{option}: {error}") from None
+    except OverflowError:
+        raise InvalidInput(f'{option}: "{text}" lies outside the years 1 to 9999') from None
+
+
+def optional_instant(
+    text: str | None, option: str, now: datetime, zone: str | None, *, ahead: bool = False
+) -> datetime | None:
+    """`read_instant`, for an option that may be absent."""
+    return None if text is None else read_instant(text, option, now, zone, ahead=ahead)
+
+
+def schedule_keys(text: str) -> dict[str, Any] | None:
+    """A template's keys for "every 90s", "daily 06:00", an RRULE or cron, or None for the rest."""
+    first, _, rest = " ".join(text.split()).partition(" ")
+    word = first.lower()
+    if word == "every":
+        return {"every": rest}
+    if word in _PERIODS or word.startswith("interval:"):
+        return {"period": word, "phase": rest or None}
+    if "FREQ=" in text.upper():
+        return {"rrule": text}
+    is_cron = word.startswith("@") or "*" in text or rest.count(" ") >= 3
+    return {"cron": text} if is_cron else None
+
+
+def read_payload(words: Sequence[str]) -> dict[str, Any] | None:
+    """One JSON object, "-" for one on standard input, or KEY=TEXT pairs."""
+    if not words:
+        return None
+    if all(re.match(r"[^\s={\[\"]+=", word) for word in words):
+        return dict(word.split("=", 1) for word in words)
+    how = """write one object in quotes, as in '{"user": 42}', or pairs such as plan=free"""
+    if len(words) > 1:
+        raise InvalidInput(f"the payload is in several pieces; {how}")
+    # Indentation may make the text much longer than what is stored.
+    text = sys.stdin.buffer.read(10 * PAYLOAD_BYTES + 1) if words[0] == "-" else words[0]
+    if len(text) > 10 * PAYLOAD_BYTES:
+        raise InvalidInput("the payload is too large; the limit is 1 MiB")
+    try:
+        payload = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the payload is not JSON ({error}); {how}") from None
+    if not isinstance(payload, dict):
+        raise InvalidInput(f"the payload is not a JSON object; {how}")
+    return payload
