@@ -43,6 +43,13 @@ class Sourcing:
         """What the last `read` found worth telling, though it stops nothing."""
         return self._read.warnings if self._read else ()
 
+    def signals(self) -> set[str]:
+        """The signals that the sources which were added or read are known to emit."""
+        read = (each.source for each in self._read.sources.values()) if self._read else ()
+        sources = [*self._from_code.values(), *read]
+        emitters = [*sources, *(getattr(source, "warn", None) for source in sources)]
+        return {name for each in emitters if isinstance(name := getattr(each, "signal", None), str)}
+
     def add(self, source: "Source") -> None:
         """Take on a source that was made in Python."""
         name = checked_name(getattr(source, "name", None), "a source's name")

@@ -96,7 +96,7 @@ class Certificates(Files):
         patterns = [given] if isinstance(given, str | os.PathLike) else given
         if not patterns or not all(PurePath(each).name for each in patterns):
             raise InvalidInput('certificates needs a pattern like "certs/*.pem"', "certificates")
-        for written in map(os.fspath, patterns):
+        for written in (os.fspath(each) for each in patterns):
             parts = PurePath(written).parts
             fixed = next((n for n, part in enumerate(parts) if is_pattern(part)), len(parts) - 1)
             place = str(PurePath(*parts[:fixed])) if fixed else ""

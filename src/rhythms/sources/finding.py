@@ -13,11 +13,9 @@ from rhythms.sources.source import Reading
 
 ANY_DEPTH = "**"
 
-# Hidden files, what editors and downloads leave beside the real one, and a project's packages.
-_PASSED_OVER = re.compile(
-    r"[.#~].*|.*(~|\.(sw[a-p]|te?mp|bak|orig|part|crdownload))|node_modules",
-    re.IGNORECASE | re.DOTALL,
-)
+_HIDDEN = (".", "#", "~")
+# What editors and downloads leave beside the real file, and a project's packages.
+_CLUTTER = re.compile(r"(~|\.(sw[a-p]|te?mp|bak|orig|part|crdownload)|^node_modules)\Z", re.I)
 
 
 def is_pattern(part: str) -> bool:
@@ -57,7 +55,8 @@ class Found:
                 names = [
                     entry.name
                     for entry in entries
-                    if not _PASSED_OVER.fullmatch(entry.name)
+                    if not entry.name.startswith(_HIDDEN)
+                    and ((rest and not is_deep) or not _CLUTTER.search(entry.name))
                     and (
                         matches(entry.name) or (is_deep and (entry.is_symlink() or entry.is_dir()))
                     )

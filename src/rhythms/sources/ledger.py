@@ -1,5 +1,6 @@
 """Remembers which place gave which deadlines, and who saw it, so that a scan can cancel safely."""
 
+import json
 import os
 import socket
 from collections.abc import Collection, Iterator, Mapping
@@ -7,10 +8,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from rhythms.engine.arming import arm, cancel_deadlines
-from rhythms.model.deadline import Deadline
+from rhythms.model.arming import first_armed
+from rhythms.model.deadline import Deadline, Warn
 from rhythms.model.errors import Conflict
 from rhythms.model.ids import random_id
-from rhythms.schedule import Micros
+from rhythms.schedule import Micros, from_micros
+from rhythms.schedule.units import MICROSECOND
 from rhythms.sources.keys import digest
 from rhythms.sources.source import Reading
 from rhythms.store.dialect import SQLITE
@@ -23,10 +26,37 @@ _RETIRED = "retired"
 _LOCKS = "locks"
 
 
+class _Noted(NamedTuple):
+    """A deadline in full. Its place may be unreadable on the day that another yields the key."""
+
+    at: Micros
+    payload: str
+    signal: str
+    min_interval: int | None
+    # JSON: the warnings' signal, then their leads.
+    warn: str | None
+
+    @classmethod
+    def of(cls, deadline: Deadline) -> "_Noted":
+        row = first_armed(deadline)
+        return cls(row.at, deadline.payload_json, row.signal, row.min_interval, row.warn)
+
+    def deadline(self, key: str) -> Deadline:
+        signal, *leads = json.loads(self.warn or "[null]")
+        return Deadline(
+            key,
+            from_micros(self.at),
+            self.signal,
+            json.loads(self.payload),
+            min_interval=None if self.min_interval is None else MICROSECOND * self.min_interval,
+            warn=Warn([MICROSECOND * lead for lead in leads], signal) if leads else None,
+        )
+
+
 class _Entry(NamedTuple):
     place: str
     hosts: list[str]
-    instants: dict[str, Micros]
+    held: dict[str, _Noted]
 
 
 class Ledger:
@@ -67,12 +97,12 @@ class Ledger:
         elif not fresh and not self.lacks_places(readings) and self._revision is not None:
             return False
         with self._store.write() as tx, exclusively(tx, _scope(self._source)):
+            known, self._revision = self._revision, None
             revision = _revision(tx, self._source)
             if revision == _RETIRED:
                 raise Conflict("it has been retired by another process; reload this one")
-            if revision != self._revision:
+            if revision != known:
                 self._load(tx)
-            self._revision = None
             entries = [*self._read(readings, fresh), *self._gone(readings, fresh)]
             if self._write(tx, entries, readings):
                 revision = random_id(tx.now)
@@ -82,8 +112,8 @@ class Ledger:
 
     def _load(self, tx: Transaction) -> None:
         self._entries, self._holders = {}, {}
-        for note in tx.notes.all(_scope(self._source)).values():
-            self._enter(_Entry(*note))
+        for place, hosts, held in tx.notes.all(_scope(self._source)).values():
+            self._enter(_Entry(place, hosts, {key: _Noted(*each) for key, each in held.items()}))
 
     def _read(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
         for place, reading in readings.items():
@@ -92,11 +122,11 @@ class Ledger:
                 continue
             # A host that could read nothing there has not seen the place.
             if reading.complete or reading.deadlines:
-                hosts, before = (old.hosts, old.instants) if old else ([], {})
+                hosts, before = (old.hosts, old.held) if old else ([], {})
                 keep = set(reading.keep) if reading.complete else before
-                instants = {key: at for key, at in before.items() if key in keep}
-                instants |= {key: each.at_micros for key, each in reading.by_key.items()}
-                yield _Entry(place, sorted({*hosts, self._host}), instants)
+                held = {key: each for key, each in before.items() if key in keep}
+                held |= {key: _Noted.of(each) for key, each in reading.by_key.items()}
+                yield _Entry(place, sorted({*hosts, self._host}), held)
 
     def _gone(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
         for place in self._entries.keys() - readings.keys():
@@ -116,36 +146,39 @@ class Ledger:
         changed = []
         for entry in entries:
             old = self._entries.get(entry.place)
-            touched.update(entry.instants, old.instants if old else ())
-            if entry != old and (old or entry.instants):
+            before = old.held if old else {}
+            # The first scan arms everything, which mends whatever was done behind the ledger's back.
+            touched.update(() if self._recorded else entry.held)
+            touched.update(key for key, _ in entry.held.items() ^ before.items())
+            if entry != old and (old or entry.held):
                 changed.append(entry)
                 self._enter(entry)
         scope = _scope(self._source)
         if vanished := [key for key in touched if key not in self._holders]:
             cancel_deadlines(tx, vanished)
-        held = (self._latest(key, readings) for key in touched if key in self._holders)
-        arm(tx, filter(None, held), source=self._source, scope=scope)
-        tx.notes.put(scope, {digest(each.place): each for each in changed if each.instants})
-        tx.notes.delete(scope, [digest(each.place) for each in changed if not each.instants])
+        latest = (self._latest(key, readings) for key in touched if key in self._holders)
+        arm(tx, latest, source=self._source, scope=scope)
+        tx.notes.put(scope, {digest(each.place): each for each in changed if each.held})
+        tx.notes.delete(scope, [digest(each.place) for each in changed if not each.held])
         return bool(changed)
 
     def _enter(self, entry: _Entry) -> None:
         if old := self._entries.pop(entry.place, None):
-            for key in old.instants:
+            for key in old.held:
                 self._holders[key].remove(entry.place)
                 if not self._holders[key]:
                     del self._holders[key]
-        if entry.instants:
+        if entry.held:
             self._entries[entry.place] = entry
-            for key in entry.instants:
+            for key in entry.held:
                 self._holders.setdefault(key, set()).add(entry.place)
 
-    def _latest(self, key: str, readings: Mapping[str, Reading]) -> Deadline | None:
-        """The latest deadline that any place has for `key`, unless that place is unread here."""
-        places = sorted(self._holders[key])
-        at = max(self._entries[place].instants[key] for place in places)
-        read = (readings[place].by_key.get(key) for place in places if place in readings)
-        return next((each for each in read if each and each.at_micros == at), None)
+    def _latest(self, key: str, readings: Mapping[str, Reading]) -> Deadline:
+        """Of the places that hold `key`, the one with the latest instant counts."""
+        place = max(sorted(self._holders[key]), key=lambda each: self._entries[each].held[key].at)
+        noted = self._entries[place].held[key]
+        read = readings[place].by_key.get(key) if place in readings else None
+        return read if read and _Noted.of(read) == noted else noted.deadline(key)
 
 
 def retire(tx: Transaction, source: str) -> int:

@@ -184,4 +184,5 @@ def _as_readings(found: Iterable[Deadline | Reading]) -> list[Reading]:
         else:
             raise TypeError(f"it gave a {type(each).__name__}, not a Deadline or a Reading")
     # Bare deadlines are a place of their own, which is there even when it has none.
-    return [Reading("\0", bare), *readings]
+    complete = all(each.complete for each in readings if not each.place)
+    return [Reading("\0", bare, complete=complete), *readings]
