@@ -162,3 +162,10 @@ def test_a_naive_instant_and_a_warning_that_passes_for_the_expiry_are_refused():
         trial(START.replace(tzinfo=None))
     with pytest.raises(InvalidInput, match="a signal of their own"):
         trial(START, warn=Warn(["1d"], "trial.expired"))
+
+
+def test_an_instant_that_means_never_can_be_armed_and_listed(engine):
+    never = datetime.max.replace(tzinfo=START.tzinfo)
+    engine.deadlines.arm(trial(never))
+    engine.run_until_idle()
+    assert [(each.at, each.state) for each in engine.deadlines.list()] == [(never, "pending")]

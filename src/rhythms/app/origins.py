@@ -59,4 +59,4 @@ class FolderOrigin:
         declared = loaded.declarations
         problems += [*declared.problems, *self._sourcing.read(self.deployment, surroundings)]
         declared = replace(declared, problems=problems, timezone=self.deployment.timezone)
-        return [replace(loaded, declarations=declared)]
+        return [Loaded(declared, loaded.workflows, [*loaded.warnings, *self._sourcing.warnings])]

@@ -13,6 +13,7 @@ from rhythms.model.instance import Instance, State, decode_schedule
 from rhythms.model.rhythm import Policy, decode_policy
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
+from rhythms.schedule.units import FIRST, LAST
 from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
 
 
@@ -210,7 +211,7 @@ def stored_signal(row: SignalRow) -> Signal:
 
 
 def instant(micros: Micros | None) -> datetime | None:
-    return None if micros is None else from_micros(micros)
+    return None if micros is None else from_micros(min(max(micros, FIRST), LAST))
 
 
 def duration(micros: int | None) -> timedelta | None:

@@ -34,6 +34,15 @@ def _workflow_file() -> Schema:
     return _one_or_many("Rhythms workflow", workflow, definitions)
 
 
+def _source_file() -> Schema:
+    from rhythms.deployment.sources import source_schema
+
+    source = source_schema()
+    source["properties"]["schedule"]["anyOf"] = [_key("string"), _mapping(_schedule_keys())]
+    definitions = source.pop("$defs") | {"Schedule": _mapping(_schedule_keys())}
+    return _one_or_many("Rhythms source", source, definitions)
+
+
 def _settings_file() -> Schema:
     keys = {
         "name": _key("string", "The deployment's name in the database. Default: the folder's."),
@@ -48,6 +57,7 @@ def _settings_file() -> Schema:
 KINDS: dict[str, Callable[[], Schema]] = {
     "template": _template_file,
     "workflow": _workflow_file,
+    "source": _source_file,
     "deployment": _settings_file,
 }
 

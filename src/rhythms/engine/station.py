@@ -20,7 +20,7 @@ from rhythms.model import outcome
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Settlement
 from rhythms.model.errors import Outage, RhythmsError
-from rhythms.model.limits import checked_duration
+from rhythms.model.limits import checked_duration, storable_text
 from rhythms.model.receptor import (
     EventKind,
     GiveUp,
@@ -260,7 +260,9 @@ class Station:
             elif error.__traceback__ and not isinstance(error, Retry | GiveUp | RhythmsError):
                 with suppress(Exception):
                     trace = "".join(traceback.format_exception(error)).rstrip()
-                    log.warning("%s raised an exception\n%s", receptor.name, redact(trace))
+                    log.warning(
+                        "%s raised an exception\n%s", receptor.name, storable_text(redact(trace))
+                    )
         return Ending(self.id, receptor.name, job.claim, settlement, event)
 
     def _end(self, job: Job, ending: Ending | None) -> None:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 from rhythms.model.arming import Armed, Mark
 from rhythms.schedule.instants import Micros
 from rhythms.store.link import listed
-from rhythms.store.table import Table, assignments, columns, prefix_end, where
+from rhythms.store.table import Table, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Armed)} FROM rhythms_deadlines WHERE deployment = :deployment"
 _INSERT = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without="id")})
     SELECT :deployment, {columns(Armed, "b", without="id")} FROM @batch AS b WHERE true
     ON CONFLICT DO NOTHING"""
 _UPDATE = f"""UPDATE rhythms_deadlines SET {assignments(Armed, without="id key")}
-    FROM @batch AS b WHERE rhythms_deadlines.id = b.id"""
+    FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)"""
+_LOCK = select_by(Armed, "rhythms_deadlines", "key")
 _SCANNED = "deployment = :deployment AND (source IS NULL OR source NOT IN @texts(unscanned))"
 # Only a warning adds to the payload. An expiry's is copied inside the database.
 _DUE_COLUMNS = columns(Armed).replace("payload", "CASE WHEN warn IS NOT NULL THEN payload END")
@@ -60,7 +61,7 @@ class Deadlines(Table):
         self.link.run_batch(
             f"""UPDATE rhythms_deadlines SET {assignments(_Advance, without="id")},
                 payload = CASE WHEN b.sent = 0 THEN NULL ELSE payload END
-            FROM @batch AS b WHERE rhythms_deadlines.id = b.id""",
+            FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)""",
             [_Advance(r.id, r.due_at, r.sent, r.deferred, r.fired_at, r.warned_at) for r in rows],
         )
 
@@ -69,9 +70,7 @@ class Deadlines(Table):
 
     def lock(self, keys: Iterable[str]) -> list[Armed]:
         """Take the rows of `keys`, waiting for any that another transaction has."""
-        return self.link.rows(
-            Armed, f"{_SELECT} AND key IN @texts(keys) ORDER BY key @lock", keys=listed(keys)
-        )
+        return self.link.rows(Armed, _LOCK, keys=listed(sorted(keys)))
 
     def keys_in(self, scope: str, *, prefix: bool = False) -> list[str]:
         """The keys that are armed under `scope`, or under any scope that starts with it."""
@@ -92,7 +91,7 @@ class Deadlines(Table):
     def delete(self, rows: Sequence[Armed]) -> None:
         if rows:
             self.link.run(
-                "DELETE FROM rhythms_deadlines WHERE id IN @integers(ids)",
+                "DELETE FROM rhythms_deadlines WHERE id @in_integers(ids)",
                 ids=listed(row.id for row in rows),
             )
 
@@ -100,11 +99,12 @@ class Deadlines(Table):
         """By key, what was sent when each of `rows` had its instant before."""
         found = self.link.rows(
             Mark,
-            """SELECT m.key, m.at, m.sent FROM @batch AS b CROSS JOIN rhythms_marks AS m
-            WHERE m.deployment = :deployment AND m.key = b.key AND m.at = b.at""",
+            """SELECT b.key, b.at, (SELECT sent FROM rhythms_marks AS m
+                WHERE m.deployment = :deployment AND m.key = b.key AND m.at = b.at)
+            FROM @batch AS b""",
             [_Instant(row.key, row.at) for row in rows],
         )
-        return {mark.key: mark.sent for mark in found}
+        return {mark.key: mark.sent for mark in found if mark.sent is not None}
 
     def keep_marks(self, marks: Sequence[Mark]) -> None:
         self.link.run_batch(

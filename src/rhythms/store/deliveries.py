@@ -13,8 +13,8 @@ from rhythms.store.table import Table, assignments
 # A batch of claims holds no more than this of each payload.
 INLINE_PAYLOAD_BYTES = 16_384
 
-# A partial index serves only a statement that repeats its condition.
-INDEXED_STATE = "d.state <> 'waiting' AND d.state <> 'succeeded'"
+# The index by state serves only a statement that repeats its condition.
+INDEXED_STATE = "d.state || '' NOT IN ('waiting', 'succeeded')"
 RECEPTORS = "SELECT id FROM rhythms_receptors WHERE deployment = :deployment"
 # Adding zero keeps a condition from choosing the index.
 OF_DEPLOYMENT = f"d.receptor_id + 0 IN ({RECEPTORS})"
@@ -33,11 +33,12 @@ _CLAIMS = f"""SELECT d.id, d.lane, d.overlap,
 
 
 def _in_lane(state: str, *, last: bool = False) -> str:
-    droppable = "AND overlap = 'latest' AND started_at IS NULL" if last else ""
+    ending = (
+        "AND overlap = 'latest' AND started_at IS NULL ORDER BY id DESC" if last else "ORDER BY id"
+    )
     return f"""(SELECT id FROM rhythms_deliveries WHERE lane = b.lane
-        AND receptor_id = b.receptor_id AND state = '{state}' AND ended_at IS NULL {droppable}
-        ORDER BY lane {"DESC" if last else ""}, receptor_id {"DESC" if last else ""},
-            state {"DESC" if last else ""}, id {"DESC" if last else ""} LIMIT 1)"""
+        AND receptor_id = b.receptor_id AND state = '{state}' AND ended_at IS NULL
+        {ending} LIMIT 1)"""
 
 
 _LANES = f"""SELECT b.lane, {_in_lane("running")}, {_in_lane("retrying")},
@@ -99,7 +100,7 @@ class Deliveries(Table):
         return self.link.rows(
             Claim,
             f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE s.id = d.signal_id AND d.receptor_id = :receptor_id AND d.due_at <= :now
+            WHERE s.id @is(d.signal_id) AND d.receptor_id = :receptor_id AND d.due_at <= :now
             ORDER BY d.due_at, d.id LIMIT :limit""",
             receptor_id=receptor_id,
             limit=limit,
@@ -122,7 +123,7 @@ class Deliveries(Table):
             self.link.run(
                 """UPDATE rhythms_deliveries SET state = 'running', due_at = NULL,
                     started_at = coalesce(started_at, :now), worker_id = :worker_id, lease = :lease
-                WHERE id IN @integers(ids)""",
+                WHERE id @in_integers(ids)""",
                 ids=listed(ids),
                 worker_id=worker_id,
                 lease=lease,
@@ -133,7 +134,7 @@ class Deliveries(Table):
         if ids:
             self.link.run(
                 """UPDATE rhythms_deliveries SET state = 'queued', due_at = NULL
-                WHERE id IN @integers(ids)""",
+                WHERE id @in_integers(ids)""",
                 ids=listed(ids),
             )
 
@@ -141,7 +142,7 @@ class Deliveries(Table):
         """End deliveries that are not running."""
         self.link.run_batch(
             """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL, ended_at = :now
-            FROM @batch AS b WHERE rhythms_deliveries.id = b.id""",
+            FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             [_Drop(*each) for each in states],
         )
 
@@ -153,7 +154,7 @@ class Deliveries(Table):
         ):
             self.link.run_batch(
                 f"""UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now
-                WHERE id IN (SELECT {_in_lane("queued")} FROM @batch AS b)""",
+                WHERE id @among SELECT {_in_lane("queued")} FROM @batch AS b @end""",
                 list(set(lanes)),
             )
 
@@ -162,7 +163,7 @@ class Deliveries(Table):
         found = self.link.rows(
             Revoked,
             """SELECT b.id, b.lease, CASE WHEN d.lease = b.lease THEN 1 ELSE 0 END
-            FROM @batch AS b LEFT JOIN rhythms_deliveries AS d ON d.id = b.id
+            FROM @batch AS b LEFT JOIN rhythms_deliveries AS d ON d.id @is(b.id)
             WHERE d.lease IS NULL OR d.lease <> b.lease OR d.flag = 'cancelled'""",
             leases,
         )
@@ -172,7 +173,7 @@ class Deliveries(Table):
         self.link.run_batch(
             f"""UPDATE rhythms_deliveries SET {assignments(Settlement, without="id")},
                 lease = NULL, flag = NULL
-            FROM @batch AS b WHERE rhythms_deliveries.id = b.id""",
+            FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             settlements,
         )
 
@@ -180,7 +181,7 @@ class Deliveries(Table):
         """Mark running deliveries as stuck or cancelled. Cancelled is final."""
         self.link.run(
             """UPDATE rhythms_deliveries SET flag = :flag
-            WHERE id IN @integers(ids) AND lease IS NOT NULL
+            WHERE id @in_integers(ids) AND lease IS NOT NULL
                 AND coalesce(flag, '') <> 'cancelled'""",
             ids=listed(ids),
             flag=flag,
@@ -196,7 +197,7 @@ class Deliveries(Table):
         return self.link.rows(
             Claim,
             f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE s.id = d.signal_id AND d.receptor_id + 0 = :receptor_id AND {_ORPHANED}""",
+            WHERE s.id @is(d.signal_id) AND d.receptor_id + 0 = :receptor_id AND {_ORPHANED}""",
             receptor_id=receptor_id,
         )
 
@@ -204,7 +205,7 @@ class Deliveries(Table):
         return set(
             self.link.values(
                 """SELECT id FROM rhythms_deliveries
-                WHERE id IN @integers(ids) AND flag = 'cancelled'""",
+                WHERE id @in_integers(ids) AND flag = 'cancelled'""",
                 ids=listed(ids),
             )
         )
@@ -222,7 +223,7 @@ class Deliveries(Table):
         return self.link.rows(
             Open,
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
-            WHERE lane IN @texts(lanes) AND lane IS NOT NULL AND ended_at IS NULL
+            WHERE lane @in_texts(lanes) AND lane IS NOT NULL AND ended_at IS NULL
                 AND {OF_DEPLOYMENT}""",
             lanes=listed(lanes),
         )

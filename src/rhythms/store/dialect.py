@@ -33,6 +33,13 @@ SQLITE = Dialect(
         "rows": "(SELECT value FROM json_each(:batch) LIMIT -1 OFFSET 0)",
         "text_at": "json_extract(value, '$[{}]')",
         "integer_at": "json_extract(value, '$[{}]')",
+        "text": ":{}",
+        "integer": ":{}",
+        "is": "= {}",
+        "among": "IN (",
+        "end": ")",
+        "in_texts": "IN @texts({})",
+        "in_integers": "IN @integers({})",
         "texts": "(SELECT value FROM json_each(:{}))",
         "integers": "(SELECT value FROM json_each(:{}))",
         "size": "length(CAST({} AS BLOB))",
@@ -57,9 +64,18 @@ POSTGRESQL = Dialect(
         "rows": "jsonb_array_elements(CAST(CAST(:batch AS text) AS jsonb)) AS element(value)",
         "text_at": '(value ->> {}) COLLATE "C"',
         "integer_at": "CAST(value ->> {} AS bigint)",
-        "texts": '(SELECT value COLLATE "C" FROM '
+        "text": 'CAST(:{} AS text) COLLATE "C"',
+        "integer": "CAST(:{} AS bigint)",
+        # A plain join lets the planner walk a table that it believes to be tiny, and read the
+        # batch again for each row. These forms leave it only the lookup by index.
+        "is": "= ANY(ARRAY[{}])",
+        "among": "= ANY(ARRAY(",
+        "end": "))",
+        "in_texts": "= ANY(ARRAY@texts({}))",
+        "in_integers": "= ANY(ARRAY@integers({}))",
+        "texts": '(SELECT value COLLATE "C" AS value FROM '
         "jsonb_array_elements_text(CAST(CAST(:{} AS text) AS jsonb)))",
-        "integers": "(SELECT CAST(value AS bigint) FROM "
+        "integers": "(SELECT CAST(value AS bigint) AS value FROM "
         "jsonb_array_elements_text(CAST(CAST(:{} AS text) AS jsonb)))",
         "size": "octet_length({})",
         "timestamp": "to_timestamp({} / 1e6)",
@@ -78,12 +94,26 @@ POSTGRESQL = Dialect(
 
 
 @lru_cache(maxsize=1_024)
-def render(dialect: Dialect, sql: str, batch_of: type | None = None) -> str:
-    """`sql` in `dialect`. `@batch` has the columns of the named tuple `batch_of`."""
+def render(
+    dialect: Dialect, sql: str, batch_of: type | None = None, varying: tuple[int, ...] | None = None
+) -> str:
+    """`sql` in `dialect`. `@batch` has the columns of the named tuple `batch_of`.
+
+    Those at the positions `varying` are in the JSON, and each of the others is a parameter. With
+    no `varying` at all, the batch is a single row.
+    """
     if batch_of is not None:
-        columns = ", ".join(
-            f'@{"integer" if int in (kind, *get_args(kind)) else "text"}_at({index}) AS "{name}"'
-            for index, (name, kind) in enumerate(batch_of.__annotations__.items())
-        )
-        sql = sql.replace("@batch", f"(SELECT {columns} FROM @rows)")
-    return _MACRO.sub(lambda macro: dialect.macros[macro[1]].format(macro[2]), sql)
+        columns = []
+        for index, (name, kind) in enumerate(batch_of.__annotations__.items()):
+            macro = "@integer" if int in (kind, *get_args(kind)) else "@text"
+            if varying and index in varying:
+                columns.append(f'{macro}_at({varying.index(index)}) AS "{name}"')
+            else:
+                columns.append(f'{macro}(column{index}) AS "{name}"')
+        source = "" if varying is None else " FROM @rows"
+        sql = sql.replace("@batch", f"(SELECT {', '.join(columns)}{source})")
+    return _expand(dialect, sql)
+
+
+def _expand(dialect: Dialect, sql: str) -> str:
+    return _MACRO.sub(lambda m: _expand(dialect, dialect.macros[m[1]].format(m[2])), sql)

@@ -48,14 +48,12 @@ class Link:
         """Run a statement over `@batch`, a table of named tuples, and return the rows changed."""
         if not batch:
             return 0
-        encoded = _encode(batch)
-        if len(encoded) > LARGEST_BATCH_BYTES and len(batch) > 1:
-            half = len(batch) // 2
-            return sum(
-                self.run_batch(sql, each, **parameters) for each in (batch[:half], batch[half:])
-            )
-        text = render(self.dialect, sql, type(batch[0]))
-        return self._execute(text, self.common | parameters | {"batch": encoded}).rowcount
+        varying, packed = _pack(batch)
+        if len(packed.get("batch", "")) > LARGEST_BATCH_BYTES:
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return sum(self.run_batch(sql, half, **parameters) for half in halves)
+        text = render(self.dialect, sql, type(batch[0]), varying)
+        return self._execute(text, self.common | parameters | packed).rowcount
 
     def value(self, sql: str, **parameters: Any) -> Any:
         """The one value that a query selects, or None if it selects no row."""
@@ -64,7 +62,7 @@ class Link:
 
     def values(self, sql: str, **parameters: Any) -> list[Any]:
         """The one column that a query selects."""
-        return [row[0] for row in self._select(sql, 1, None, parameters)]
+        return [row[0] for row in self._select(render(self.dialect, sql), 1, parameters)]
 
     def rows(
         self,
@@ -74,11 +72,15 @@ class Link:
         **parameters: Any,
     ) -> list[Row]:
         """What a query selects, as named tuples of `kind`. It may join `@batch`."""
-        if batch is not None:
-            if not batch:
-                return []
-            parameters["batch"] = _encode(batch)
-        found = self._select(sql, len(kind.__annotations__), batch and type(batch[0]), parameters)
+        if batch is None:
+            text = render(self.dialect, sql)
+        elif batch:
+            varying, packed = _pack(batch)
+            text = render(self.dialect, sql, type(batch[0]), varying)
+            parameters |= packed
+        else:
+            return []
+        found = self._select(text, len(kind.__annotations__), parameters)
         make = tuple.__new__
         return [make(kind, row) for row in found]
 
@@ -86,14 +88,31 @@ class Link:
         """The first row that a query selects, if there is one."""
         return next(iter(self.rows(kind, sql, **parameters)), None)
 
-    def _select(
-        self, sql: str, width: int, batch_of: Any, parameters: dict[str, Any]
-    ) -> Sequence[Any]:
-        text = render(self.dialect, sql, batch_of)
+    def _select(self, text: str, width: int, parameters: dict[str, Any]) -> Sequence[Any]:
         if self.dialect is not SQLITE:
             return self._execute(text, self.common | parameters).fetchall()
         ((packed,),) = self._execute(_as_json(text, width), self.common | parameters).fetchall()
         return json.loads(packed)  # type: ignore[no-any-return]
+
+
+def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dict[str, Any]]:
+    """The positions of a batch's columns that vary, and its parameters.
+
+    The rows of a burst agree in most columns, and each of those is sent and parsed only once.
+    """
+    varying, columns, parameters = [], [], {}
+    for index, column in enumerate(zip(*batch, strict=True)):
+        value = column[0]
+        if value == column[-1] and column.count(value) == len(column):
+            # A driver would write a member of an enumeration by its name.
+            parameters[f"column{index}"] = str(value) if isinstance(value, str) else value
+        else:
+            varying.append(index)
+            columns.append(column)
+    if len(batch) == 1:
+        return None, parameters
+    parameters["batch"] = _encode(list(zip(*columns, strict=True)) or [()] * len(batch))
+    return tuple(varying), parameters
 
 
 def listed(values: Iterable[object]) -> str:

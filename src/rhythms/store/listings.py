@@ -90,7 +90,7 @@ _DELIVERIES = """SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.i
         s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at, d.error,
         d.output
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
-    WHERE r.id = d.receptor_id AND s.id = d.signal_id AND r.deployment = :deployment"""
+    WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment = :deployment"""
 
 
 class Listings(Table):
@@ -118,7 +118,7 @@ class Listings(Table):
                     missed_count - accounted AS missed, missed_from, coalesced, note
                 FROM rhythms_signals WHERE rhythm_id = :rhythm_id{span}
                 ORDER BY {order} LIMIT :limit
-            ) AS s LEFT JOIN rhythms_deliveries AS d ON d.signal_id = s.id
+            ) AS s LEFT JOIN rhythms_deliveries AS d ON d.signal_id @is(s.id)
             GROUP BY s.intended_at, s.sequence, s.rhythm_id, s.id, s.name, s.cause, s.actual_at,
                 s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note
             ORDER BY {order} LIMIT :limit""",
@@ -177,7 +177,7 @@ class Listings(Table):
         filters = where(
             {
                 "d.state || '' = :state": state,
-                "d.receptor_id + 0 IN @integers(receptor_ids)": receptor_ids,
+                "d.receptor_id + 0 @in_integers(receptor_ids)": receptor_ids,
                 "d.id < :before": before,
                 """coalesce(d.ended_at, (SELECT actual_at FROM rhythms_signals
                     WHERE id = d.signal_id)) >= :since""": since,
@@ -188,13 +188,16 @@ class Listings(Table):
         if signal_id is not None:
             ways = [f"d.signal_id = :signal_id AND {OF_DEPLOYMENT}"]
         elif rhythm_id is not None:
-            ways = ["d.signal_id IN (SELECT id FROM rhythms_signals WHERE rhythm_id = :rhythm_id)"]
+            ways = [
+                """d.signal_id @among
+                SELECT id FROM rhythms_signals WHERE rhythm_id = :rhythm_id @end"""
+            ]
         elif state not in (None, "waiting", "succeeded"):
             ways = [by_state]
         elif receptor_ids is None and state != "waiting":
             ways = [OF_DEPLOYMENT]
         else:
-            chosen = RECEPTORS + where({"id IN @integers(receptor_ids)": receptor_ids})
+            chosen = RECEPTORS + where({"id @in_integers(receptor_ids)": receptor_ids})
             ways = [f"d.receptor_id IN ({chosen}) AND d.due_at IS NOT NULL"]
             if state != "waiting":
                 ways += [by_state.replace(":state", f"'{each}'") for each in ("queued", "running")]
@@ -202,6 +205,8 @@ class Listings(Table):
                     f"d.receptor_id = {int(each)} AND d.ended_at IS NOT NULL"
                     for each in receptor_ids or ()
                 ]
+        # Sorting by an expression keeps the planner from walking all ids for a signal's few.
+        order = "d.id" if signal_id is None and rhythm_id is None else "d.id + 0"
         parameters = {
             "limit": limit,
             "state": state,
@@ -216,13 +221,13 @@ class Listings(Table):
             for way in ways
             for found in self.link.values(
                 f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {way}{filters}
-                ORDER BY d.id DESC LIMIT :limit""",
+                ORDER BY {order} DESC LIMIT :limit""",
                 **parameters,
             )
         }
         rows = self.link.rows(
             DeliveryRow,
-            f"{_DELIVERIES} AND d.id IN @integers(ids)",
+            f"{_DELIVERIES} AND d.id @in_integers(ids)",
             ids=listed(sorted(ids, reverse=True)[:limit]),
         )
         return sorted(rows, reverse=True)
@@ -261,7 +266,7 @@ class Listings(Table):
                         AND later.name IS NOT NULL
                     ORDER BY later.intended_at LIMIT 1)
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE s.id = d.signal_id AND d.state IN ('running', 'retrying') AND {INDEXED_STATE}
+            WHERE s.id @is(d.signal_id) AND d.state IN ('running', 'retrying') AND {INDEXED_STATE}
                 AND {OF_DEPLOYMENT} AND d.overlap <> 'allow' AND d.started_at <= :fired_before
                 AND s.rhythm IS NOT NULL""",
             fired_before=fired_before,

@@ -49,7 +49,7 @@ class Notes(Table):
     def delete(self, topic: str, keys: Iterable[str]) -> None:
         self.link.run(
             """DELETE FROM rhythms_notes
-            WHERE deployment = :deployment AND topic = :topic AND key IN @texts(keys)""",
+            WHERE deployment = :deployment AND topic = :topic AND key @in_texts(keys)""",
             topic=topic,
             keys=listed(keys),
         )

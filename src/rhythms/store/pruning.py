@@ -56,17 +56,17 @@ class Pruning(Table):
 
     def receptors_of(self, signal_ids: Sequence[str]) -> list[int]:
         return self.link.values(
-            "SELECT DISTINCT receptor_id FROM rhythms_deliveries WHERE signal_id IN @texts(ids)",
+            "SELECT DISTINCT receptor_id FROM rhythms_deliveries WHERE signal_id @in_texts(ids)",
             ids=listed(signal_ids),
         )
 
     def delete(self, signal_ids: Sequence[str]) -> None:
         """Delete signals, with their deliveries and those deliveries' journals."""
         for statement in (
-            """DELETE FROM rhythms_events WHERE delivery_id IN (
-                SELECT id FROM rhythms_deliveries WHERE signal_id IN @texts(ids))""",
-            "DELETE FROM rhythms_deliveries WHERE signal_id IN @texts(ids)",
-            "DELETE FROM rhythms_signals WHERE id IN @texts(ids)",
+            """DELETE FROM rhythms_events WHERE delivery_id @among
+                SELECT id FROM rhythms_deliveries WHERE signal_id @in_texts(ids) @end""",
+            "DELETE FROM rhythms_deliveries WHERE signal_id @in_texts(ids)",
+            "DELETE FROM rhythms_signals WHERE id @in_texts(ids)",
         ):
             self.link.run(statement, ids=listed(signal_ids))
 

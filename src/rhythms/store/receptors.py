@@ -64,7 +64,7 @@ class Receptors(Table):
         """Take receptors, or without `wait` those of them that no other transaction has."""
         found = self.link.rows(
             Held,
-            f"""SELECT {columns(Held)} FROM rhythms_receptors WHERE id IN @integers(ids)
+            f"""SELECT {columns(Held)} FROM rhythms_receptors WHERE id @in_integers(ids)
             ORDER BY id {"@lock" if wait else "@lock_or_skip"}""",
             ids=listed(ids),
         )

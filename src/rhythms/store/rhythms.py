@@ -7,14 +7,15 @@ from rhythms.model.catchup import Advance, Due
 from rhythms.model.instance import Instance
 from rhythms.schedule.instants import Micros
 from rhythms.store.link import listed
-from rhythms.store.table import Table, Tally, assignments, columns, prefix_end, where
+from rhythms.store.table import Table, Tally, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Instance)} FROM rhythms_rhythms WHERE deployment = :deployment"
 _INSERT = f"""INSERT INTO rhythms_rhythms ({columns(Instance, without="id")})
     SELECT {columns(Instance, "b", without="id")} FROM @batch AS b WHERE true
     ON CONFLICT DO NOTHING"""
 _UPDATE = f"""UPDATE rhythms_rhythms SET {assignments(Instance, without="id deployment name")}
-    FROM @batch AS b WHERE rhythms_rhythms.id = b.id"""
+    FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)"""
+_LOCK = select_by(Instance, "rhythms_rhythms", "name")
 _EVALUABLE = "deployment = :deployment AND CAST(schedule AS text) NOT IN @texts(beyond_us)"
 
 
@@ -54,7 +55,7 @@ class Rhythms(Table):
             """UPDATE rhythms_rhythms SET next_tick = b.next_tick, due_at = b.due_at,
                 state = CASE WHEN b.next_tick IS NULL THEN 'completed' ELSE 'active' END,
                 last_fired_at = CASE WHEN b.fired = 1 THEN :now ELSE last_fired_at END
-            FROM @batch AS b WHERE rhythms_rhythms.id = b.id""",
+            FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
             advances,
         )
 
@@ -63,7 +64,7 @@ class Rhythms(Table):
         self.link.run_batch(
             """UPDATE rhythms_rhythms SET state = 'quarantined', reason = b.reason,
                 next_tick = NULL, due_at = NULL, check_at = NULL, updated_at = :now
-            FROM @batch AS b WHERE rhythms_rhythms.id = b.id""",
+            FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
             [_Quarantine(*each) for each in reasons.items()],
         )
 
@@ -72,11 +73,7 @@ class Rhythms(Table):
 
     def lock(self, names: Iterable[str]) -> list[Instance]:
         """Take the named rhythms, waiting for any that another transaction has."""
-        return self.link.rows(
-            Instance,
-            f"{_SELECT} AND name IN @texts(names) ORDER BY name @lock",
-            names=listed(names),
-        )
+        return self.link.rows(Instance, _LOCK, keys=listed(sorted(names)))
 
     def lock_cued_by(self, signal: str) -> list[Instance]:
         return self.link.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)

@@ -55,7 +55,7 @@ class Signals(Table):
         """Those of `ids` that history has."""
         return set(
             self.link.values(
-                "SELECT id FROM rhythms_signals WHERE id IN @texts(ids)", ids=listed(ids)
+                "SELECT id FROM rhythms_signals WHERE id @in_texts(ids)", ids=listed(ids)
             )
         )
 
@@ -77,11 +77,11 @@ class Signals(Table):
         batch = [_Amendment(*each) for each in ticks_by_id.items()]
         self.link.run_batch(
             """UPDATE rhythms_signals SET accounted = accounted + b.ticks
-            FROM @batch AS b WHERE rhythms_signals.id = b.id""",
+            FROM @batch AS b WHERE rhythms_signals.id @is(b.id)""",
             batch,
         )
         self.link.run_batch(
-            """DELETE FROM rhythms_signals WHERE id IN (SELECT b.id FROM @batch AS b)
+            """DELETE FROM rhythms_signals WHERE id @among SELECT b.id FROM @batch AS b @end
             AND name IS NULL AND accounted >= missed_count""",
             batch,
         )

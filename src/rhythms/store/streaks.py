@@ -22,7 +22,7 @@ class Streaks(Table):
         """Those of the receptors that have any streak."""
         return set(
             self.link.values(
-                """SELECT id FROM rhythms_receptors AS r WHERE id IN @integers(ids)
+                """SELECT id FROM rhythms_receptors AS r WHERE id @in_integers(ids)
                 AND (SELECT 1 FROM rhythms_streaks WHERE receptor_id = r.id LIMIT 1) = 1""",
                 ids=listed(receptor_ids),
             )
@@ -32,12 +32,12 @@ class Streaks(Table):
         """The failures of each receptor and rhythm that has some."""
         found = self.link.rows(
             Streak,
-            """SELECT s.receptor_id, s.rhythm, s.failures
-            FROM @batch AS b CROSS JOIN rhythms_streaks AS s
-            WHERE s.receptor_id = b.receptor_id AND s.rhythm = b.rhythm""",
+            """SELECT b.receptor_id, b.rhythm, (SELECT failures FROM rhythms_streaks AS s
+                WHERE s.receptor_id = b.receptor_id AND s.rhythm = b.rhythm)
+            FROM @batch AS b""",
             [Streak(*key, 0) for key in keys],
         )
-        return {(each.receptor_id, each.rhythm): each.failures for each in found}
+        return {each[:2]: each.failures for each in found if each.failures is not None}
 
     def save(self, streaks: Sequence[Streak]) -> None:
         """Write streaks. One of no failures is over, and its row goes."""
@@ -47,11 +47,13 @@ class Streaks(Table):
             ON CONFLICT (receptor_id, rhythm) DO UPDATE SET failures = excluded.failures""",
             [each for each in streaks if each.failures],
         )
-        self.link.run_batch(
-            """DELETE FROM rhythms_streaks WHERE (receptor_id, rhythm) IN (
-                SELECT b.receptor_id, b.rhythm FROM @batch AS b)""",
-            [each for each in streaks if not each.failures],
-        )
+        for each in streaks:
+            if not each.failures:
+                self.link.run(
+                    "DELETE FROM rhythms_streaks WHERE receptor_id = :id AND rhythm = :rhythm",
+                    id=each.receptor_id,
+                    rhythm=each.rhythm,
+                )
 
     def forgive(self, rhythm: str, *, forget: bool) -> None:
         """Count a rhythm's failures afresh. Unless told to `forget`, a success still recovers."""

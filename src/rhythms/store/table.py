@@ -32,6 +32,13 @@ def assignments(kind: type[Any], *, without: str = "") -> str:
     return ", ".join(f"{name} = b.{name}" for name in kind._fields if name not in without.split())
 
 
+def select_by(kind: type[Any], table: str, key: str) -> str:
+    """Lock and select the deployment's rows whose `key` is among `:keys`, in the order given."""
+    return f"""SELECT {columns(kind, "t")} FROM @texts(keys) AS wanted CROSS JOIN {table} AS t
+        WHERE t.id @among SELECT id FROM {table}
+            WHERE deployment = :deployment AND {key} = wanted.value @end @lock"""
+
+
 def where(conditions: dict[str, object]) -> str:
     """The conditions whose values were given, each preceded by AND."""
     return "".join(f" AND {sql}" for sql, value in conditions.items() if value is not None)

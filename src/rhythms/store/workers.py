@@ -63,7 +63,7 @@ class Workers(Table):
         """The spans that touch the time from `start` to `end`, oldest first."""
         return self.link.rows(
             WorkerRow,
-            f"""{_SELECT} AND ended IN @integers(either) AND seen_at >= :start
+            f"""{_SELECT} AND ended @in_integers(either) AND seen_at >= :start
             AND started_at <= :end ORDER BY started_at LIMIT :limit""",
             either=listed((0, 1)),
             start=start,

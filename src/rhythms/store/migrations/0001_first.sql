@@ -164,8 +164,9 @@ CREATE INDEX rhythms_deliveries_due ON rhythms_deliveries (receptor_id, due_at, 
 CREATE INDEX rhythms_deliveries_by_lane ON rhythms_deliveries (lane, receptor_id, state, id)
     WHERE ended_at IS NULL AND lane IS NOT NULL;
 
+-- No planner can infer this condition, so none takes this index for a lookup in one lane.
 CREATE INDEX rhythms_deliveries_by_state ON rhythms_deliveries (state, id)
-    WHERE state <> 'waiting' AND state <> 'succeeded';
+    WHERE state || '' NOT IN ('waiting', 'succeeded');
 
 CREATE INDEX rhythms_deliveries_by_receptor ON rhythms_deliveries (receptor_id, id)
     WHERE ended_at IS NOT NULL;
