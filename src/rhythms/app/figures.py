@@ -1,0 +1,203 @@
+"""History in sums: a rhythm's outcomes in spans of time, and what a deployment has done lately.
+
+On SQLite a read holds firing up, so each of these reads in short turns.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+from rhythms.app.context import Context
+from rhythms.app.deliveries import LARGEST_ID
+from rhythms.engine.presence import live_workers
+from rhythms.model.clock import SECOND
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.instance import State, decode_schedule
+from rhythms.model.jitter import delayed
+from rhythms.model.rhythm import decode_policy
+from rhythms.model.signal import rhythm_lane
+from rhythms.schedule import Micros
+from rhythms.store.figures import Figures, Rows, Span, Timing
+from rhythms.store.workers import LEASE
+
+# Up to this many rows are quicker to sort into spans here than to count span by span.
+FEW_ROWS = 300
+TIMED_TICKS = 2_000
+ENDINGS_AT_ONCE = 500
+SUMMED_AT_ONCE = 10 * SECOND
+WORKER_SPANS = 2_000
+
+
+@dataclass(slots=True)
+class Outcomes:
+    """What became of a rhythm's ticks in one span. Each `_at` is the latest of its kind.
+
+    A run of misses counts in the span where it ends. `more` says that the count was cut short.
+    """
+
+    latest: Micros
+    on_time: int
+    more: bool
+    caught_up: int = 0
+    caught_up_at: Micros | None = None
+    missed: int = 0
+    missed_from: Micros | None = None
+    missed_until: Micros | None = None
+    # These also count as on time or as caught up.
+    failed: int = 0
+    failed_at: Micros | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """What happened in a recent span. `lateness` is that of its latest ticks, least first."""
+
+    signals: Counter[str]
+    caught_up: int
+    missed: int
+    coalesced: int
+    outcomes: Counter[str]
+    lateness: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A declared rhythm. It is `heard` if a receptor listens, and only then can it succeed."""
+
+    name: str
+    heard: bool
+    active: bool
+    last_fired_at: Micros | None
+    last_success_at: Micros | None
+    expect_success_within: int | None
+
+
+def outcomes(
+    context: Context, names: Collection[str], edges: Sequence[Micros], most: int
+) -> dict[str, dict[Micros, Outcomes]]:
+    """By rhythm and by the start of the span, the outcomes between each two of `edges`."""
+    spans = {low: Span(low, high) for low, high in pairwise(edges)}
+    whole = Span(edges[0], edges[-1])
+
+    def start_of(instant: Micros) -> Micros:
+        return edges[bisect_right(edges, instant) - 1]
+
+    with context.read() as tx:
+        ids = Figures(tx.link).ids(names)
+        failed = Figures(tx.link).failed_fires(map(rhythm_lane, ids), whole.low)
+    found: dict[int, dict[Micros, Outcomes]] = {}
+    for rhythm_id in ids.values():
+        with context.read() as tx:
+            figures = Figures(tx.link)
+            instants = figures.instants(rhythm_id, whole, FEW_ROWS)
+            if many := len(instants) == FEW_ROWS:
+                rows = figures.rows(rhythm_id, list(spans.values()), most)
+            else:
+                grouped = defaultdict(list)
+                for instant in instants:
+                    grouped[start_of(instant)].append(instant)
+                rows = [Rows(low, len(each), each[-1]) for low, each in grouped.items()]
+            exceptions = figures.exceptions(rhythm_id, [spans[each.low] for each in rows])
+        cells = found[rhythm_id] = {
+            each.low: Outcomes(each.latest, each.total, many and each.total == most)
+            for each in rows
+        }
+        for low, total, *rest in exceptions:
+            cell = cells[low]
+            cells[low] = Outcomes(cell.latest, max(cell.on_time - total, 0), cell.more, *rest)
+    for fire in failed:
+        within = whole.low <= fire.intended_at < whole.high
+        if within and (hit := found.get(fire.rhythm_id, {}).get(start_of(fire.intended_at))):
+            hit.failed += 1
+            hit.failed_at = max(hit.failed_at or fire.intended_at, fire.intended_at)
+    return {name: found[ids[name]] if name in ids else {} for name in names}
+
+
+def failed_signals(context: Context, name: str, since: Micros) -> set[str]:
+    """The rhythm's signals with a delivery that has failed since an instant."""
+    with context.read() as tx:
+        return {
+            each.signal_id for each in Figures(tx.link).failed_fires([rhythm_lane(name)], since)
+        }
+
+
+def downtime(context: Context, start: Micros) -> list[Span]:
+    """The spans since `start` in which no engine was up."""
+    with context.read() as tx:
+        workers = tx.workers.around(start - LEASE, tx.now, WORKER_SPANS)
+        known_to_end = len(workers) < WORKER_SPANS and not live_workers(tx)
+    gaps, covered = [], start
+    for worker in workers:
+        if worker.started_at > covered + LEASE:
+            gaps.append(Span(covered, worker.started_at))
+        covered = max(covered, worker.seen_at)
+    return [*gaps, Span(covered, tx.now)] if known_to_end and covered < tx.now else gaps
+
+
+def activity(context: Context, window: int) -> Activity:
+    """What any process has fired and settled in the last `window` microseconds."""
+    with context.read() as tx:
+        since, now = tx.now - window, tx.now
+        timings = Figures(tx.link).timings(since, TIMED_TICKS)
+        receptors = tx.receptors.all()
+        failed = Figures(tx.link).failures_since(since)
+    sums = []
+    for low in range(since, now + 1, SUMMED_AT_ONCE):
+        with context.read() as tx:
+            sums += Figures(tx.link).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
+    signals: Counter[str] = Counter()
+    for each in sums:
+        signals[each.cause] += each.signals
+    ended = sum((_endings(context, each.id or 0, since) for each in receptors), Counter[str]())
+    ended[DeliveryState.FAILED] = failed
+    return Activity(
+        signals,
+        sum(each.caught_up for each in sums),
+        sum(each.missed for each in sums),
+        sum(each.coalesced for each in sums),
+        ended,
+        sorted(_lateness(tx.deployment, each) for each in timings),
+    )
+
+
+def standings(context: Context, limit: int) -> list[Standing]:
+    """The first `limit` of the rhythms that have a template."""
+    with context.read() as tx:
+        rows, routes = Figures(tx.link).declared(limit), tx.deployments.routes()
+    found = []
+    for row in rows:
+        last, within, heard = None, None, bool(routes.receivers(row.signal))
+        if heard:
+            with context.read() as tx:
+                last = tx.signals.last_success(row.id)
+        # One corrupt rhythm must not hide the others.
+        with suppress(ValueError, LookupError, TypeError):
+            within = decode_policy(row.policy).expect_success_within
+        active = row.state == State.ACTIVE
+        found.append(Standing(row.name, heard, active, row.last_fired_at, last, within))
+    return found
+
+
+def _endings(context: Context, receptor_id: int, since: Micros) -> Counter[str]:
+    # No index goes by when deliveries end. They end roughly in order, so walk back until none has.
+    ended: Counter[str] = Counter()
+    before = LARGEST_ID
+    while True:
+        with context.read() as tx:
+            page = Figures(tx.link).endings(receptor_id, before, ENDINGS_AT_ONCE)
+        recent = [each.state for each in page if each.ended_at >= since]
+        if not recent:
+            return ended
+        ended.update(recent)
+        before = page[-1].id
+
+
+def _lateness(deployment: str, fire: Timing) -> int:
+    due = fire.intended_at
+    with suppress(ValueError, LookupError, TypeError):
+        if jitter := decode_policy(fire.policy).jitter:
+            due = delayed(deployment, fire.rhythm, due, decode_schedule(fire.schedule), jitter)
+    return max(fire.actual_at - due, 0)

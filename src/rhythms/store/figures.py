@@ -1,0 +1,221 @@
+"""The sums behind the timeline, the calendar and the metrics. Each goes by an index."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rhythms.schedule.instants import Micros
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT
+from rhythms.store.link import listed
+from rhythms.store.table import Table
+
+# A partial index serves only a statement that repeats its condition.
+_UNUSUAL = "(s.was_catchup = 1 OR s.name IS NULL)"
+_IN_SPAN = "s.rhythm_id = :rhythm_id AND s.intended_at >= b.low AND s.intended_at < b.high"
+
+
+class Span(NamedTuple):
+    """The time from `low` up to `high`."""
+
+    low: Micros
+    high: Micros
+
+
+class Rows(NamedTuple):
+    """How many rows of a rhythm's history lie in the span that starts at `low`."""
+
+    low: Micros
+    total: int
+    latest: Micros
+
+
+class Exceptions(NamedTuple):
+    """Those of a span's rows that are not fires on time."""
+
+    low: Micros
+    total: int
+    caught_up: int
+    caught_up_at: Micros | None
+    missed: int
+    missed_from: Micros | None
+    missed_until: Micros | None
+
+
+class FailedFire(NamedTuple):
+    rhythm_id: int
+    intended_at: Micros
+    signal_id: str
+
+
+class Sums(NamedTuple):
+    """What was written in a span for one cause."""
+
+    cause: str
+    signals: int
+    caught_up: int
+    missed: int
+    coalesced: int
+
+
+class Timing(NamedTuple):
+    """A tick's fire, with what it takes to tell its jitter."""
+
+    intended_at: Micros
+    actual_at: Micros
+    rhythm: str
+    schedule: str
+    policy: str
+
+
+class Ending(NamedTuple):
+    id: int
+    ended_at: Micros
+    state: str
+
+
+class Declared(NamedTuple):
+    id: int
+    name: str
+    state: str
+    signal: str
+    policy: str
+    due_at: Micros | None
+    last_fired_at: Micros | None
+
+
+class _Named(NamedTuple):
+    name: str
+    id: int
+
+
+class Figures(Table):
+    __slots__ = ()
+
+    def ids(self, names: Iterable[str]) -> dict[str, int]:
+        """The ids of those of the rhythms that exist."""
+        return dict(
+            self.link.rows(
+                _Named,
+                """SELECT name, id FROM rhythms_rhythms
+                WHERE deployment = :deployment AND name IN @texts(names)""",
+                names=listed(names),
+            )
+        )
+
+    def instants(self, rhythm_id: int, span: Span, limit: int) -> list[Micros]:
+        """The instants of a rhythm's first rows in a span."""
+        return self.link.values(
+            """SELECT intended_at FROM rhythms_signals
+            WHERE rhythm_id = :rhythm_id AND intended_at >= :low AND intended_at < :high
+            ORDER BY intended_at LIMIT :limit""",
+            rhythm_id=rhythm_id,
+            limit=limit,
+            **span._asdict(),
+        )
+
+    def rows(self, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Rows]:
+        """A rhythm's rows in each span that has any, counted up to `most` from the index alone."""
+        found = self.link.rows(
+            Rows,
+            f"""SELECT b.low,
+                (SELECT count(*) FROM (
+                    SELECT 1 FROM rhythms_signals AS s WHERE {_IN_SPAN} LIMIT :most) AS counted),
+                (SELECT max(s.intended_at) FROM rhythms_signals AS s WHERE {_IN_SPAN})
+            FROM @batch AS b""",
+            spans,
+            rhythm_id=rhythm_id,
+            most=most,
+        )
+        return [each for each in found if each.total]
+
+    def exceptions(self, rhythm_id: int, spans: Sequence[Span]) -> list[Exceptions]:
+        """A rhythm's catch-ups, misses and shifts in each span that has any."""
+        misses = "s.coalesced = 0 AND s.missed_count > s.accounted"
+        return self.link.rows(
+            Exceptions,
+            f"""SELECT b.low, count(*), count(s.name),
+                max(CASE WHEN s.name IS NOT NULL THEN s.intended_at END),
+                CAST(sum(CASE WHEN {misses} THEN s.missed_count - s.accounted ELSE 0 END)
+                    AS bigint),
+                min(CASE WHEN {misses} THEN s.missed_from END),
+                max(CASE WHEN {misses} THEN
+                    s.intended_at - CASE WHEN s.name IS NULL THEN 0 ELSE 1 END END)
+            FROM @batch AS b CROSS JOIN rhythms_signals AS s
+            WHERE {_IN_SPAN} AND {_UNUSUAL} GROUP BY b.low""",
+            spans,
+            rhythm_id=rhythm_id,
+        )
+
+    def failed_fires(self, lanes: Iterable[str], since: Micros) -> list[FailedFire]:
+        """The fires in rhythms' `lanes` with a delivery that has failed since an instant."""
+        return self.link.rows(
+            FailedFire,
+            f"""SELECT DISTINCT s.rhythm_id, s.intended_at, s.id
+            FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
+            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                AND d.ended_at >= :since AND d.lane || '' IN @texts(lanes)
+                AND s.id = d.signal_id""",
+            lanes=listed(lanes),
+            since=since,
+        )
+
+    def sums(self, span: Span) -> list[Sums]:
+        """The rows that were written in a span, by cause."""
+        outstanding = "missed_count - accounted"
+        return self.link.rows(
+            Sums,
+            f"""SELECT cause, count(name), count(CASE WHEN was_catchup = 1 THEN name END),
+                CAST(sum(({outstanding}) * (1 - coalesced)) AS bigint),
+                CAST(sum(({outstanding}) * coalesced) AS bigint)
+            FROM rhythms_signals
+            WHERE deployment = :deployment AND actual_at >= :low AND actual_at < :high
+            GROUP BY cause""",
+            **span._asdict(),
+        )
+
+    def timings(self, since: Micros, limit: int) -> list[Timing]:
+        """The latest ticks that have been fired since an instant."""
+        return self.link.rows(
+            Timing,
+            """SELECT s.intended_at, s.actual_at, r.name, CAST(r.schedule AS text),
+                CAST(r.policy AS text)
+            FROM (
+                SELECT intended_at, actual_at, rhythm_id FROM rhythms_signals
+                WHERE deployment = :deployment AND actual_at >= :since AND cause = 'tick'
+                ORDER BY actual_at DESC LIMIT :limit
+            ) AS s CROSS JOIN rhythms_rhythms AS r WHERE r.id = s.rhythm_id""",
+            since=since,
+            limit=limit,
+        )
+
+    def endings(self, receptor_id: int, before: int, limit: int) -> list[Ending]:
+        """A receptor's deliveries that have ended, from the id `before` down."""
+        return self.link.rows(
+            Ending,
+            """SELECT id, ended_at, state FROM rhythms_deliveries
+            WHERE receptor_id = :receptor_id AND ended_at IS NOT NULL AND id < :before
+            ORDER BY receptor_id DESC, id DESC LIMIT :limit""",
+            receptor_id=receptor_id,
+            before=before,
+            limit=limit,
+        )
+
+    def failures_since(self, since: Micros) -> int:
+        found: int = self.link.value(
+            f"""SELECT count(*) FROM rhythms_deliveries AS d
+            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                AND d.ended_at >= :since""",
+            since=since,
+        )
+        return found
+
+    def declared(self, limit: int) -> list[Declared]:
+        """The first of the rhythms that have a template, in order of origin and name."""
+        return self.link.rows(
+            Declared,
+            """SELECT id, name, state, CAST(signal AS text), CAST(policy AS text), due_at,
+                last_fired_at
+            FROM rhythms_rhythms
+            WHERE deployment = :deployment AND origin IS NOT NULL AND state <> 'retired'
+            ORDER BY origin, name LIMIT :limit""",
+            limit=limit,
+        )

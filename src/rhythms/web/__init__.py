@@ -1,0 +1,38 @@
+"""The HTTP API and the dashboard. They call the engine's operations, and hold no rules."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from rhythms.model.errors import RhythmsError
+from rhythms.web.access import Access, Authorize, Keys
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from rhythms.app.engine import Engine
+
+__all__ = ["Access", "Authorize", "create_app"]
+
+
+def create_app(
+    engine: "Engine",
+    *,
+    token: str | None = None,
+    read_token: str | None = None,
+    authorize: Authorize | None = None,
+    hosts: Iterable[str] | None = None,
+) -> "FastAPI":
+    """The ASGI application, to serve or to mount under any prefix. It never starts `engine`.
+
+    It needs a `token` (default: `RHYTHMS_TOKEN`), a `read_token` (`RHYTHMS_READ_TOKEN`) or the
+    host's own check. `authorize` takes the Starlette request of anyone who has no token, may be
+    `async`, and returns an `Access`. With `hosts` (`RHYTHMS_HOSTS`) it answers to no other names.
+    """
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+        raise RhythmsError(
+            'the dashboard and the API need an extra: pip install "rhythms-engine[web]"'
+        )
+    from rhythms.web.application import build
+
+    return build(engine, Keys.of(engine, token, read_token, authorize, hosts))

@@ -1,0 +1,60 @@
+"""Where the application is mounted, and the values that a path or a query carries."""
+
+from datetime import datetime
+from typing import Annotated, cast
+from urllib.parse import quote
+
+from fastapi import Depends, Path, Request
+from pydantic import AfterValidator
+
+from rhythms.app.engine import Engine
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_name
+from rhythms.schedule import ScheduleError, parse_instant
+
+# Stands for a slash within a name while a path is routed. No name holds a control character.
+SLASH = "\x1f"
+
+
+def prefix_of(request: Request) -> str:
+    """What every link starts with."""
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def route_of(request: Request) -> str:
+    """The path below the prefix."""
+    path: str = request.scope["path"]
+    prefix = request.scope.get("root_path", "")
+    return (path.removeprefix(prefix) if f"{path}/".startswith(f"{prefix}/") else path) or "/"
+
+
+def for_programs(request: Request) -> bool:
+    """Whether a refusal should be JSON, and not a page."""
+    return route_of(request).split("/")[1:2] in (["api"], ["metrics"], ["healthz"])
+
+
+def instant_in(text: str, field: str, timezone: str | None = None) -> datetime:
+    """The instant that `field` states. Without an offset it needs a `timezone`."""
+    try:
+        return parse_instant(text, timezone)
+    except ScheduleError as error:
+        blamed = error.field or field
+        raise InvalidInput(f"{blamed}: {error}", blamed) from None
+
+
+def optional_instant(text: str | None, field: str, timezone: str | None = None) -> datetime | None:
+    return None if text is None else instant_in(text, field, timezone)
+
+
+async def _engine(request: Request) -> Engine:
+    return cast(Engine, request.app.state.engine)
+
+
+def _filter(text: str | None) -> str | None:
+    return checked_name(text, "it") if text and text.strip() else None
+
+
+TheEngine = Annotated[Engine, Depends(_engine)]
+Name = Annotated[str, Path(), AfterValidator(lambda text: text.replace(SLASH, "/"))]
+# A field of a form that is left blank filters nothing.
+Filter = Annotated[str | None, AfterValidator(_filter)]

@@ -1,0 +1,91 @@
+"""What the API's routes share: their parameters, and writes that are safe to repeat."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from rhythms.app.engine import Engine
+from rhythms.app.idempotency import once
+from rhythms.model.errors import InvalidInput
+from rhythms.model.template import TemplateError
+from rhythms.store.transaction import Transaction
+from rhythms.web.addresses import TheEngine, route_of
+from rhythms.web.refusals import as_json
+
+Item = TypeVar("Item")
+Read = TypeVar("Read")
+
+Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items on a page.")]
+Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+Since = Annotated[str | None, Query(description="An instant, such as 2027-03-01T09:00Z.")]
+Instant = Annotated[str, Field(examples=["2027-03-01T09:00Z"])]
+Zone = Annotated[
+    str | None,
+    Field(description="The zone of instants that have no offset.", examples=["Europe/Berlin"]),
+]
+
+
+class Body(BaseModel):
+    """A request's body. A key that is not known is refused, since it may be a misspelt one."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+def each_of(items: Iterable[Item], read: Callable[[Item], Read]) -> list[Read]:
+    """Read a body that is a list. A refusal's field starts with the index of its item."""
+    found = []
+    for index, item in enumerate(items):
+        try:
+            found.append(read(item))
+        except InvalidInput as error:
+            raise TemplateError(
+                InvalidInput(f"item {index}: {each}", f"{index}.{each.field or ''}".rstrip("."))
+                for each in (error.faults if isinstance(error, TemplateError) else [error])
+            ) from None
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class Writer:
+    """Runs one request's write. `work` passes what it is given on as `connection=`."""
+
+    engine: Engine
+    key: str | None
+    request: bytes
+
+    def __call__(self, work: Callable[[Any], object]) -> Response:
+        if self.key is None:
+            answer, repeated = work(None), False
+        else:
+            answer, repeated = once(self.engine.context, self.key, self.request, work)
+        response = Response(status_code=204) if answer is None else as_json(answer)
+        if repeated:
+            response.headers["Idempotent-Replayed"] = "true"
+        return response
+
+    def looking(self, connection: Any) -> AbstractContextManager[Transaction]:
+        """A transaction that sees what `work` has written so far."""
+        context = self.engine.context
+        return context.read() if connection is None else context.write(connection)
+
+
+async def _writer(
+    request: Request,
+    engine: TheEngine,
+    key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            description="For a day, a repeat under this key gets the first answer.",
+        ),
+    ] = None,
+) -> Writer:
+    line = ascii((request.method, route_of(request), request.scope["query_string"]))
+    return Writer(engine, key, line.encode() + await request.body())
+
+
+Write = Annotated[Writer, Depends(_writer)]

@@ -1,0 +1,123 @@
+"""/api/deadlines and /api/bundles."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Annotated, Any
+
+import fastapi
+from fastapi import APIRouter, Response
+
+from rhythms.app.deadlines import ArmedBundle
+from rhythms.app.statuses import DeadlineStatus
+from rhythms.model.deadline import Deadline, Warn
+from rhythms.web.addresses import Filter, Name, TheEngine, instant_in
+from rhythms.web.api.calls import Body, Cursor, Instant, Limit, Write, Zone, each_of
+from rhythms.web.api.openapi import answers
+from rhythms.web.paging import Page, page_of
+from rhythms.web.refusals import as_json
+
+router = APIRouter(prefix="/api", tags=["deadlines"])
+
+
+class Warnings(Body):
+    before: list[str | float]
+    signal: str
+
+
+class Arming(Body):
+    at: Instant
+    signal: str
+    timezone: Zone = None
+    payload: dict[str, Any] | None = None
+    min_interval: str | float | None = None
+    warn: Warnings | None = None
+
+    def deadline(self, key: str) -> Deadline:
+        at = instant_in(self.at, "at", self.timezone)
+        warn = Warn(self.warn.before, self.warn.signal) if self.warn else None
+        return Deadline(
+            key, at, self.signal, self.payload, min_interval=self.min_interval, warn=warn
+        )
+
+
+class KeyedArming(Arming):
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    """How many deadlines were pending, and no longer are."""
+
+    cancelled: int
+
+
+@router.get("/deadlines", **answers(Page[DeadlineStatus]))
+def list_deadlines(
+    engine: TheEngine,
+    prefix: Filter = None,
+    pending: bool = True,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """Deadlines in order of key: the `pending` ones, or the fired too."""
+
+    def fetch(rows: int, after: str | None) -> list[DeadlineStatus]:
+        return engine.deadlines.list(prefix, rows, after, pending=pending)
+
+    return as_json(page_of(fetch, attrgetter("key"), str, limit, cursor))
+
+
+@router.put("/deadlines", **answers())
+def arm_deadlines(engine: TheEngine, write: Write, body: list[KeyedArming]) -> Response:
+    """Arm many deadlines, all or none. Those that are not listed stay as they are."""
+    deadlines = each_of(body, lambda each: each.deadline(each.key))
+    return write(lambda connection: engine.deadlines.arm_many(deadlines, connection=connection))
+
+
+@router.get("/deadlines/{key:path}", **answers(DeadlineStatus))
+def get_deadline(engine: TheEngine, key: Name) -> Response:
+    """A deadline as it stands."""
+    return as_json(engine.deadlines.get(key))
+
+
+@router.put("/deadlines/{key:path}", **answers())
+def arm_deadline(engine: TheEngine, write: Write, key: Name, body: Arming) -> Response:
+    """Replace the key's pending deadline. An instant that has already fired does nothing."""
+    deadline = body.deadline(key)
+    return write(lambda connection: engine.deadlines.arm(deadline, connection=connection))
+
+
+@router.delete("/deadlines/{key:path}", **answers(Cancelled))
+def cancel_deadline(engine: TheEngine, write: Write, key: Name) -> Response:
+    """Cancel it, and its deliveries that wait."""
+    return write(
+        lambda connection: Cancelled(int(engine.deadlines.cancel(key, connection=connection)))
+    )
+
+
+@router.post("/bundles", **answers(ArmedBundle))
+def arm_bundle(
+    engine: TheEngine,
+    write: Write,
+    bundle: Annotated[dict[str, Any], fastapi.Body()],
+    run_id: str | None = None,
+    min_interval: Filter = None,
+) -> Response:
+    """Make a TrustBundle's claims all that its source and run have armed."""
+    return write(
+        lambda connection: engine.deadlines.arm_bundle(
+            bundle, run_id, min_interval, connection=connection
+        )
+    )
+
+
+@router.delete("/bundles/{source:path}", **answers(Cancelled))
+def cancel_bundle(
+    engine: TheEngine, write: Write, source: Name, run_id: str | None = None
+) -> Response:
+    """Cancel what the bundles of a source have armed, for one run or for all."""
+    return write(
+        lambda connection: Cancelled(
+            engine.deadlines.cancel_bundle(source, run_id, connection=connection)
+        )
+    )

@@ -1,0 +1,101 @@
+"""The OpenAPI document. An answer's schema is read off the value that the operation returns."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from importlib.metadata import version
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from fastapi import APIRouter, Request, Response
+from fastapi.openapi.utils import get_openapi
+
+from rhythms.deployment.schemas import Schema, schema
+from rhythms.model.entrainment import Cue
+from rhythms.schedule import Schedule
+from rhythms.web.addresses import prefix_of
+from rhythms.web.paging import Page
+from rhythms.web.refusals import Refusal, as_json
+
+router = APIRouter(prefix="/api")
+
+_HOME = "#/components/schemas/"
+_PLAIN: dict[object, Schema] = {
+    str: {"type": "string"},
+    int: {"type": "integer"},
+    float: {"type": "number"},
+    bool: {"type": "boolean"},
+    NoneType: {"type": "null"},
+    datetime: {"type": "string", "format": "date-time"},
+    timedelta: {"type": "number", "description": "Seconds."},
+    Schedule: {"type": "object", "required": ["kind"]},
+    Cue: {"type": "object", "required": ["signal"]},
+    Mapping: {"type": "object"},
+    dict: {"type": "object"},
+}
+_named: dict[str, Schema] = {}
+
+
+def named(name: str) -> Schema:
+    """A reference to one of the document's schemas."""
+    return {"$ref": _HOME + name}
+
+
+def answers(kind: object = None) -> dict[str, Any]:
+    """The arguments of a route that answers with a value of `kind`, or else with nothing."""
+    refused = _json("It was refused, and nothing was changed.", Refusal)
+    responses: dict[int | str, Any] = {"4XX": refused}
+    responses[503] = _json("The database cannot be reached.", Refusal)
+    if kind is None:
+        return {"status_code": 204, "responses": responses}
+    return {"responses": {200: _json("Done.", kind), **responses}}
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def document(request: Request) -> Response:
+    described = get_openapi(
+        title="Rhythms",
+        version=version("rhythms-engine"),
+        routes=request.app.routes,
+        servers=[{"url": prefix_of(request) or "/"}],
+    )
+    template = json.loads(json.dumps(schema("template")["$defs"]).replace("#/$defs/", _HOME))
+    declaration = template["Declaration"]
+    described["components"]["schemas"] |= _named | {
+        "Schedule": template["Schedule"],
+        "Template": declaration,
+        "UnnamedTemplate": declaration | {"required": []},
+    }
+    described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return as_json(described | {"security": [{"token": []}]})
+
+
+def _json(description: str, kind: object) -> Schema:
+    return {"description": description, "content": {"application/json": {"schema": _of(kind)}}}
+
+
+def _of(kind: Any) -> Schema:
+    """The schema of what `to_plain` makes of a `kind`."""
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
+    if origin in _PLAIN:
+        return _PLAIN[origin]
+    if origin in (Union, UnionType):
+        return {"anyOf": [_of(each) for each in arguments]}
+    if origin in (list, tuple):
+        return {"type": "array", "items": _of(arguments[0])}
+    if origin is Page:
+        items = {"type": "array", "items": _of(arguments[0])}
+        return _object({"items": items, "next_cursor": _of(str | None)})
+    if issubclass(kind, StrEnum):
+        return {"type": "string", "enum": [each.value for each in kind]}
+    assert is_dataclass(kind)
+    hints = get_type_hints(kind)
+    properties = {each.name: _of(hints[each.name]) for each in fields(kind)}
+    _named[origin.__name__] = _object(properties) | {"description": kind.__doc__}
+    return named(origin.__name__)
+
+
+def _object(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}

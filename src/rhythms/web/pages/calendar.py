@@ -1,0 +1,77 @@
+"""Lays out a rhythm's calendar: the worst outcome of each day, in the rhythm's own zone."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from rhythms.app.figures import Outcomes, outcomes
+from rhythms.app.statuses import RhythmStatus
+from rhythms.model.instance import State
+from rhythms.schedule import Micros, from_micros, to_micros
+from rhythms.web.pages.marks import Kind, summed
+from rhythms.web.pages.view import View
+
+WEEKS_BEFORE = 4
+WEEKS = 6
+COUNTED_IN_A_DAY = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    """`kind` is None for a day without a tick, and `link` leads to the story of one."""
+
+    date: date
+    today: bool
+    kind: Kind | None = None
+    words: str = ""
+    link: str | None = None
+
+
+def calendar(view: View, rhythm: RhythmStatus) -> list[Day]:
+    """Whole weeks, from a Monday."""
+    zone = rhythm.timezone or view.engine.timezone
+    today = view.local(view.now, zone).date()
+    first = today - timedelta(days=today.weekday(), weeks=WEEKS_BEFORE)
+    dates = [first + timedelta(days=each) for each in range(WEEKS * 7 + 1)]
+    edges = [to_micros(datetime.combine(each, time(), ZoneInfo(zone))) for each in dates]
+    cells = outcomes(view.engine.context, [rhythm.name], edges, COUNTED_IN_A_DAY)[rhythm.name]
+    runs = [
+        (each.missed_from, each.missed_until)
+        for each in cells.values()
+        if each.missed_from is not None and each.missed_until is not None
+    ]
+    days = []
+    for day, (low, high) in zip(dates, pairwise(edges), strict=False):
+        within = (_tick_in(rhythm, start, low, min(high, end + 1)) for start, end in runs)
+        missed = next((tick for tick in within if tick is not None), None)
+        kind, tick, words = _worst(cells.get(low), missed)
+        if kind is None and rhythm.state == State.ACTIVE and rhythm.next_fire_at is not None:
+            tick = _tick_in(rhythm, to_micros(rhythm.next_fire_at), low, high)
+            kind, words = (None, "") if tick is None else (Kind.TO_COME, "to come")
+        link = None if tick is None else view.story(rhythm.name, from_micros(tick))
+        days.append(Day(day, day == today, kind, words, link))
+    return days
+
+
+def _tick_in(rhythm: RhythmStatus, first: Micros, low: Micros, high: Micros) -> Micros | None:
+    """The first tick from `low` up to `high`, of those from the tick `first` on."""
+    tick: Micros | None = first
+    if first < low < high and rhythm.schedule is not None:
+        tick = rhythm.schedule.starting(first).next_micros(low - 1)
+    return tick if tick is not None and low <= tick < high else None
+
+
+def _worst(cell: Outcomes | None, missed: Micros | None) -> tuple[Kind | None, Micros | None, str]:
+    words = summed([cell]) if cell else ""
+    if cell and cell.failed:
+        return Kind.FAILED, cell.failed_at, words
+    if missed is not None:
+        # A run of misses is counted on the day that it ends.
+        unsaid = not (cell and cell.missed)
+        return Kind.MISSED, missed, f"{words}, missed".lstrip(", ") if unsaid else words
+    if cell and cell.caught_up:
+        return Kind.CAUGHT_UP, cell.caught_up_at, words
+    if cell and cell.on_time:
+        return Kind.ON_TIME, cell.latest, words
+    return None, None, ""

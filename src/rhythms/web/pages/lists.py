@@ -1,0 +1,147 @@
+"""The pages that list rhythms, runs, failures, deadlines, signals and replicas, or show one."""
+
+from operator import attrgetter
+
+from fastapi import APIRouter, Response
+
+from rhythms.app.engine import Engine
+from rhythms.app.statuses import DeliveryStatus
+from rhythms.app.wording import delivery_in_words, event_in_words
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.instance import State
+from rhythms.web.addresses import Filter, Name
+from rhythms.web.pages.timeline import Timeline
+from rhythms.web.pages.view import Viewer
+from rhythms.web.paging import Page, page_of
+from rhythms.workflows.journal import summarize
+
+router = APIRouter()
+
+LANES = 30
+ROWS = 50
+EVENTS = 200
+
+
+@router.get("/rhythms")
+def rhythms_page(
+    view: Viewer,
+    q: Filter = None,
+    state: Filter = None,
+    span: str = "24h",
+    cursor: str | None = None,
+) -> Response:
+    rhythms, text = view.engine.rhythms, q and q.strip()
+    page = page_of(
+        lambda rows, after: rhythms.list(None, rows, after, state=state, containing=text),
+        attrgetter("name"),
+        str,
+        LANES,
+        cursor,
+    )
+    timeline = Timeline(view, span, page.items)
+    counts = rhythms.count()
+    return view.page("rhythms", page=page, timeline=timeline, counts=counts, q=text, state=state)
+
+
+@router.get("/runs")
+def runs_page(
+    view: Viewer, state: Filter = None, receptor: Filter = None, cursor: str | None = None
+) -> Response:
+    return view.page(
+        "runs",
+        page=_deliveries(view.engine, state, receptor, cursor),
+        states=list(DeliveryState),
+        state=state,
+        receptors=view.engine.receptors.list(),
+        receptor=receptor,
+    )
+
+
+@router.get("/runs/{delivery_id}")
+def run_page(view: Viewer, delivery_id: int) -> Response:
+    engine = view.engine
+    run, journal = engine.deliveries.get(delivery_id), engine.deliveries.journal(delivery_id)
+    told = [(each, words) for each in journal if (words := event_in_words(run, each, view.zone))]
+    return view.page(
+        "run",
+        run=run,
+        standing=delivery_in_words(run, view.zone),
+        signal=engine.signals.get(run.signal_id),
+        steps=summarize(journal),
+        events=told[-EVENTS:],
+        untold=max(len(told) - EVENTS, 0),
+    )
+
+
+@router.get("/failures")
+def failures_page(view: Viewer, cursor: str | None = None) -> Response:
+    engine = view.engine
+    return view.page(
+        "failures",
+        page=_deliveries(engine, DeliveryState.FAILED, None, cursor),
+        retrying=engine.deliveries.list(DeliveryState.RETRYING, limit=ROWS),
+        quarantined=engine.rhythms.list(state=State.QUARANTINED, limit=ROWS),
+    )
+
+
+@router.get("/deadlines")
+def deadlines_page(
+    view: Viewer, prefix: Filter = None, fired: bool = False, cursor: str | None = None
+) -> Response:
+    deadlines = view.engine.deadlines
+    soonest = not (prefix or fired or cursor)
+    page = page_of(
+        lambda rows, after: deadlines.list(prefix, rows, after, pending=not fired),
+        attrgetter("key"),
+        str,
+        ROWS,
+        cursor,
+    )
+    return view.page(
+        "deadlines",
+        # Where one page holds them all, the order of time says more than that of keys.
+        page=Page(deadlines.upcoming(ROWS), None) if soonest and not page.next_cursor else page,
+        soonest=deadlines.upcoming(10) if soonest and page.next_cursor else [],
+        pending=deadlines.count(),
+        prefix=prefix,
+        fired=fired,
+    )
+
+
+@router.get("/signals")
+def signals_page(view: Viewer, name: Filter = None, cursor: str | None = None) -> Response:
+    page = page_of(
+        lambda rows, before: view.engine.signals.list(name, limit=rows, before=before),
+        attrgetter("id"),
+        str,
+        ROWS,
+        cursor,
+    )
+    return view.page("signals", page=page, name=name)
+
+
+@router.get("/signals/{signal_id}")
+def signal_page(view: Viewer, signal_id: Name) -> Response:
+    signal = view.engine.signals.get(signal_id)
+    deliveries = view.engine.deliveries.list(signal_id=signal.id)
+    return view.page("signal", signal=signal, deliveries=deliveries)
+
+
+@router.get("/replicas")
+def replicas_page(view: Viewer) -> Response:
+    engine = view.engine
+    return view.page("replicas", health=engine.health(), receptors=engine.receptors.list())
+
+
+def _deliveries(
+    engine: Engine, state: str | None, receptor: str | None, cursor: str | None
+) -> Page[DeliveryStatus]:
+    return page_of(
+        lambda rows, before: engine.deliveries.list(
+            state, receptor=receptor, limit=rows, before=before
+        ),
+        attrgetter("id"),
+        int,
+        ROWS,
+        cursor,
+    )

@@ -1,0 +1,94 @@
+"""The front page, the search, and the files that every page loads."""
+
+from contextlib import suppress
+from pathlib import PurePath
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import RedirectResponse
+
+from rhythms.app.engine import Engine
+from rhythms.app.health import Health
+from rhythms.app.statuses import RhythmStatus
+from rhythms.model.errors import InvalidInput, NotFound
+from rhythms.model.instance import State
+from rhythms.web.addresses import Filter
+from rhythms.web.pages.timeline import Timeline
+from rhythms.web.pages.view import ASSETS, Viewer
+
+router = APIRouter()
+
+LANES = 30
+DEADLINES_DRAWN = 200
+SHOWN = 5
+FOUND = 20
+
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@router.get("/")
+def overview(view: Viewer, span: str = "24h") -> Response:
+    engine = view.engine
+    health, counts = engine.health(), engine.rhythms.count()
+    quarantined = engine.rhythms.list(state=State.QUARANTINED, limit=SHOWN)
+    deadlines = engine.deadlines.upcoming(DEADLINES_DRAWN)
+    lanes = _first_rhythms(engine, health, quarantined)
+    return view.page(
+        "overview",
+        health=health,
+        counts=counts,
+        quarantined=quarantined,
+        timeline=Timeline(view, span, lanes, deadlines),
+        upcoming=engine.rhythms.upcoming(SHOWN),
+        deadlines=deadlines[:SHOWN],
+        pending=engine.deadlines.count(),
+        deliveries=engine.deliveries.count(),
+        latest=engine.deliveries.list(limit=SHOWN),
+    )
+
+
+@router.get("/search")
+def search(view: Viewer, q: Filter = None, span: str = "24h") -> Response:
+    engine, text = view.engine, (q or "").strip()
+    if not text:
+        return RedirectResponse(view.url("/rhythms"), 303)
+    signal = delivery = None
+    with suppress(NotFound):
+        signal = engine.signals.get(text)
+    with suppress(NotFound, InvalidInput, ValueError):
+        delivery = engine.deliveries.get(int(text.removeprefix("#")))
+    receptors = [each for each in engine.receptors.list() if text.lower() in each.name.lower()]
+    rhythms = engine.rhythms.list(containing=text, limit=FOUND + 1)
+    return view.page(
+        "search",
+        text=text,
+        timeline=Timeline(view, span, rhythms[:FOUND]),
+        more=len(rhythms) > FOUND,
+        deadlines=engine.deadlines.list(text, FOUND, pending=False),
+        receptors=receptors[:FOUND],
+        signal=signal,
+        delivery=delivery,
+    )
+
+
+@router.get("/assets/{name}")
+async def asset(name: str) -> Response:
+    if name not in ASSETS:
+        raise HTTPException(404)
+    # A page asks for each with a hash of them all, so none goes stale.
+    kept = {"Cache-Control": "private, max-age=31536000, immutable"}
+    return Response(ASSETS[name], media_type=_MEDIA_TYPES.get(PurePath(name).suffix), headers=kept)
+
+
+def _first_rhythms(
+    engine: Engine, health: Health, quarantined: list[RhythmStatus]
+) -> list[RhythmStatus]:
+    """If not all fit: those in trouble, then those with a template, then the first by name."""
+    troubled = list(quarantined)
+    for name in [*dict.fromkeys(each.rhythm for each in health.failing if each.rhythm)][:SHOWN]:
+        with suppress(NotFound):
+            troubled.append(engine.rhythms.get(name))
+    first = engine.rhythms.list(limit=LANES + 1)
+    declared = engine.rhythms.list(limit=LANES, declared=True) if len(first) > LANES else []
+    by_name = {each.name: each for each in (*troubled, *declared, *first)}
+    shown = [each for each in by_name.values() if each.state != State.RETIRED][:LANES]
+    return shown if len(first) > LANES else sorted(shown, key=lambda each: each.name)

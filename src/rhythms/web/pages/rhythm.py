@@ -1,0 +1,121 @@
+"""A rhythm's page, a tick's story, and the previews in the page's dialogs."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from rhythms.app.figures import failed_signals
+from rhythms.app.statuses import RhythmStatus
+from rhythms.app.story import tell_story
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.routing import matches
+from rhythms.schedule import Cron, Every, ScheduleError, format_duration, to_micros
+from rhythms.web.addresses import Name, instant_in, optional_instant
+from rhythms.web.pages.calendar import calendar
+from rhythms.web.pages.marks import kind_of
+from rhythms.web.pages.plots import plots
+from rhythms.web.pages.view import View, Viewer
+from rhythms.web.paging import history_page
+from rhythms.web.previews import preview, stated_schedule
+
+router = APIRouter()
+
+HISTORY_ROWS = 25
+PLOTTED = 60
+PREVIEWED = 5
+
+
+@router.get("/rhythms/{name:path}")
+def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response:
+    engine = view.engine
+    rhythm = engine.rhythms.get(name)
+    history = history_page(engine, name, HISTORY_ROWS, cursor)
+    latest = engine.rhythms.history(name, PLOTTED)
+    lost = [each.actual_at for each in (*latest, *history.items) if each.success is not True]
+    failed = failed_signals(engine.context, name, to_micros(min(lost))) if lost else set()
+    return view.page(
+        "rhythm",
+        rhythm=rhythm,
+        history=history,
+        kinds=[kind_of(each, failed) for each in history.items],
+        calendar=calendar(view, rhythm),
+        plots=plots(view, rhythm, latest, failed),
+        receptors=[
+            each
+            for each in engine.receptors.list()
+            if each.state == "active" and any(matches(on, rhythm.signal) for on in each.patterns)
+        ],
+        retime=_retime_form(rhythm),
+        backfill=[
+            f"{view.local(each, rhythm.timezone):%Y-%m-%dT%H:%M}"
+            for each in (view.now - timedelta(days=1), view.now)
+        ],
+    )
+
+
+@router.get("/story")
+def story_page(view: Viewer, rhythm: str, at: str | None = None) -> Response:
+    engine = view.engine
+    story = tell_story(engine, rhythm, optional_instant(at, "at", view.zone))
+    return view.page(
+        "story",
+        story=story,
+        rhythm=engine.rhythms.get(rhythm),
+        deliveries=engine.deliveries.list(signal_id=story.signal_id) if story.signal_id else [],
+    )
+
+
+@router.get("/previews/retime")
+def retime_preview(view: Viewer, rhythm: str) -> Response:
+    status = view.engine.rhythms.get(rhythm)
+    keys = {key: text for key, text in view.request.query_params.items() if key != "rhythm"}
+
+    def ticks() -> dict[str, Any]:
+        if keys.keys() == {"phase"} and status.schedule is not None:
+            schedule = status.schedule.with_phase(keys["phase"])
+        else:
+            schedule = stated_schedule(keys, status.timezone or view.engine.timezone)
+        found = preview(schedule, view.now, PREVIEWED)
+        return {"preview": found, "ticks": None}
+
+    return _previewed(view, status, ticks)
+
+
+@router.get("/previews/backfill")
+def backfill_preview(
+    view: Viewer, rhythm: str, after: str = "", until: str = "", force: bool = False
+) -> Response:
+    status = view.engine.rhythms.get(rhythm)
+
+    def ticks() -> dict[str, Any]:
+        start = instant_in(after, "after", status.timezone)
+        end = instant_in(until, "until", status.timezone)
+        found = view.engine.rhythms.backfill(rhythm, start, end, force=force, dry_run=True)
+        return {"preview": None, "ticks": found}
+
+    return _previewed(view, status, ticks)
+
+
+def _previewed(view: View, rhythm: RhythmStatus, values: Callable[[], dict[str, Any]]) -> Response:
+    # What is half typed is usually wrong, and saying so is this page's job and not its failure.
+    try:
+        return view.page("preview", rhythm=rhythm, fault=None, **values())
+    except (InvalidInput, Conflict, ScheduleError) as error:
+        return view.page("preview", fault=str(error))
+
+
+def _retime_form(rhythm: RhythmStatus) -> dict[str, str]:
+    """The keys that a retime may give, each with its value now. The first is the likeliest."""
+    schedule, form = rhythm.schedule, {}
+    keys = schedule.to_json() if schedule else {}
+    while "schedule" in keys:
+        keys = keys["schedule"]
+    if keys.get("phase"):
+        form["phase"] = keys["phase"]
+    elif isinstance(schedule, Cron) and not schedule.seconds:
+        form["cron"] = schedule.expression
+    elif isinstance(schedule, Every):
+        form["every"] = format_duration(schedule.interval)
+    return form | {key: "" for key in ("cron", "every", "at", "rrule") if key not in form}

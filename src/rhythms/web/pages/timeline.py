@@ -1,0 +1,183 @@
+"""Lays the timeline out: a lane for each rhythm, with the past on the left of a line for now."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from itertools import islice
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from rhythms.app.figures import Outcomes, downtime, outcomes
+from rhythms.app.statuses import DeadlineStatus, RhythmStatus
+from rhythms.model.clock import DAY, HOUR, MINUTE
+from rhythms.model.errors import InvalidInput
+from rhythms.model.instance import State
+from rhythms.schedule import Micros, from_micros, to_micros
+from rhythms.web.pages.marks import Kind, Mark, summed
+from rhythms.web.pages.view import View
+
+
+class Scale(NamedTuple):
+    """How far back a timeline reaches, and how far apart its labels are."""
+
+    past: int
+    step: int
+
+
+SCALES = {
+    "1h": Scale(HOUR, 15 * MINUTE),
+    "6h": Scale(6 * HOUR, HOUR),
+    "24h": Scale(DAY, 6 * HOUR),
+    "7d": Scale(7 * DAY, DAY),
+    "30d": Scale(30 * DAY, 7 * DAY),
+}
+# The past is summed in this many cells, and the future is half as long.
+CELLS = 96
+COUNTED_IN_A_CELL = 1_000
+# With more cells filled than this, fires on time are the teeth of a comb.
+MOST_DOTS = 32
+# Marks of one kind that would overlap are drawn once. It is a percentage of the width.
+NEAREST = 1.2
+
+
+class Stretch(NamedTuple):
+    x: float
+    width: float
+
+
+class Label(NamedTuple):
+    x: float
+    text: str
+    major: bool
+
+
+@dataclass(slots=True)
+class Lane:
+    rhythm: RhythmStatus
+    summary: str
+    marks: list[Mark] = field(default_factory=list)
+    comb: list[float] = field(default_factory=list)
+    comb_to_come: list[float] = field(default_factory=list)
+    misses: list[Stretch] = field(default_factory=list)
+
+
+class Timeline:
+    """Every `x` is a percentage of the width."""
+
+    def __init__(
+        self,
+        view: View,
+        span: str,
+        rhythms: Sequence[RhythmStatus],
+        deadlines: Sequence[DeadlineStatus] = (),
+    ) -> None:
+        if span not in SCALES:
+            raise InvalidInput(f"span must be one of {', '.join(SCALES)}", "span")
+        self._view, self._scale = view, SCALES[span]
+        self._now, self._cell = to_micros(view.now), self._scale.past // CELLS
+        self._start, self._end = self._now - self._scale.past, self._now + self._scale.past // 2
+        self.span, self.spans = span, list(SCALES)
+        self.now = self._x(self._now)
+        self.labels = list(self._labels())
+        context = view.engine.context
+        self.downtime = [self._stretch(*each) for each in downtime(context, self._start)]
+        # The cells keep to one grid, so that marks do not hop about as time passes.
+        grid = range(self._start // self._cell + 1, self._now // self._cell + 2)
+        edges = [self._start, *(each * self._cell for each in grid)]
+        found = outcomes(context, [each.name for each in rhythms], edges, COUNTED_IN_A_CELL)
+        self.lanes = [self._lane(each, found[each.name]) for each in rhythms]
+        self.deadlines = _thinned([*filter(None, map(self._deadline, deadlines))])
+
+    def _x(self, instant: Micros) -> float:
+        return round(min(max((instant - self._start) / (self._end - self._start), 0), 1) * 100, 2)
+
+    def _stretch(self, start: Micros, end: Micros) -> Stretch:
+        return Stretch(self._x(start), round(self._x(end) - self._x(start), 2))
+
+    def _labels(self) -> Iterator[Label]:
+        # Labels are round times on the viewer's clocks, so they are stepped as wall times.
+        first = self._view.local(from_micros(self._start)).date()
+        monday = first - timedelta(days=first.weekday())
+        wall = datetime.combine(monday, time(), ZoneInfo(self._view.zone))
+        while (instant := to_micros(wall)) < self._end:
+            local = self._view.local(from_micros(instant))
+            if instant > self._start:
+                day = f"{local:%a} {local.day}" + (f" {local:%b}" if self._scale.step > DAY else "")
+                midnight = wall.time() == time()
+                yield Label(self._x(instant), day if midnight else f"{local:%H:%M}", midnight)
+            wall += timedelta(microseconds=self._scale.step)
+
+    def _lane(self, rhythm: RhythmStatus, by_start: dict[Micros, Outcomes]) -> Lane:
+        cells = [by_start[start] for start in sorted(by_start)]
+        lane = Lane(rhythm, summed(cells) or "no fires")
+        marked: list[tuple[Kind, Micros, str]] = []
+        for cell in cells:
+            words = summed([cell])
+            if cell.missed_from is not None and cell.missed_until is not None:
+                missed = self._misses(rhythm, cell.missed_from, cell.missed_until)
+                lane.misses.append(self._stretch(missed[0], missed[-1]))
+                marked += [(Kind.MISSED, tick, f"{cell.missed:,} missed") for tick in missed]
+            if cell.failed_at is not None:
+                marked.append((Kind.FAILED, cell.failed_at, words))
+            elif cell.caught_up_at is not None:
+                marked.append((Kind.CAUGHT_UP, cell.caught_up_at, words))
+            elif cell.on_time and len(cells) > MOST_DOTS:
+                lane.comb.append(self._x(cell.latest))
+            elif cell.on_time:
+                marked.append((Kind.ON_TIME, cell.latest, words))
+        to_come = list(self._to_come(rhythm))
+        if len(to_come) > MOST_DOTS // 2:
+            lane.comb_to_come = [self._x(tick) for tick in to_come]
+        else:
+            marked += [(Kind.TO_COME, t, "due" if t < self._now else "to come") for t in to_come]
+        lane.marks = _thinned(
+            [self._mark(rhythm, *each) for each in marked if each[1] >= self._start]
+        )
+        return lane
+
+    def _mark(self, rhythm: RhythmStatus, kind: Kind, tick: Micros, words: str) -> Mark:
+        at, view = from_micros(tick), self._view
+        return Mark(kind, self._x(tick), f"{view.time(at)}: {words}", view.story(rhythm.name, at))
+
+    def _misses(self, rhythm: RhythmStatus, first: Micros, last: Micros) -> list[Micros]:
+        """Each tick of a short run of misses, or the ends of a long one."""
+        if rhythm.schedule is None or rhythm.schedule.follows_last_run:
+            return [first]
+        ticks = [first, *islice(rhythm.schedule.ticks(first, last), 8)]
+        return (
+            ticks if len(ticks) <= 8 else [first, rhythm.schedule.previous_micros(last + 1) or last]
+        )
+
+    def _to_come(self, rhythm: RhythmStatus) -> Iterator[Micros]:
+        """The first tick to come in each cell."""
+        resumes = rhythm.state == State.PAUSED and rhythm.paused_until is not None
+        if rhythm.next_fire_at is None or not (rhythm.state == State.ACTIVE or resumes):
+            return
+        tick: Micros | None = to_micros(rhythm.next_fire_at)
+        while tick is not None and tick <= self._end:
+            yield tick
+            if (schedule := rhythm.schedule) is None:
+                return
+            following = schedule.next_micros(tick)
+            next_cell = (max(tick, self._now) // self._cell + 1) * self._cell
+            crowded = following is not None and following < next_cell
+            tick = schedule.next_micros(next_cell - 1) if crowded else following
+
+    def _deadline(self, deadline: DeadlineStatus) -> Mark | None:
+        due = deadline.next_fire_at
+        if due is None or to_micros(due) > self._end:
+            return None
+        what = "warning" if due < deadline.at else "expires"
+        title = f"{deadline.key}: {what} {self._view.time(due)}"
+        link = self._view.url("/deadlines", prefix=deadline.key)
+        return Mark(Kind.DEADLINE, self._x(to_micros(due)), title, link)
+
+
+def _thinned(marks: list[Mark]) -> list[Mark]:
+    kept, last = [], dict[Kind, float]()
+    for mark in sorted(marks, key=lambda mark: mark.x):
+        if mark.x - last.get(mark.kind, -NEAREST) >= NEAREST:
+            kept.append(mark)
+            last[mark.kind] = mark.x
+    # Trouble is drawn last, and so on top.
+    return sorted(kept, key=lambda mark: list(Kind).index(mark.kind))

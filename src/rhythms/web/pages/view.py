@@ -1,0 +1,143 @@
+"""Renders a page for one viewer: in their zone, under the prefix, with what their access allows."""
+
+import json
+from base64 import b64encode
+from contextlib import suppress
+from datetime import datetime, timedelta
+from hashlib import sha256
+from importlib.resources import files
+from typing import Annotated, Any
+from urllib.parse import quote, unquote, urlencode
+from zoneinfo import ZoneInfo
+
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rhythms.app.engine import Engine
+from rhythms.model.declarations import origin_in_words
+from rhythms.schedule import ScheduleError, format_duration, zone_name
+from rhythms.web.access import Access
+from rhythms.web.addresses import prefix_of, route_of
+
+ASSETS = {
+    each.name: each.read_bytes() for each in files("rhythms.web").joinpath("assets").iterdir()
+}
+ASSETS_VERSION = sha256(b"".join(ASSETS[name] for name in sorted(ASSETS))).hexdigest()[:12]
+
+# Whoever has no token gets no assets either, so the page that says so carries its own style.
+_BARE_STYLE = ASSETS["base.css"].decode().replace("\r\n", "\n")
+BARE_STYLE_SOURCE = f"'sha256-{b64encode(sha256(_BARE_STYLE.encode()).digest()).decode()}'"
+
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
+
+
+def length(span: timedelta, *, rough: bool = False) -> str:
+    """A length of time in its two largest units. A `rough` one has no part of a second."""
+    seconds = max(span.total_seconds(), 0)
+    if seconds < 1 and not rough:
+        return f"{round(seconds * 1_000, 1 if seconds < 0.01 else 0):g} ms"
+    if seconds < 10 and not rough:
+        return f"{round(seconds, 1):g} s"
+    parts: list[tuple[int, str]] = []
+    rest = round(seconds)
+    for size, unit in _UNITS:
+        number, rest = divmod(rest, size)
+        if number or parts:
+            parts.append((number, unit))
+    kept = parts[: 1 if rough and parts and parts[0][0] >= 10 else 2]
+    return " ".join(f"{number:,} {unit}" for number, unit in kept if number) or "0 s"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("rhythms.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters.update(
+    lasting=length,
+    counted=counted,
+    number="{:,}".format,
+    duration=format_duration,
+    origin=origin_in_words,
+    sentence=lambda text: text[:1].upper() + text[1:],
+    json=lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False),
+)
+
+
+def _html(template: str, status: int, values: dict[str, Any]) -> HTMLResponse:
+    text = _TEMPLATES.get_template(f"{template}.html").render(values)
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def bare_page(request: Request, status: int, **values: Any) -> HTMLResponse:
+    """The page for someone who is not let in. It says nothing of the deployment."""
+    return _html("bare", status, {"style": _BARE_STYLE, "prefix": prefix_of(request), **values})
+
+
+class View:
+    """What a template knows as `v`."""
+
+    def __init__(self, request: Request) -> None:
+        self.engine: Engine = request.app.state.engine
+        self.request = request
+        self.prefix = prefix_of(request)
+        self.route = route_of(request)
+        self.can_edit = request.scope.get("rhythms.access") is Access.FULL
+        self.signed_in = "rhythms.signed_in" in request.scope
+        self.now = self.engine.clock.now()
+        self.zone = self.engine.timezone
+        if stated := request.cookies.get("rhythms_zone"):
+            with suppress(ScheduleError):
+                self.zone = zone_name(unquote(stated)[:100])
+
+    def page(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+        return _html(template, status, {"v": self, **values})
+
+    def url(self, path: str, *names: object, **query: object) -> str:
+        """A link to `path` and then `names`, each of which stays one segment."""
+        segments = "".join(f"/{quote(str(each), safe='')}" for each in names)
+        given = urlencode({key: value for key, value in query.items() if value})
+        return f"{self.prefix}{path}{segments}{'?' if given else ''}{given}"
+
+    def here(self, **changes: object) -> str:
+        """A link to this page with other parameters, from its first row on unless they say."""
+        query = {**self.request.query_params, "cursor": None, **changes}
+        return "?" + urlencode({key: value for key, value in query.items() if value})
+
+    def asset(self, name: str) -> str:
+        return self.url("/assets", name, v=ASSETS_VERSION)
+
+    def story(self, rhythm: str, tick: datetime) -> str:
+        return self.url("/story", rhythm=rhythm, at=tick.isoformat())
+
+    def local(self, instant: datetime, zone: str | None = None) -> datetime:
+        """`instant` in the viewer's zone, or in another. The calendar's very ends stay in UTC."""
+        try:
+            return instant.astimezone(ZoneInfo(zone or self.zone))
+        except OverflowError:
+            return instant
+
+    def time(self, instant: datetime, zone: str | None = None) -> str:
+        """ "Mon 4 Jan, 06:00", with the year and the seconds where they say something."""
+        local = self.local(instant, zone)
+        year = "" if local.year == self.local(self.now, zone).year else f" {local.year}"
+        seconds = f":{local:%S}" if local.second else ""
+        return f"{local:%a} {local.day} {local:%b}{year}, {local:%H:%M}{seconds}"
+
+    def ago(self, instant: datetime) -> str:
+        """ "in 5 min" or "3 h ago"."""
+        words = length(abs(instant - self.now), rough=True)
+        if words == "0 s":
+            return "now"
+        return f"in {words}" if instant > self.now else f"{words} ago"
+
+
+Viewer = Annotated[View, Depends(View)]

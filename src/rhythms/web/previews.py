@@ -1,0 +1,51 @@
+"""A schedule from a request's keys, and its next ticks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from rhythms.calendars import SCHEDULE_KEYS
+from rhythms.model.errors import InvalidInput
+from rhythms.model.template import TemplateError, rhythm_from_keys, unknown_keys
+from rhythms.schedule import Schedule
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """`note` says how a change of offset bears on it, if one does."""
+
+    at: datetime
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """A schedule in words, and its next ticks."""
+
+    description: str
+    timezone: str
+    ticks: list[Tick]
+
+
+def stated_schedule(keys: Mapping[str, Any], zone: str) -> Schedule:
+    """The schedule that a template with these keys would have, in `zone` if they state none."""
+    if faults := unknown_keys(keys, SCHEDULE_KEYS):
+        raise TemplateError(faults)
+    rhythm = rhythm_from_keys({**keys, "name": "schedule"}, zone)
+    if rhythm.entrainment is not None:
+        raise InvalidInput(
+            "entrainment to a signal is no part of a schedule; state it in the template",
+            "entrainment",
+        )
+    return rhythm.schedule.in_zone(zone)
+
+
+def preview(schedule: Schedule, after: datetime, count: int) -> Preview:
+    ticks = islice(schedule.occurrences(after), count)
+    return Preview(
+        schedule.describe(),
+        schedule.timezone or "UTC",
+        [Tick(at, schedule.offset_note(at)) for at in ticks],
+    )

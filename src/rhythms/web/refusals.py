@@ -1,0 +1,101 @@
+"""Turns whatever is refused into an answer that names the field: JSON, or else a page."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from rhythms.app.statuses import to_plain
+from rhythms.model.errors import (
+    ConfigurationError,
+    Conflict,
+    DatabaseError,
+    InvalidInput,
+    NotFound,
+    RhythmsError,
+)
+from rhythms.model.secrets import redact
+from rhythms.model.template import TemplateError
+from rhythms.schedule import ScheduleError
+from rhythms.web.addresses import for_programs
+from rhythms.web.pages.view import View
+
+log = logging.getLogger("rhythms")
+
+REFUSED = (RhythmsError, ScheduleError, RequestValidationError, HTTPException)
+MOST_FAULTS = 100
+
+_STATUSES = {NotFound: 404, Conflict: 409, ConfigurationError: 409, DatabaseError: 503}
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """One thing that is wrong with a request."""
+
+    field: str | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a request was refused. `field` is that of the first of the `faults`."""
+
+    error: str
+    field: str | None
+    faults: tuple[Fault, ...]
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    """What an operation returned, as an answer."""
+    text = json.dumps(to_plain(value), separators=(",", ":"))
+    return Response(text, status, media_type="application/json")
+
+
+def refusal(status: int, message: str, faults: Sequence[Fault] = ()) -> Response:
+    return as_json(Refusal(message, faults[0].field if faults else None, tuple(faults)), status)
+
+
+def refuse(request: Request, error: Exception) -> Response:
+    """The answer to one of the `REFUSED`."""
+    faults = _faults(error)[:MOST_FAULTS]
+    message = "\n".join(fault.message for fault in faults) or redact(str(error))
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
+    if isinstance(error, DatabaseError):
+        log.warning("a request failed: %s", message)
+    if isinstance(error, HTTPException):
+        status = error.status_code
+        message = "there is nothing at this address" if status == 404 else error.detail
+    if for_programs(request):
+        response = refusal(status, message, faults)
+    else:
+        response = View(request).page("refused", status, status_code=status, message=message)
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
+
+
+def _faults(error: Exception) -> list[Fault]:
+    match error:
+        case RequestValidationError():
+            return [_invalid(each) for each in error.errors()]
+        case TemplateError():
+            return [Fault(each.field, str(each)) for each in error.faults]
+        case InvalidInput() | ScheduleError():
+            return [Fault(error.field, str(error))]
+    return []
+
+
+def _invalid(error: Mapping[str, Any]) -> Fault:
+    if error["type"] == "json_invalid":
+        place, cause = error["loc"][-1], error["ctx"]["error"]
+        return Fault("body", f"the body is not JSON, at character {place}: {cause}")
+    if isinstance(error.get("input"), bytes):
+        return Fault("body", "send the body as JSON, with Content-Type: application/json")
+    field = ".".join(map(str, error["loc"][1:] or error["loc"]))
+    message = error["msg"].removeprefix("Value error, ")
+    return Fault(field, f"{field}: {message[:1].lower()}{message[1:]}")
