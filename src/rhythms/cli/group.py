@@ -4,6 +4,7 @@ import errno
 import sys
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import cleandoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ class _Root(click.Group):
         command: click.Command = getattr(import_module(f"rhythms.cli.commands.{module}"), function)
         if command.short_help is None:
             command.name, command.short_help = cmd_name, summary
-            command.help = f"{summary}.\n\n{command.help or ''}"
+            command.help = f"{summary}.\n\n{cleandoc(command.help or '')}"
         return command
 
     def resolve_command(

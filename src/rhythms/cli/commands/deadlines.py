@@ -105,7 +105,7 @@ def _arm(
 @command("deadlines cancel trial:42")
 @_key
 def _cancel(target: Target, key: str) -> None:
-    """Cancel a deadline, and its deliveries that wait to start or to retry."""
+    """Cancel a deadline, and its deliveries that wait."""
     engine = target.for_writing()
     engine.deadlines.get(key)
     say(f'Cancelled "{key}".' if engine.deadlines.cancel(key) else f'"{key}" was not pending.')

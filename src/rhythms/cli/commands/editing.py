@@ -94,7 +94,7 @@ def reset(target: Target, name: str, as_json: bool) -> None:
 
 @command(
     "add tea.ready --in 20m",
-    'add digest.42 "0 8 * * MON" --signal digest.due --payload \'{"user": 42}\'',
+    'add digest.42 "0 8 * * MON" --signal digest.due --payload user=42',
     "add standup weekly mon-fri 09:30 --tz Europe/Berlin",
 )
 @click.argument("name")

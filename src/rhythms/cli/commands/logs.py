@@ -94,6 +94,8 @@ def _follow(engine: Engine, find: Find, follower: Follower, page: list[DeliveryS
                 break
             recent += older
         unfinished |= {each.id for each in recent if each.id > floor} - told
+        # One that had ended may have been retried by hand.
+        unfinished |= {each.id for each in recent if each.ended_at is None}
         told = {each.id for each in recent}
         floor = max(floor, min(told, default=1) - 1)
         for delivery_id in sorted(unfinished):

@@ -41,8 +41,8 @@ WantedBy={wanted_by}
 
 
 @command(
-    "service -d jobs > ~/.config/systemd/user/rhythms-jobs.service",
-    "service -d jobs --launchd > ~/Library/LaunchAgents/rhythms-jobs.plist",
+    "service jobs > ~/.config/systemd/user/rhythms-jobs.service",
+    "service jobs --launchd > ~/Library/LaunchAgents/rhythms-jobs.plist",
     takes_folder=True,
 )
 @click.option(

@@ -97,7 +97,7 @@ def signals(
 @command("receptors", "receptors list --json")
 @json_option
 def _list(target: Target, as_json: bool) -> None:
-    """List the receptors, with how many running engines have the code of each."""
+    """List the receptors, and how many engines host each."""
     found = target.for_reading().receptors.list()
     if as_json:
         print_json(found)
@@ -111,7 +111,7 @@ def _list(target: Target, as_json: bool) -> None:
 @command("receptors remove old-report")
 @click.argument("name", shell_complete=completing(receptor_names))
 def _remove(target: Target, name: str) -> None:
-    """Retire a receptor whose code has gone, and cancel its open deliveries."""
+    """Retire one whose code has gone, and cancel its deliveries."""
     target.for_writing().receptors.remove(name)
     say(f'Retired "{name}". It comes back if an engine that declares it boots.')
 

@@ -1,0 +1,136 @@
+"""Changing a deployment, and making things happen in it."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+
+def test_pause_until_and_resume(on_jobs, jobs):
+    result = on_jobs("pause", "pulse", "--until", "2027-01-10")
+    assert "Next fire: 2027-01-10 06:00 CET" in result.out
+    assert "Next fire: 2027-01-05 06:00 CET" in on_jobs("resume", "pulse").out
+    assert "was not paused" in on_jobs("resume", "pulse").out
+    assert on_jobs("pause", "pulse", "--until", "yesterday").status == 2
+
+
+@pytest.mark.parametrize(
+    ("when", "fire"),
+    [
+        (["06:30"], "2027-01-05T05:30"),
+        (["--phase", "6:30 pm"], "2027-01-04T17:30"),
+        (["0 4 * * SUN"], "2027-01-10T03:00"),
+        (["--cron", "0 4 * * *", "--tz", "utc"], "2027-01-05T04:00"),
+        (["--every", "10m"], "2027-01-04T12:10"),
+        (["weekly", "fri", "9am"], "2027-01-08T08:00"),
+    ],
+)
+def test_retime_and_reset(on_jobs, when, fire):
+    assert on_jobs("retime", "pulse", *when, "--json").json["next_fire_at"] == f"{fire}:00+00:00"
+    assert on_jobs("reset", "pulse", "--json").json["next_fire_at"] == "2027-01-05T05:00:00+00:00"
+
+
+def test_a_one_time_signal(rhythms, engine, received, clock):
+    rhythms(
+        "add", "tea", "--in", "20m", "--signal", "ready", "--payload", "kind=green", engine=engine
+    )
+    due = clock.now() + timedelta(minutes=20)
+    engine.run_until(due + timedelta(days=1))
+    assert [(s.name, s.payload, s.intended_at) for s in received] == [
+        ("ready", {"kind": "green"}, due)
+    ]
+
+
+def test_add_and_remove(on_jobs, jobs):
+    assert 'Nothing receives "sync"' in on_jobs("add", "sync", "every 90s").err
+    assert on_jobs("add", "sync", "@daily").out.startswith('Replaced "sync" (every 1m30s')
+    assert on_jobs("remove", "sync").status == 0
+    assert on_jobs("remove", "pulse").status == 1
+    assert on_jobs("add", "pulse", "@hourly").status == 1
+    assert [each.name for each in jobs.rhythms.list()] == ["pulse"]
+
+
+@pytest.mark.parametrize(
+    ("when", "words"),
+    [
+        ([], "say when"),
+        (["--at", "06:24"], "it is now 2027-01-04T12:00"),
+        (["--at", "tomorrow", "--in", "1h"], "given twice"),
+        (["@daily", "--every", "1h"], "both schedules"),
+        (["0 0 30 2 *"], "never fires"),
+    ],
+)
+def test_add_refuses(on_jobs, when, words):
+    result = on_jobs("add", "x", *when)
+    assert (result.status, words in result.err) == (2, True)
+
+
+def test_emit_once_for_a_key(on_jobs, jobs):
+    first, second = (on_jobs("emit", "pulse", '{"n": 1}', "--key", "k") for _ in range(2))
+    assert first.out == second.out
+    assert jobs.signals.get(first.out.strip()).payload == {"n": 1}
+    assert len(jobs.deliveries.list()) == 1
+    assert 'did you mean "pulse"' in on_jobs("emit", "pules").err
+
+
+def test_run_now_waits_for_the_outcome(on_jobs, jobs, folder):
+    with jobs:
+        good = on_jobs("run-now", "pulse", "--wait")
+        (folder / "broken").touch()
+        bad = on_jobs("run-now", "pulse", "--wait", "--json")
+    assert (good.status, "    gathered\n" in good.out) == (0, True)
+    assert (bad.status, bad.json["deliveries"][0]["state"]) == (1, "failed")
+
+
+def test_run_now_does_not_wait_for_an_engine_that_is_not_there(on_jobs):
+    result = on_jobs("run-now", "pulse", "--wait")
+    assert (result.status, "No engine is running" in result.err) == (1, True)
+    assert on_jobs("run-now", "pulse").status == 0
+
+
+def test_backfill(on_jobs, jobs):
+    jobs.apply()
+    span = "--after", "2027-01-01", "--until", "2027-01-03"
+    assert "Would fire 2 ticks" in on_jobs("backfill", "pulse", *span, "--dry-run").out
+    assert not jobs.signals.list()
+    assert len(on_jobs("backfill", "pulse", *span, "--json").json) == 2
+    assert "Fired 0 ticks" in on_jobs("backfill", "pulse", *span).out
+
+
+def test_retry_and_cancel(on_jobs, jobs, folder):
+    (folder / "broken").touch()
+    jobs.run_until(datetime(2027, 1, 6, 12, tzinfo=UTC))
+    (folder / "broken").unlink()
+    partly = on_jobs("retry", 99, 1)
+    assert (partly.status, "no delivery has the id 99" in partly.err) == (1, True)
+    assert on_jobs("cancel", 2).out == 'Delivery 2 to "report" was cancelled.\n'
+    jobs.run_until_idle()
+    assert [each.state for each in jobs.deliveries.list()] == ["cancelled", "succeeded"]
+
+
+def test_deadlines(on_jobs):
+    warn = "--warn", "7d", "--warn-signal", "ending"
+    armed = on_jobs("deadlines", "arm", "t:1", "--in", "14d", "--signal", "over", *warn, "--json")
+    assert armed.json["next_fire_at"].startswith("2027-01-11T12:00")
+    assert "t:1 2027-01-18 13:00 CET (in 14d) over" in on_jobs("deadlines").words
+    assert on_jobs("deadlines", "cancel", "t:2").status == 1
+    assert on_jobs("deadlines", "cancel", "t:1").status == 0
+    assert on_jobs("deadlines", "--json").json == []
+
+
+def test_export_and_import_keep_every_next_fire(rhythms, folder, any_database, monkeypatch):
+    rhythms("add", "sync", "every 90m")
+    before = rhythms("list", "--json").json
+    assert rhythms("export", "state.jsonl").status == 0
+    file = folder / "state.jsonl"
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert file.read_text().splitlines()[1:] == rhythms("export").out.splitlines()[1:]
+    monkeypatch.chdir(folder / "rhythms")
+    assert 'into "jobs"' in rhythms("import", file, "--db", any_database).out
+    assert rhythms("list", "--json", "--db", any_database).json == before
+    assert rhythms("import", file, "--db", any_database).status == 1
+
+
+def test_import_refuses_what_is_no_export(rhythms, folder):
+    for content in (b"\x1f\x8b\x08\xff", b"", b"[1]\n"):
+        (folder / "file").write_bytes(content)
+        assert rhythms("import", "file").status == 2

@@ -1,0 +1,75 @@
+"""From nothing, or from a crontab, to a deployment that is checked and kept running."""
+
+import plistlib
+from pathlib import Path
+
+
+def test_init_makes_a_deployment_that_checks_clean(rhythms):
+    assert rhythms("init", "2027", "--tz", "europe/berlin").status == 0
+    assert Path("2027/deployment.yaml").read_text() == 'name: "2027"\ntimezone: Europe/Berlin\n'
+    assert rhythms("check", "2027", "--strict").status == 0
+    assert rhythms("init", "2027").status == 1
+
+
+def test_check_and_apply_name_every_error_and_change_nothing(rhythms, folder, write):
+    write({"rhythms/a.yaml": "name: a\ncron: 0 22-2 * * *\n", "rhythms/b.yaml": "nam: b\n"})
+    for command in ("check", "apply", "run"):
+        result = rhythms(command)
+        assert result.status == 2
+        assert "rhythms/a.yaml:2: " in result.err
+        assert "rhythms/b.yaml:1: " in result.err
+    assert not (folder / ".rhythms").exists()
+
+
+def test_a_warning_fails_only_a_strict_check(rhythms, folder, write):
+    write({"rhythms/lonely.yaml": "name: lonely\nevery: 1h\n"})
+    assert (rhythms("check").status, rhythms("check", "--strict").status) == (0, 2)
+    assert len(rhythms("check", "--json").json["warnings"]) == 1
+
+
+def test_a_dry_run(rhythms, folder):
+    assert "added rhythm pulse\n2 changes would be made." in rhythms("apply", "--dry-run").out
+    assert not (folder / ".rhythms").exists()
+    assert len(rhythms("apply", "--json").json) == 2
+    assert rhythms("apply").out == "Nothing to change.\n"
+
+
+def test_importing_a_crontab(rhythms, write):
+    write({"tab": "0 3 * * * /usr/local/bin/backup.sh /home\n", "bad": "61 * * * * x\n"})
+    refused = rhythms("import-crontab", "bad", "-d", "jobs")
+    assert (refused.status, "bad:1: " in refused.err, Path("jobs").exists()) == (2, True, False)
+    result = rhythms("import-crontab", "tab", "-d", "jobs", "--tz", "Asia/Tokyo")
+    assert "written jobs/workflows/backup-home-2ae577.yaml" in result.words
+    assert "or each will run twice" in result.out
+    assert rhythms("check", "jobs", "--strict").status == 0
+    again = rhythms("import-crontab", "tab", "-d", "jobs", "--tz", "Asia/Tokyo", "--json")
+    assert [job["written"] for job in again.json["jobs"]] == [False]
+
+
+def test_schemas(rhythms):
+    assert rhythms("schema", "workflow").json == rhythms("schema").json["workflow"]
+
+
+def test_a_property_list(rhythms, folder):
+    job = plistlib.loads(rhythms("service", "--launchd").out.encode())
+    assert (job["ProgramArguments"][-2:], job["KeepAlive"]) == (["run", str(folder)], True)
+
+
+def test_a_unit_keeps_a_path_whole_and_holds_no_password(rhythms):
+    rhythms("init", '100% "$mine"')
+    unit = rhythms("service", '100% "$mine"', "--systemd").out
+    assert '/100%% \\"$$mine\\""\n' in unit
+    secret = rhythms("service", '100% "$mine"', "--db", "postgresql://me:hunter22@127.0.0.1/x")
+    assert (secret.status, "hunter22" in secret.out + secret.err) == (2, False)
+
+
+def test_simulate(rhythms, folder):
+    span = "--from", "2027-01-01", "--until", "7d", "--down", "2027-01-02..2027-01-04T09:00"
+    words = rhythms("simulate", *span, "--emit", "pulse@2027-01-06 12:00").words
+    assert "catchup pulse for 2027-01-04 06:00 CET; 2 ticks missed; starts report" in words
+    assert "2027-01-06 12:00 CET signal pulse starts report" in words
+    assert rhythms("simulate", *span, "--json").json["summary"] == [
+        {"rhythm": "pulse", "fires": 5, "catchups": 1, "missed": 2, "coalesced": 0, "starts": 5}
+    ]
+    assert rhythms("simulate", "--down", "2027-01-02").status == 2
+    assert not (folder / ".rhythms").exists()
