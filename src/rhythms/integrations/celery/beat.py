@@ -1,0 +1,89 @@
+"""Adopting a Celery app's `beat_schedule`."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rhythms.actions.action import NETWORK_RETRIES
+from rhythms.app.declaring import Receptors
+from rhythms.integrations.celery.schedules import translate
+from rhythms.integrations.celery.sending import sender
+from rhythms.model.errors import ConfigurationError, InvalidInput, Problem, did_you_mean
+from rhythms.model.signal import Signal
+from rhythms.schedule import ScheduleError
+
+_KEYS = ("task", "schedule", "args", "kwargs", "options", "relative")
+
+
+def adopt_beat_schedule(
+    receptors: Receptors, app: Any, *, prefix: str = "", exclude: Iterable[str] = ()
+) -> None:
+    """Declare a rhythm and a receptor for each entry that Celery beat would send for `app`.
+
+    Both are called `prefix` and the entry's name. If any entry that is not in `exclude` cannot be
+    adopted, none is, and the error names them all.
+    """
+    module, left_out = sys._getframe(1).f_globals["__name__"], set(exclude)
+    adopted, problems = Receptors(), []
+    for name, entry in _entries(app).items():
+        if name not in left_out:
+            try:
+                _adopt(adopted, app, f"{prefix}{name}", entry, module)
+            except (InvalidInput, ScheduleError) as error:
+                problems.append(Problem(str(error), f'beat_schedule["{name}"]'))
+    if problems:
+        raise ConfigurationError(problems)
+    receptors.include(adopted)
+
+
+def _entries(app: Any) -> dict[str, Mapping[str, Any]]:
+    from celery.schedules import crontab
+
+    _import_tasks(app)
+    app.finalize()
+    entries = dict(app.conf.beat_schedule)
+    if app.conf.result_expires and not app.backend.supports_autoexpire:
+        # Beat adds this entry by itself. Without it, stored results would pile up for good.
+        cleanup = {"schedule": crontab(0, 4), "options": {"expires": 12 * 3600}}
+        entries.setdefault("celery.backend_cleanup", {"task": "celery.backend_cleanup", **cleanup})
+    return entries
+
+
+def _import_tasks(app: Any) -> None:
+    """The modules of tasks hold their options, and may add entries."""
+    django = sys.modules.get("django.apps")
+    if django is not None and django.apps.loading and not django.apps.ready:
+        # Celery's own discovery sets Django up, which cannot be done while that is under way.
+        from django.utils.module_loading import autodiscover_modules
+
+        autodiscover_modules("tasks")
+        for module in app.loader.default_modules:
+            app.loader.import_task_module(module)
+    else:
+        app.loader.import_default_modules()
+
+
+def _adopt(into: Receptors, app: Any, name: str, entry: Mapping[str, Any], module: str) -> None:
+    from celery.beat import BeatLazyFunc
+    from celery.schedules import crontab
+
+    for key in entry:
+        if key not in _KEYS:
+            raise InvalidInput(f'the key "{key}" is unknown{did_you_mean(key, _KEYS)}')
+    if not entry.get("task") or entry.get("schedule") is None:
+        raise InvalidInput("an entry needs a task and a schedule")
+
+    def evaluated(value: Any) -> Any:
+        return value() if isinstance(value, BeatLazyFunc) else value
+
+    def arguments(_: Signal) -> tuple[list[Any], dict[str, Any]]:
+        keywords = {key: evaluated(value) for key, value in (entry.get("kwargs") or {}).items()}
+        return [evaluated(value) for value in entry.get("args") or ()], keywords
+
+    is_crontab = isinstance(entry["schedule"], crontab)
+    into.scheduled(
+        translate(entry["schedule"], app, relative=bool(entry.get("relative"))),
+        name=name,
+        retries=NETWORK_RETRIES,
+        catchup_window=(is_crontab and app.conf.beat_cron_starting_deadline) or None,
+    )(sender(app, entry["task"], name, arguments, entry.get("options") or {}, module))
