@@ -49,12 +49,15 @@ class Bench(ExitStack):
     def size(self, stated: int) -> int:
         return max(1, round(stated * self.options.scale))
 
+    def repeats(self, usual: int = REPEATS) -> int:
+        return self.options.repeats or usual
+
     def measure(
         self, trial: str, database: str, repeats: int = REPEATS, slow: bool = False, **given: Any
     ) -> Runs:
         """Repeat a trial. One that is not ready by its due instant gets a longer lead."""
         runs, patience = Runs(), 1
-        while len(runs) < (self.options.repeats or repeats):
+        while len(runs) < self.repeats(repeats):
             with self.database(database, slow) as url:
                 run = self.run(trial, url, slow, patience, **given)
             if run is None:

@@ -55,7 +55,7 @@ def run(bench: Bench, report: Report, rows: list[str]) -> None:
 
 
 def _runs(bench: Bench, usual: int = REPEATS) -> str:
-    return f"Runs of each: {bench.options.repeats or usual}."
+    return f"Runs of each: {bench.repeats(usual)}."
 
 
 def _shapes(bench: Bench, rows: list[str]) -> None:

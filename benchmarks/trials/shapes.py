@@ -1,6 +1,7 @@
 """The product under other shapes of work. Each gives deliveries, or calls, a second."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -116,6 +117,8 @@ def emit(url: str, size: int) -> Figures:
 
 
 def catch_up(url: str, size: int, cron: str, catchup: str, fires: int) -> Figures:
+    # Its warnings about missed ticks are expected.
+    logging.getLogger("rhythms").addHandler(logging.NullHandler())
     engine = staged(url, DUE + timedelta(seconds=10))
     engine.on("due")(receive)
     schedule = Cron(cron)

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from benchmarks.trials.timing import (
     TooLate,
@@ -69,3 +70,12 @@ def rate_since(engine: Engine, began: float, wanted: int) -> dict[str, float]:
     engine.close()
     expect_once_each(calls, wanted)
     return {"rate": wanted / (max(at for _, at in calls) - began)}
+
+
+def chunks(size: int, step: int = 10_000) -> list[range]:
+    return [range(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def megabytes(field: str = "VmRSS") -> float:
+    """This process's resident memory, or with "VmHWM" its peak. It needs Linux."""
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
