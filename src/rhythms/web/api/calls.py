@@ -76,7 +76,7 @@ class Writer:
 async def _writer(
     request: Request,
     engine: TheEngine,
-    key: Annotated[
+    idempotency_key: Annotated[
         str | None,
         Header(
             alias="Idempotency-Key",
@@ -85,7 +85,7 @@ async def _writer(
     ] = None,
 ) -> Writer:
     line = ascii((request.method, route_of(request), request.scope["query_string"]))
-    return Writer(engine, key, line.encode() + await request.body())
+    return Writer(engine, idempotency_key, line.encode() + await request.body())
 
 
 Write = Annotated[Writer, Depends(_writer)]
