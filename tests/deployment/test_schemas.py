@@ -57,5 +57,5 @@ def test_an_editor_is_told_of_a_misspelt_key():
 
 
 def test_an_unknown_kind_lists_the_known():
-    with pytest.raises(InvalidInput, match="template, workflow, deployment"):
+    with pytest.raises(InvalidInput, match="template, workflow, source, deployment"):
         schema("rhythm")

@@ -89,6 +89,18 @@ def test_a_receptor_that_commits_the_lent_transaction_is_told(engine):
     assert "leave that to the engine" in delivery.error
 
 
+def test_a_lent_connection_has_the_servers_own_settings(make_engine, postgres_url):
+    engine = make_engine(database=postgres_url)
+
+    @engine.on("ask", transactional=True)
+    def ask(signal, connection):
+        return connection.execute("SHOW enable_seqscan").fetchone()[0]
+
+    engine.emit("ask")
+    engine.run_until_idle()
+    assert engine.deliveries.list()[0].output == "on"
+
+
 def test_a_lost_connection_is_not_charged_to_the_receptor(make_engine, postgres_url):
     engine, calls = make_engine(database=postgres_url), []
 

@@ -217,6 +217,7 @@ class Engine(Receptors):
         """Stop, and close the connections. A database in memory is gone after that."""
         self.stop()
         self._store.close()
+        self._receptors_stored = not (self.declared or self.origins)
 
     def run_until_idle(self) -> None:
         """Boot if need be, and do all that is due at the clock's present, as after a sleep."""
@@ -319,7 +320,7 @@ class Engine(Receptors):
             connection if self._store.database.dialect is SQLITE else None
         ) as tx:
             put_receptors(tx, receptors)
-        self._receptors_stored = not tx.borrowed
+        self._store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
 
     def surroundings(self, folder: Deployment | None = None) -> "Surroundings":
         """Where steps run, and what lets a `rhythms` that they call find this deployment."""

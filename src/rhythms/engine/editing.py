@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, record_ticks
+from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, already_signalled, record_ticks
 from rhythms.model.catchup import Due, plan
 from rhythms.model.errors import Conflict
 from rhythms.model.instance import Instance, State
@@ -56,8 +56,10 @@ def recount(tx: Transaction, change: Callable[[Instance], Instance]) -> int:
 
 
 def _fired(tx: Transaction, instance: Instance, fires: list[Fire], missing_all: bool) -> Instance:
+    due = Due.of(instance)
+    signalled = already_signalled(tx, [due]).get(due.id, ())
     try:
-        planned, advance = plan(tx.deployment, Due.of(instance), tx.now, missing_all=missing_all)
+        planned, advance = plan(tx.deployment, due, tx.now, signalled, missing_all=missing_all)
     except BEYOND_THIS_PROCESS as error:
         if missing_all:
             raise
@@ -69,5 +71,6 @@ def _fired(tx: Transaction, instance: Instance, fires: list[Fire], missing_all: 
         next_tick=advance.next_tick,
         due_at=advance.due_at,
         state=State.COMPLETED if advance.next_tick is None else State.ACTIVE,
+        last_tick=advance.last_tick or instance.last_tick,
         last_fired_at=tx.now if advance.fired else instance.last_fired_at,
     )

@@ -1,7 +1,7 @@
 """Fire: lock what is due, plan it, write its signals and move it on, in one transaction."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from rhythms.calendars import MissingExtra
 from rhythms.engine import report
@@ -61,9 +61,12 @@ class Firer:
         corrupt: list[tuple[Due, str]] = []
         with self._store.write() as tx:
             due = tx.rhythms.lock_due(BATCH, self._beyond_us)
+            signalled = already_signalled(tx, due)
             for rhythm in due:
                 try:
-                    planned, advance = plan(tx.deployment, rhythm, tx.now)
+                    planned, advance = plan(
+                        tx.deployment, rhythm, tx.now, signalled.get(rhythm.id, ())
+                    )
                 except BEYOND_THIS_PROCESS as error:
                     self._pass_over(rhythm, error)
                 except Exception as error:
@@ -103,6 +106,13 @@ class Firer:
             problem = f'this process cannot evaluate the rhythm "{rhythm.name}": {error}'
             log.warning("%s", problem)
             self._beyond_us = self._beyond_us | {rhythm.schedule: problem}
+
+
+def already_signalled(tx: Transaction, due: Iterable[Due]) -> dict[int, set[Micros]]:
+    """By rhythm, the due ticks that have a signal from a time when the clock ran ahead."""
+    if not tx.notes.get("clock", "ran ahead"):
+        return {}
+    return tx.signals.signalled({rhythm.id: rhythm.next_tick for rhythm in due})
 
 
 def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:

@@ -1,12 +1,12 @@
 """Fires that an operator asks for: run-now and backfill. Both are made as a tick's signal is."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from rhythms.engine.editing import save, settle_owed
 from rhythms.engine.firing import BATCH as BATCH
 from rhythms.engine.upkeep import pruned_until
-from rhythms.model.catchup import Due, tick_fire
+from rhythms.model.catchup import Due, is_tick, tick_fire
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.ids import random_id
 from rhythms.model.instance import Instance, State, aimed, decode_schedule, next_tick_after
@@ -76,13 +76,16 @@ def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> li
     # A tick that jitter is still delaying will fire by itself.
     pending = instance.next_tick
     fires = unfired(tx, instance, [tick for tick in ticks if pending is None or tick < pending])
-    runs = tx.signals.misses(instance.id, ticks[0] - 1)
+    runs = deque(tx.signals.misses_of(instance.id, ticks[0]))
     amended: Counter[str] = Counter()
-    for fire in fires:
-        while runs and runs[0].last + runs[0].inclusive <= fire.intended_at:
-            runs.pop(0)
-        if runs and runs[0].first <= fire.intended_at and amended[runs[0].id] < runs[0].outstanding:
-            amended[runs[0].id] += 1
+    for tick in (fire.intended_at for fire in fires):
+        while runs and runs[0].last < tick:
+            runs.popleft()
+        for run in runs:
+            open_to_it = run.first <= tick and amended[run.id] < run.outstanding
+            if open_to_it and is_tick(decode_schedule(run.schedule), tick):
+                amended[run.id] += 1
+                break
     tx.publish(fires)
     tx.signals.amend(amended)
     return [fire.intended_at for fire in fires]

@@ -184,7 +184,7 @@ class Station:
 
     def _run_in_transaction(self, job: Job, handler: Callable[..., object]) -> None:
         signal = job.read_signal()
-        with self._store.write() as tx:
+        with self._store.write_for_receptor() as tx:
             with self._store.database.lending(tx.link) as connection:
                 result = handler(signal, connection)
             if borrow(tx.link.connection, tx.link.dialect) is None:

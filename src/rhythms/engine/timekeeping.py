@@ -4,11 +4,12 @@ import logging
 
 from rhythms.engine.editing import recount
 from rhythms.model.clock import MINUTE
-from rhythms.model.instance import Instance, decode_schedule, rewound
+from rhythms.model.instance import decode_schedule, rewound
 from rhythms.model.jumps import LONG_JUMP, Finding, observe
 from rhythms.model.trouble import iso
-from rhythms.schedule import Micros
+from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
+from rhythms.store.signals import Misses
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -55,29 +56,24 @@ class Timekeeper:
 
 
 def _rewind(tx: Transaction) -> None:
-    def rearm(instance: Instance) -> Instance:
-        result = rewound(instance, tx.now)
-        if result.next_tick != instance.next_tick:
-            _take_back_misses(tx, instance)
-        return result
-
-    moved = recount(tx, rearm)
+    moved = recount(tx, lambda instance: rewound(instance, tx.now))
+    # Ticks that were written off during the jump are still to come.
+    runs = tx.signals.misses_in_the_future()
+    tx.signals.amend({run.id: max(run.outstanding - _really_missed(tx, run), 0) for run in runs})
+    tx.notes.put("clock", {"ran ahead": True})
     tx.deliveries.pull_back(tx.now + LONG_JUMP)
     tx.wakes |= Wake.ALL
     log.warning("the clock had jumped ahead and is back; %d rhythms count from now again", moved)
 
 
-def _take_back_misses(tx: Transaction, instance: Instance) -> None:
-    """Ticks that were written off during the jump are still to come."""
-    schedule = decode_schedule(instance.schedule)
-    tx.signals.amend(
-        {
-            run.id: run.outstanding
-            - (
-                min(1 + schedule.count_micros(run.first, tx.now), run.outstanding)
-                if run.first <= tx.now
-                else 0
-            )
-            for run in tx.signals.misses(instance.id, tx.now)
-        }
-    )
+def _really_missed(tx: Transaction, run: Misses) -> int:
+    """How many of the run's ticks have passed by the clock as it now is, and have had no signal."""
+    end = min(run.last, tx.now)
+    if end == run.last or end < run.first:
+        return run.outstanding if end == run.last else 0
+    try:
+        passed = 1 + decode_schedule(run.schedule).count_micros(run.first, end)
+    except ScheduleError:
+        return run.outstanding
+    signalled = tx.signals.signalled({run.rhythm_id: run.first}).get(run.rhythm_id, ())
+    return passed - sum(tick <= end for tick in signalled)

@@ -48,6 +48,8 @@ class Instance(NamedTuple):
     check_at: Micros | None = None
     cue: str | None = None
     id: int | None = None
+    # The latest tick that is accounted for. No edit brings it or an earlier one back.
+    last_tick: Micros | None = None
     last_fired_at: Micros | None = None
     reason: str | None = None
     # The operator owns the retime.
@@ -122,10 +124,12 @@ def revised(instance: Instance, fresh: Instance, now: Micros) -> Instance:
         updated_at=now,
     )
     if instance.state == State.RETIRED:
-        changed = changed._replace(state=State.PAUSED if instance.reason else State.ACTIVE)
-        return reset(changed._replace(reason=None), now)
+        state = State.PAUSED if instance.reason else State.ACTIVE
+        changed = changed._replace(state=state, reason=None)
     if _what_decides_ticks(instance.declared) != _what_decides_ticks(fresh.declared):
         return reset(changed, now)
+    if instance.state == State.RETIRED:
+        changed = _recounted(changed, now)
     cue = decode_policy(fresh.policy).entrainment
     if cue is not None:
         try:
@@ -135,7 +139,7 @@ def revised(instance: Instance, fresh: Instance, now: Micros) -> Instance:
             return reset(changed, now)
     if instance.shift:
         return shifted(changed, cue.clamp(_stated(changed), instance.shift) if cue else 0, now)
-    return aimed(changed, instance.next_tick)
+    return aimed(changed, changed.next_tick)
 
 
 def retired(instance: Instance, now: Micros) -> Instance:
@@ -219,14 +223,19 @@ def rewound(instance: Instance, now: Micros) -> Instance:
     """`instance` once a clock that ran ahead has come back to `now`."""
     current = instance._replace(
         last_fired_at=instance.last_fired_at and min(instance.last_fired_at, now),
+        last_tick=instance.last_tick and min(instance.last_tick, now),
         cued_at=instance.cued_at and min(instance.cued_at, now),
         check_at=instance.check_at and _first_check(decode_policy(instance.policy), now),
     )
+    if (
+        instance.updated_at > now
+        and decode_schedule(instance.schedule).previous_micros(now) is None
+    ):
+        # An interval that was anchored during the jump has no tick before it.
+        anchored, _ = _first_tick(instance.override or instance.declared, now)
+        current = current._replace(schedule=anchored)
     if instance.state not in (State.ACTIVE, State.COMPLETED):
         return current
-    if instance.updated_at > now and not instance.shift:
-        # An interval that was anchored during the jump has no tick before it.
-        return retimed(current, instance.override, now)
     tick = next_tick_after(current, now)
     waits_too_long = tick is not None and (instance.next_tick is None or tick < instance.next_tick)
     return aimed(current, tick) if waits_too_long else current
@@ -246,12 +255,12 @@ def aimed(instance: Instance, tick: Micros | None) -> Instance:
 
 
 def next_tick_after(instance: Instance, now: Micros) -> Micros | None:
-    """The first tick after `now`, and after the last fire if the clock has stepped back since."""
-    fired = instance.last_fired_at
-    if fired is not None and instance.shift and (cue := decode_policy(instance.policy).entrainment):
+    """The first tick after `now`, and after the last one if the clock has stepped back since."""
+    last = instance.last_tick
+    if last is not None and instance.shift and (cue := decode_policy(instance.policy).entrainment):
         # A cue may have moved the tick that has just fired into the future.
-        fired += cue.largest_step
-    return decode_schedule(instance.schedule).next_micros(max(now, fired or now))
+        last += cue.largest_step
+    return decode_schedule(instance.schedule).next_micros(max(now, last or now))
 
 
 def _what_decides_ticks(declared: str) -> object:

@@ -71,6 +71,8 @@ class Fire(NamedTuple):
     was_catchup: int = 0
     missed_count: int = 0
     missed_from: Micros | None = None
+    # The one that the missed ticks are of. The rhythm may have had another since.
+    schedule: str | None = None
     accounted: int = 0
     coalesced: int = 0
     depth: int = 0

@@ -23,7 +23,7 @@ def borrow(connection: Any, dialect: Dialect) -> Link | None:
     if any(kind.__module__.startswith("sqlalchemy.") for kind in type(connection).__mro__):
         link, driver = _through_sqlalchemy(connection)
     else:
-        link, driver = _through_driver(connection), connection
+        link, driver = through_driver(connection), connection
     if link.dialect is not dialect:
         raise InvalidInput(
             f"the connection is to {link.dialect.name}, but the engine is on {dialect.name}",
@@ -49,7 +49,8 @@ def _through_sqlalchemy(connection: Any) -> tuple[Link, Any]:
     return Link(dialect, execute, connection), connection.connection.driver_connection
 
 
-def _through_driver(connection: Any) -> Link:
+def through_driver(connection: Any) -> Link:
+    """A link over a connection of sqlite3, psycopg or psycopg2."""
     if isinstance(connection, sqlite3.Connection):
         # A cursor of our own returns tuples, whatever row factory the caller has set.
         return Link(

@@ -46,8 +46,8 @@ _SETTINGS = {
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _SET = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
-_SET_LOCAL = _SET.replace("SET ", "SET LOCAL ")
-_UNSET_LOCAL = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS)
+_SET_LOCAL = "SELECT " + ", ".join(f"set_config('{n}', '{v}', true)" for n, v in _SETTINGS.items())
+_UNSET_LOCAL = "SELECT " + ", ".join(f"set_config('{name}', NULL, true)" for name in _SETTINGS)
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -134,21 +134,21 @@ class Postgres:
 
     @contextmanager
     def lending(self, link: Link) -> Iterator[Any]:
-        self._command(link, _UNSET_LOCAL)
+        link.run(_UNSET_LOCAL)
         try:
             yield link.connection
         except psycopg.Error as error:
             if link.connection.broken:
                 raise self._refusal(error) from None
             raise
-        self._command(link, _SET_LOCAL)
+        link.run(_SET_LOCAL)
 
     @contextmanager
     def snapshot(self) -> Iterator[Link]:
         with self.writing() as link:
             self._command(
                 link,
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
+                f"COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_SET_LOCAL}; "
                 "SET LOCAL idle_in_transaction_session_timeout = 0",
             )
             yield link

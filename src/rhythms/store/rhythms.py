@@ -54,6 +54,7 @@ class Rhythms(Table):
         self.link.run_batch(
             """UPDATE rhythms_rhythms SET next_tick = b.next_tick, due_at = b.due_at,
                 state = CASE WHEN b.next_tick IS NULL THEN 'completed' ELSE 'active' END,
+                last_tick = coalesce(b.last_tick, rhythms_rhythms.last_tick),
                 last_fired_at = CASE WHEN b.fired = 1 THEN :now ELSE last_fired_at END
             FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
             advances,

@@ -1,6 +1,6 @@
 """The table of signals, which is also the history of fires."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rhythms.model.signal import Fire
@@ -21,16 +21,26 @@ _INSERT = f"""INSERT INTO rhythms_signals
         {columns(Fire, "b", without=_COPIED)}
     FROM @batch AS b WHERE true ON CONFLICT DO NOTHING"""
 
+# Where the row is a signal, its own tick is not one of the misses.
+_MISSES = """SELECT id, rhythm_id, schedule, missed_from,
+        intended_at - CASE WHEN name IS NULL THEN 0 ELSE 1 END, missed_count - accounted
+    FROM rhythms_signals WHERE missed_count > accounted AND schedule IS NOT NULL"""
+
 
 class Misses(NamedTuple):
-    """A row that stands for ticks with no signal of their own, from `first` up to `last`."""
+    """A row that stands for ticks of `schedule` with no signal of their own, `first` to `last`."""
 
     id: str
+    rhythm_id: int
+    schedule: str
     first: Micros
     last: Micros
-    # Whether `last` itself is one of them. If not, it is the tick that fired.
-    inclusive: int
     outstanding: int
+
+
+class _Tick(NamedTuple):
+    rhythm_id: int
+    at: Micros | None
 
 
 class _Amendment(NamedTuple):
@@ -59,17 +69,32 @@ class Signals(Table):
             )
         )
 
-    def misses(self, rhythm_id: int | None, after: Micros) -> list[Misses]:
-        """A rhythm's runs of misses that end after `after`, oldest first."""
+    def signalled(self, since: Mapping[int, Micros | None]) -> dict[int, set[Micros]]:
+        """By rhythm, its ticks from the given instant on that have a signal."""
+        found: dict[int, set[Micros]] = {}
+        for rhythm_id, tick in self.link.rows(
+            _Tick,
+            """SELECT s.rhythm_id, s.intended_at FROM @batch AS b CROSS JOIN rhythms_signals AS s
+            WHERE s.id @among SELECT id FROM rhythms_signals WHERE rhythm_id = b.rhythm_id
+                AND intended_at >= b.at AND cause IN ('tick', 'backfill') @end""",
+            [_Tick(*each) for each in since.items()],
+        ):
+            found.setdefault(rhythm_id, set()).add(tick or 0)
+        return found
+
+    def misses_of(self, rhythm_id: int | None, since: Micros) -> list[Misses]:
+        """A rhythm's runs of misses that reach `since`, oldest first."""
         return self.link.rows(
             Misses,
-            """SELECT id, missed_from, intended_at, CASE WHEN name IS NULL THEN 1 ELSE 0 END,
-                missed_count - accounted
-            FROM rhythms_signals
-            WHERE rhythm_id = :rhythm_id AND intended_at > :after AND missed_count > accounted
-            ORDER BY intended_at""",
-            rhythm_id=rhythm_id,
-            after=after,
+            f"{_MISSES} AND rhythm_id = :id AND intended_at >= :since ORDER BY intended_at",
+            id=rhythm_id,
+            since=since,
+        )
+
+    def misses_in_the_future(self) -> list[Misses]:
+        """The runs of misses that were written by a clock that ran ahead."""
+        return self.link.rows(
+            Misses, f"{_MISSES} AND deployment = :deployment AND actual_at > :now"
         )
 
     def amend(self, ticks_by_id: dict[str, int]) -> None:

@@ -1,13 +1,13 @@
 """One deployment's view of a database: its transactions, and the wake-ups that follow them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError
-from rhythms.store.borrowed import borrow
+from rhythms.store.borrowed import borrow, through_driver
 from rhythms.store.database import Database, Wake, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
@@ -29,19 +29,29 @@ class Store:
         self._registered = False
 
     @contextmanager
-    def read(self) -> Iterator[Transaction]:
-        """Access to the tables for reading. Each statement sees what was committed before it."""
-        if self._migrated or self.database.exists():
+    def read(self, connection: Any = None) -> Iterator[Transaction]:
+        """Access to the tables for reading, on our own connection or the caller's DB-API one."""
+        if connection is not None:
+            link = through_driver(connection)
+            # What the caller's transaction shows may yet be rolled back, so it is not remembered.
+            if self._migrated or _is_current(link):
+                yield self._transaction(link, borrowed=True)
+                return
+        elif self._migrated or self.database.exists():
             with self.database.reading() as link:
-                if self._has_schema(link):
+                self._migrated = self._migrated or _is_current(link)
+                if self._migrated:
                     yield self._transaction(link)
                     return
         with self._blank.reading() as link:
             yield self._transaction(link)
 
     @contextmanager
-    def write(self, connection: Any = None) -> Iterator[Transaction]:
-        """A transaction of our own, or the one that the caller's `connection` is in."""
+    def write(self, connection: Any = None, *, alone: bool = False) -> Iterator[Transaction]:
+        """A transaction of our own, or the one that the caller's `connection` is in.
+
+        If that connection is to be used `alone`, even the first migration happens on it.
+        """
         link = None if connection is None else borrow(connection, self.database.dialect)
         if link is None:
             self._prepare()
@@ -52,10 +62,19 @@ class Store:
                     self.database.announce(link, to_self=False)
             self.wake(tx.wakes)
         else:
-            tx = self._join(link)
+            tx = self._join(link, alone)
             yield tx
             if tx.wakes:
                 self.database.announce(link, to_self=True)
+
+    def write_for_receptor(self) -> AbstractContextManager[Transaction]:
+        """The transaction that a transactional receptor runs in."""
+        return self.write()
+
+    def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
+        """Call `action` if `tx` is known to commit, which the caller's never is."""
+        if not tx.borrowed:
+            action()
 
     def wake(self, loops: Wake) -> None:
         """Tell this process's `loops` that they have something to do."""
@@ -74,34 +93,31 @@ class Store:
         return Transaction(link, self.deployment, self.clock.micros(), self._routes, borrowed)
 
     def _prepare(self) -> None:
-        if self._registered:
-            return
-        with self.database.writing() as link:
-            self._register(link)
-        self._migrated = self._registered = True
-
-    def _join(self, link: Link) -> Transaction:
-        if link.dialect is not SQLITE:
-            self._prepare()
-        else:
-            lock_borrowed_file(link)
-            if not self._registered:
-                # The caller holds the file's one write lock, and may yet roll all of this back.
+        if not self._registered:
+            with self.database.writing() as link:
                 self._register(link)
-        return self._transaction(link, borrowed=True)
+            self._note_registered()
+
+    def _join(self, link: Link, alone: bool) -> Transaction:
+        if link.dialect is SQLITE:
+            # The caller then holds the file's one write lock, so no other connection can prepare.
+            lock_borrowed_file(link)
+        elif not alone:
+            self._prepare()
+        if self._registered:
+            return self._transaction(link, borrowed=True)
+        self._register(link)
+        tx = self._transaction(link, borrowed=True)
+        self.after_commit(tx, self._note_registered)
+        return tx
+
+    def _note_registered(self) -> None:
+        self._migrated = self._registered = True
 
     def _register(self, link: Link) -> None:
         if stored_version(link) < LATEST:
             migrate(link)
         self._transaction(link).deployments.register()
-
-    def _has_schema(self, link: Link) -> bool:
-        if not self._migrated:
-            version = stored_version(link)
-            if 0 < version < LATEST:
-                raise DatabaseError("the database is from an older release; run `rhythms apply`")
-            self._migrated = version == LATEST
-        return self._migrated
 
     @cached_property
     def _blank(self) -> Database:
@@ -110,3 +126,10 @@ class Store:
         with blank.writing() as link:
             migrate(link)
         return blank
+
+
+def _is_current(link: Link) -> bool:
+    version = stored_version(link)
+    if 0 < version < LATEST:
+        raise DatabaseError("the database is from an older release; run `rhythms apply`")
+    return version == LATEST

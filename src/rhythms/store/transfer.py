@@ -68,7 +68,7 @@ KINDS = (
     Kind(
         "rhythm", "rhythms", "name",
         texts="name state origin signal cue reason", numbers="shift",
-        instants="next_tick due_at last_fired_at check_at cued_at created_at updated_at",
+        instants="next_tick due_at last_tick last_fired_at check_at cued_at created_at updated_at",
         documents="schedule declared override policy payload",
     ),
     Kind(
@@ -81,7 +81,7 @@ KINDS = (
         "signal", "signals", "actual_at sequence",
         texts="id name cause rhythm key note",
         numbers="was_catchup missed_count accounted coalesced depth",
-        instants="intended_at actual_at missed_from", documents="payload",
+        instants="intended_at actual_at missed_from", documents="schedule payload",
         names=(("history_of", "(SELECT name FROM rhythms_rhythms WHERE id = t.rhythm_id)"),),
         ids=(
             ("deployment", ":deployment"),

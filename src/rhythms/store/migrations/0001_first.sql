@@ -23,6 +23,7 @@ CREATE TABLE rhythms_rhythms (
     state TEXT NOT NULL,
     next_tick BIGINT,
     due_at BIGINT,
+    last_tick BIGINT,
     last_fired_at BIGINT,
     check_at BIGINT,
     shift BIGINT NOT NULL,
@@ -108,6 +109,7 @@ CREATE TABLE rhythms_signals (
     rhythm TEXT,
     key TEXT,
     note TEXT,
+    schedule TEXT,
     payload TEXT NOT NULL
 );
 
