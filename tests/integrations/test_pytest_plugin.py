@@ -1,16 +1,14 @@
 import subprocess
 import sys
 
-
-def run_pytest(folder):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest"]
-    command += ["-p", "no:schemathesis", "-p", "no:anyio"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+pytest_plugins = ["pytester"]
 
 
-def test_the_example_passes_where_rhythms_is_installed(example):
-    result = run_pytest(example("pytest"))
-    assert "1 passed" in result.stdout, result.stdout
+def test_the_example_passes_with_no_set_up(pytester, example):
+    folder = example("pytest")
+    pytester.syspathinsert(folder)
+    others = [f"-pno:{name}" for name in ("hypothesispytest", "schemathesis", "timeout")]
+    pytester.runpytest(folder, *others).assert_outcomes(passed=1)
 
 
 def test_loading_the_plugin_imports_nothing_else():

@@ -1,0 +1,9 @@
+"""A Django project with trials: python manage.py migrate, then python manage.py rhythms run"""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    execute_from_command_line()

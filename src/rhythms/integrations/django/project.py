@@ -1,0 +1,122 @@
+"""The project's one engine."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
+
+from rhythms.app.aio import AsyncEngine
+from rhythms.app.declaring import Declared
+from rhythms.app.engine import Engine
+from rhythms.integrations.django.connections import Loan, tidied
+from rhythms.integrations.django.options import IN_MEMORY, Options, database_url, project_options
+from rhythms.integrations.django.store import ProjectStore
+from rhythms.model.clock import Clock
+from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.schedule import Duration
+
+
+class ProjectEngine(Engine):
+    """An engine whose writes commit or roll back with `transaction.atomic()`."""
+
+    def __init__(self, options: Options) -> None:
+        url = database_url(connections[options.database])
+        try:
+            super().__init__(url, options.deployment, options.timezone, retention=options.retention)
+        except InvalidInput as error:
+            raise ImproperlyConfigured(f"RHYTHMS: {error}") from None
+        self._drivers: list[None] = []
+        self._as_given: dict[str, Declared] = {}
+        self.context.store = self._project = ProjectStore(
+            options.database, self.deployment, lambda: self.running or bool(self._drivers)
+        )
+
+    @cached_property
+    def aio(self) -> AsyncEngine:
+        """Every operation, awaitable. It runs on the thread that the ORM's async methods use."""
+        return AsyncEngine(self, _as_the_orm_does)
+
+    def declare(self, declared: Declared) -> None:
+        receptor = declared.receptor
+        if self._as_given.get(receptor.name) is not declared:
+            tidy = replace(receptor, handler=tidied(receptor.handler))
+            super().declare(declared._replace(receptor=tidy))
+            self._as_given[receptor.name] = declared
+
+    def migrate(self) -> None:
+        """Create or upgrade the tables, and store the receptors. It seeds no rhythm."""
+        if not self.running:
+            # What it knows of the tables may be of another database.
+            self.close()
+        with self.context.write():
+            pass
+
+    def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        if self._needs_loan():
+            raise Conflict(
+                "the engine's threads cannot see an open transaction or a database in memory; "
+                "start it outside atomic(), or in a test use manual_time()"
+            )
+        with self._driven():
+            super().start(seed=seed, loop=loop)
+
+    def stop(self, timeout: Duration | None = None) -> None:
+        with self._driven():
+            super().stop(timeout)
+
+    def run_until_idle(self) -> None:
+        with self._driven():
+            super().run_until_idle()
+
+    def run_until(self, instant: datetime) -> None:
+        with self._driven():
+            super().run_until(instant)
+
+    @contextmanager
+    def as_deployment(self, name: str, clock: Clock) -> Iterator[None]:
+        """Be another deployment on another clock for a while. What is declared then goes too."""
+        store = self._project
+        self.close()
+        store.follow_settings()
+        kept = store.deployment, store.clock, dict(self.declared), dict(self._as_given)
+        store.deployment, store.clock = name, clock
+        try:
+            yield
+        finally:
+            self.stop(timeout=5)
+            self.close()
+            store.deployment, store.clock, self.declared, self._as_given = kept
+
+    def _needs_loan(self) -> bool:
+        self._project.follow_settings()
+        in_atomic: bool = connections[self._project.alias].in_atomic_block
+        return in_atomic or self._project.database.describe() == IN_MEMORY
+
+    @contextmanager
+    def _driven(self) -> Iterator[None]:
+        """Around whatever sets the engine's own threads to work."""
+        if not self.running and self._needs_loan():
+            with Loan.made(to_all=True):
+                yield
+            return
+        self._drivers.append(None)
+        try:
+            yield
+        finally:
+            self._drivers.pop()
+            if not self.running:
+                self._project.database.close()
+
+
+async def _as_the_orm_does(call: Callable[[], Any]) -> Any:
+    return await sync_to_async(call)()
+
+
+engine = ProjectEngine(project_options())

@@ -1,0 +1,90 @@
+"""The Django example, through `manage.py`, on each database."""
+
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from rhythms import SystemClock
+from tests.support.waiting import wait_until
+
+# A second app, which declares in the other two ways.
+EXTRAS = {
+    "__init__.py": "",
+    "celery.py": """
+from celery import Celery
+app = Celery(broker="memory://", backend="cache+memory://")
+app.autodiscover_tasks()
+""",
+    "tasks.py": """
+from extras.celery import app
+app.add_periodic_task(86_400 * 100, app.signature("sweep"), name="nightly")
+""",
+    "receptors.py": """
+from extras.celery import app
+from rhythms import Receptors
+from rhythms.integrations.celery import adopt_beat_schedule
+group = Receptors()
+adopt_beat_schedule(group, app)
+@group.on("never")
+def grouped(signal): pass
+""",
+}
+
+
+@pytest.fixture
+def project(example, any_database):
+    folder, url = example("django"), urlsplit(any_database)
+    database = {"NAME": url.path[1:]}
+    if url.port:
+        database |= {"ENGINE": "django.db.backends.postgresql", "HOST": url.hostname}
+        database |= {"PORT": url.port, "USER": url.username, "PASSWORD": "p@ss /&=word"}
+        database |= {"OPTIONS": {"assume_role": "postgres"}}
+    (folder / "tested.py").write_text(
+        f"from config.settings import *\nDATABASES['default'] |= {database}\n"
+    )
+    return folder
+
+
+@pytest.fixture
+def manage(project, launch):
+    return lambda *arguments: launch(project, "manage.py", *arguments, "--settings", "tested")
+
+
+def output(process, status=0):
+    assert process.wait(100) == status
+    return process.log.read_text()
+
+
+def test_the_suite_passes_under_djangos_runner(project, manage, make_engine, any_database):
+    shutil.copy(Path(__file__).with_name("django_suite.py"), project / "test_suite.py")
+    (project / "extras").mkdir()
+    for name, text in EXTRAS.items():
+        (project / "extras" / name).write_text(text)
+    with (project / "tested.py").open("a") as settings:
+        settings.write("INSTALLED_APPS += ['extras']\n")
+
+    report = output(manage("test", "--noinput"))
+    assert int(re.search(r"Ran (\d+) tests", report)[1]) > 20
+    with make_engine(database=any_database).context.read() as tx:
+        assert tx.deployments.names() == []
+
+
+def test_a_trial_that_one_process_starts_is_ended_by_the_engine(manage, make_engine, any_database):
+    operator = make_engine(database=any_database, clock=SystemClock())
+    output(manage("migrate"))
+    assert [each.name for each in operator.receptors.list()] == ["count_trials", "end_trial"]
+
+    running = manage("rhythms", "run")
+    script = (
+        "import time, datetime; from trials.models import *\n"
+        "start_trial(datetime.timedelta(0))\n"
+        "while Trial.objects.get().active: time.sleep(0.02)"
+    )
+    output(manage("shell", "-c", script))
+    wait_until(lambda: operator.deliveries.list("succeeded", receptor="end_trial"))
+    running.terminate()
+    assert "Traceback" not in output(running)
+    assert operator.health().workers == ()
