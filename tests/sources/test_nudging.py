@@ -1,8 +1,12 @@
 """`rhythms watch`, with a stand-in for Flow that records its folder and arguments."""
 
+import re
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
-from rhythms import InvalidInput
+from rhythms import Engine, InvalidInput
 from rhythms.app.watching import watch_engine
 from tests.sources.samples import bundle, day, manifest, problems
 from tests.support.waiting import wait_until
@@ -99,3 +103,16 @@ def test_a_paused_run_is_tried_three_times_and_an_option_never(watch, folder, ca
 def test_a_mistake_is_refused_at_once(watch, options, message):
     with pytest.raises(InvalidInput, match=message):
         watch(**options)
+
+
+def test_a_deployment_nudges_flow_as_the_manual_says(watch, folder, calls, clock, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/deadlines.md").read_text()
+    folder.write(*re.search(r"```yaml\n# (\S+)\n(.*?)```", manual, re.DOTALL).groups())
+    folder.write("sources/flow.yaml", "{name: flow, flow_runs: ./project}")
+    for run_id in ("r1", "r2"):
+        file = f"project/.kontourai/flow/runs/{run_id}/evidence/manifest.json"
+        folder.write(file, manifest(bundle(a=1, b=1)))
+    monkeypatch.setenv("PATH", str(folder.path.parent), prepend=":")
+    with closing(Engine.from_deployment(folder, clock=clock)) as engine:
+        engine.run_until(day(2))
+    assert calls() == ["project 2 evaluate r1", "project 2 evaluate r2"]

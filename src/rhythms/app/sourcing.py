@@ -1,6 +1,7 @@
 """An engine's sources, from its folder and from Python. With none, it imports none of them."""
 
 import os
+import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -37,6 +38,8 @@ class Sourcing:
         # Other threads read it, so it is replaced and never changed.
         self._scannings: Mapping[str, Scanning] = {}
         self._running_in: int | None = None
+        # A stop may come while a reload is under way.
+        self._lock = threading.Lock()
 
     @property
     def warnings(self) -> Sequence[Problem]:
@@ -103,20 +106,23 @@ class Sourcing:
                 name: old[name] if old.get(name) == each else each
                 for name, each in read.sources.items()
             }
-        self._arrange(self._scannings)
+        with self._lock:
+            self._arrange(self._scannings)
 
     def start(self) -> None:
         # After a fork, what the parent was running has no threads here.
-        if self._running_in != os.getpid():
-            self._running_in = os.getpid()
-            self._scannings = {}
-            self._arrange({})
+        with self._lock:
+            if self._running_in != os.getpid():
+                self._running_in = os.getpid()
+                self._scannings = {}
+                self._arrange({})
 
     def stop(self) -> None:
-        stopped = self._scannings.values()
-        self._running_in = None
-        # The next boot must scan before it fires, as the first did.
-        self._arrange({})
+        with self._lock:
+            stopped = self._scannings.values()
+            self._running_in = None
+            # The next boot must scan before it fires, as the first did.
+            self._arrange({})
         until = time.monotonic() + STOP_PATIENCE
         for scanning in stopped:
             scanning.join(until)

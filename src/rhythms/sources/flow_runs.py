@@ -10,11 +10,12 @@ from rhythms.schedule.errors import quoted
 from rhythms.sources.bundles import Bundles
 from rhythms.sources.claims import parse_json, read_claims
 from rhythms.sources.finding import Found
-from rhythms.sources.source import Reading
+from rhythms.sources.source import Reading, places_above
 
 FLOW = ".kontourai/flow"
 RUNS = f"{FLOW}/runs"
 MANIFEST = ("evidence", "manifest.json")
+_IN_RUN = "/".join(MANIFEST)
 
 
 @dataclass(eq=False)
@@ -59,12 +60,16 @@ class BundlesAndRuns(FlowRuns):
     def find(self) -> Found:
         found = Bundles.find(self)
         # The rest of a run's folder is Flow's own, and has copies of bundles that are superseded.
-        runs = {Path(path).parents[1] for path, _ in found.files.values() if _is_manifest(path)}
+        runs = {
+            place.removesuffix(_IN_RUN).rstrip("/")
+            for place, (path, _) in found.files.items()
+            if _is_manifest(path)
+        }
         if runs:
             found.files = {
-                place: (path, status)
-                for place, (path, status) in found.files.items()
-                if _is_manifest(path) or runs.isdisjoint(Path(path).parents)
+                place: file
+                for place, file in found.files.items()
+                if _is_manifest(file[0]) or runs.isdisjoint(places_above(place))
             }
         if os.path.lexists(f"{self._root}/{RUNS}"):
             found.search(f"{self._root}/{RUNS}", RUNS, ("*", *MANIFEST))
@@ -93,4 +98,4 @@ def is_flow_project(folder: str) -> bool:
 
 
 def _is_manifest(path: str) -> bool:
-    return path.endswith("/evidence/manifest.json")
+    return path.endswith(f"/{_IN_RUN}")

@@ -15,7 +15,7 @@ from rhythms.model.ids import random_id
 from rhythms.schedule import Micros, from_micros
 from rhythms.schedule.units import MICROSECOND
 from rhythms.sources.keys import digest
-from rhythms.sources.source import Reading
+from rhythms.sources.source import Reading, places_above
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
@@ -130,7 +130,7 @@ class Ledger:
 
     def _gone(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
         for place in self._entries.keys() - readings.keys():
-            above = next((readings[each] for each in _above(place) if each in readings), None)
+            above = next((readings[each] for each in places_above(place) if each in readings), None)
             if above is None:
                 is_gone = self._host in self._entries[place].hosts
             else:
@@ -147,7 +147,7 @@ class Ledger:
         for entry in entries:
             old = self._entries.get(entry.place)
             before = old.held if old else {}
-            # The first scan arms everything, which mends whatever was done behind the ledger's back.
+            # The first scan arms everything, which mends what was done behind the ledger's back.
             touched.update(() if self._recorded else entry.held)
             touched.update(key for key, _ in entry.held.items() ^ before.items())
             if entry != old and (old or entry.held):
@@ -211,11 +211,6 @@ def _scope(source: str) -> str:
 
 def _revision(tx: Transaction, source: str) -> str:
     return tx.notes.get(_REVISIONS, source) or ""
-
-
-def _above(place: str) -> Iterator[str]:
-    while place:
-        yield (place := place.rpartition("/")[0])
 
 
 def _this_host(store: Store) -> str:

@@ -26,7 +26,7 @@ PROBLEMS_SHOWN = 10
 # Seconds after a fault of the database before a scan is tried again.
 RETRY_INTERVAL = 0.5
 # Seconds for which a place must stay away. Some editors save by moving the old file aside first.
-ABSENCE = 0.25
+ABSENCE = 0.1
 # Seconds between two scans at the least, however many hints arrive.
 REST = 0.05
 
@@ -162,11 +162,12 @@ class Scanning:
         except (Exception, SystemExit) as error:
             found = [Reading.failed("", f"its scan failed: {describe_error(error)}")]
         faults = [str(problem) for reading in found for problem in reading.problems]
-        return {reading.place: reading for reading in found}, sorted(set(faults))
+        return {reading.place: reading for reading in found}, list(dict.fromkeys(faults))
 
     def _report(self, faults: Sequence[str]) -> None:
         if faults != self._faults:
-            for fault in sorted(set(faults).difference(self._faults))[:PROBLEMS_SHOWN]:
+            told = set(self._faults)
+            for fault in [each for each in faults if each not in told][:PROBLEMS_SHOWN]:
                 log.warning("%s", self._in_words(fault))
             self._faults = faults
 

@@ -1,6 +1,6 @@
 """What a source is, and what its scan gives the engine."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -54,3 +54,9 @@ class Source(Protocol):
 
         A long scan should give up once `stopping` is set.
         """
+
+
+def places_above(place: str) -> Iterator[str]:
+    """The places that `place` is beneath, the nearest first."""
+    while place:
+        yield (place := place.rpartition("/")[0])
