@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from chaos.checker import VIOLATIONS, Verdict
+from chaos.checker import FIGURES, VIOLATIONS, Verdict
 from chaos.sabotage import SABOTAGES
 from chaos.trial import Settings, run_trial
 
@@ -26,7 +26,9 @@ def table(verdicts: dict[str, Verdict]) -> str:
     """A column for each database: what was done, and then what must be zero."""
     found = verdicts.values()
     rows = [["", *(DATABASES[kind] for kind in verdicts)], ["---", *["---:"] * len(verdicts)]]
-    for name in dict.fromkeys(name for each in found for name in each.figures):
+    for name in sorted({name for each in found for name in each.faults}):
+        rows.append([name, *(str(each.faults[name] or "") for each in found)])
+    for name in FIGURES:
         rows.append([name, *(f"{each.figures[name]:,}" for each in found)])
     for name in VIOLATIONS:
         rows.append([f"**{name}**", *(f"**{len(each.violations[name]):,}**" for each in found)])
@@ -54,7 +56,7 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"{DATABASES[kind]}: seed {seed}", file=sys.stderr)
         folder, began = Path(tempfile.mkdtemp(prefix="rhythms-chaos-")), time.monotonic()
         verdict = verdicts[kind] = run_trial(kind, settings, folder)
-        verdict.figures["Seconds in all"] = round(time.monotonic() - began)
+        print(f"  took {time.monotonic() - began:.0f} s", file=sys.stderr)
         for name, violations in verdict.violations.items():
             for violation in violations[:EXAMPLES]:
                 print(f"  {name}: {violation}", file=sys.stderr)

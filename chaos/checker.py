@@ -26,6 +26,20 @@ VIOLATIONS = (
     REPEATED_ONCE,
     EXITS,
 )
+FIGURES = (
+    "Ticks",
+    "Ticks coalesced or missed, by policy",
+    "Deadlines",
+    "Deadlines moved or cancelled",
+    "Signals",
+    "Deliveries",
+    *(
+        f"Deliveries {state}, with the reason"
+        for state in ("superseded", "skipped", "cancelled", "failed")
+    ),
+    "Deliveries repeated",
+    "Runs that slept",
+)
 
 # A lease lasts 20 s and is renewed every 4, so a freeze that nears their difference may cost it.
 PRESUMED_DEAD_AFTER = 15 * SECOND
@@ -67,7 +81,8 @@ class Evidence(NamedTuple):
 class Verdict:
     """The figures of a run, and each violation in words."""
 
-    figures: Counter[str] = field(default_factory=Counter)
+    figures: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(FIGURES, 0)))
+    faults: Counter[str] = field(default_factory=Counter)
     violations: dict[str, list[str]] = field(default_factory=lambda: {v: [] for v in VIOLATIONS})
 
     @property

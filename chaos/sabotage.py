@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 from rhythms.engine import firing
 from rhythms.model import admission
+from rhythms.model.catchup import plan
 from rhythms.model.routing import Routes
 
 
@@ -14,10 +15,8 @@ def _is_unlucky(signal_id: str) -> bool:
 
 
 def _rewrite_plans(rewrite: Callable[[Any], list[Any]]) -> None:
-    plan = firing.plan
-
-    def rewritten(*arguments: Any) -> Any:
-        fires, advance = plan(*arguments)
+    def rewritten(*arguments: Any, **options: Any) -> Any:
+        fires, advance = plan(*arguments, **options)
         return [new for f in fires for new in (rewrite(f) if _is_unlucky(f.id) else [f])], advance
 
     patch.object(firing, "plan", rewritten).start()

@@ -15,7 +15,7 @@ from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.ledger import now
 from chaos.workload import SECOND, Workload, make_workload
-from rhythms import Engine
+from rhythms import DatabaseError, Engine
 from tests.support.postgres import Postgres
 from tests.support.sql import execute
 
@@ -70,7 +70,7 @@ def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
         )
     verdict = check(evidence)
     verdict.violations[EXITS] += complaints
-    verdict.figures.update(faults.counts if faults else {})
+    verdict.faults.update(faults.counts if faults else {})
     return verdict
 
 
@@ -86,7 +86,11 @@ def _endure(engine: Engine, workload: Workload, fleet: Fleet, faults: Faults | N
 
         def left() -> int:
             fleet.replenish()
-            return editor.is_alive() + client.work_left(engine)
+            try:
+                return editor.is_alive() + client.work_left(engine)
+            except DatabaseError:
+                # The last fault may have cut this process's connection too.
+                return -1
 
         _wait(left)
     finally:

@@ -1,0 +1,52 @@
+"""A short chaos run on each database, and proof that its checker can fail."""
+
+import subprocess
+import sys
+
+import pytest
+
+from chaos import checker
+from chaos.fleet import ROOT
+from chaos.trial import Settings, run_trial
+from tests.support.postgres import find_program
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it limits others' file sizes")
+
+
+def found(verdict):
+    return {name: violations[:5] for name, violations in verdict.violations.items() if violations}
+
+
+@pytest.mark.parametrize(
+    ("database", "fault"),
+    [("sqlite", "Spells in which the file cannot grow"), ("postgres", "Restarts of PostgreSQL")],
+)
+def test_nothing_is_lost_or_doubled_under_faults(database, fault, tmp_path):
+    if database == "postgres" and not find_program("initdb"):
+        pytest.skip("PostgreSQL is not installed")
+    verdict = run_trial(database, Settings(ticks=1_500, seconds=5, replicas=4, seed=1), tmp_path)
+    assert found(verdict) == {}
+    assert verdict.figures["Runs that slept"] > 0
+    assert {"`kill -9`", "SIGTERM", "SIGSTOP for up to 2 s", fault} <= set(verdict.faults)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "count"),
+    [
+        ("lose-ticks", checker.TICKS_LOST),
+        ("double-signals", checker.SIGNALS_DOUBLED),
+        ("lose-deliveries", checker.DELIVERIES_LOST),
+        ("overlap", checker.OVERLAPS),
+    ],
+)
+def test_the_checker_catches_an_engine_that_is_broken(sabotage, count):
+    options = "--database sqlite --ticks 300 --seconds 1 --replicas 1 --seed 1 --no-faults"
+    command = [sys.executable, "-m", "chaos", *options.split(), "--sabotage", sabotage]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    zeros = {name for name in checker.VIOLATIONS if f"| **{name}** | **0** |" in run.stdout}
+    assert (run.returncode, set(checker.VIOLATIONS) - zeros) == (1, {count}), run.stderr
+
+
+def test_the_checker_imports_nothing_of_the_engine():
+    code = "import sys, chaos.checker; sys.exit('rhythms' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
