@@ -4,7 +4,8 @@ import logging
 import signal
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from rhythms.model.errors import RhythmsError
@@ -46,7 +47,7 @@ class Foreground:
     def wait(self) -> None:
         """Obey signals until the engine has stopped."""
         stopping = False
-        while (number := self._inbox.get()) != _STOPPED:
+        while (number := self._next()) != _STOPPED:
             if number not in (signal.SIGTERM, signal.SIGINT):
                 self._try_reload()
             elif stopping:
@@ -56,6 +57,12 @@ class Foreground:
                 log.info("stopping once the work under way has ended; signal again to interrupt it")
                 stopping = True
                 threading.Thread(target=self._stop, daemon=True).start()
+
+    def _next(self) -> int:
+        # A signal that the kernel hands to another thread is noticed only when this one wakes.
+        while True:
+            with suppress(Empty):
+                return self._inbox.get(timeout=0.25)
 
     def _try_reload(self) -> None:
         try:

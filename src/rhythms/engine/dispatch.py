@@ -201,11 +201,11 @@ class Dispatcher:
             room = min(room, held.concurrency - tx.deliveries.count_running(held.id))
         look = LONG_LOOK if station.id in self._overlapping else max(room, LOOK_AHEAD)
         due = tx.deliveries.due(held.id, look)
-        lanes = tx.deliveries.lanes(held.id, {c.lane for c in due if c.crowded and c.lane})
+        lanes = tx.deliveries.lanes(held.id, [claim for claim in due if claim.crowded])
         admission = admit(
             due,
             lanes,
-            Room(room, station.free > 0, suspicion),
+            Room(room, station.free, suspicion),
             at_most_once=bool(held.at_most_once),
         )
         tx.deliveries.queue(admission.queue)
@@ -214,7 +214,7 @@ class Dispatcher:
             tx.deliveries.wake_next(LaneOf(held.id, lane) for lane in admission.cleared)
             log.info("%s: %d deliveries gave way to others", held.name, len(admission.drop))
         # Where much of a page was set aside, more of the same may hide other lanes' work.
-        if 2 * (len(admission.queue) + len(admission.drop)) >= look:
+        if 2 * (len(admission.queue) + len(admission.drop) + admission.passed_over) >= look:
             self._overlapping.add(station.id)
         else:
             self._overlapping.discard(station.id)

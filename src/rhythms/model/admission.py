@@ -29,8 +29,8 @@ class Room(NamedTuple):
     """What a process can take on for one receptor."""
 
     deliveries: int
-    # Whether a thread is free this instant. Work that is claimed singly does not wait for one.
-    at_once: bool
+    # The threads that are free this instant. Work that is claimed singly does not wait for one.
+    threads: int
     # The crashes of the most suspect delivery that the process is running.
     suspicion: int
 
@@ -42,6 +42,8 @@ class Admission:
     start: list[Claim] = field(default_factory=list)
     queue: list[int] = field(default_factory=list)
     drop: dict[int, DeliveryState] = field(default_factory=dict)
+    # How many must wait for another suspect to end.
+    passed_over: int = 0
     # The lanes of the dropped, where a queued delivery may now be first.
     cleared: set[str] = field(default_factory=set)
 
@@ -52,7 +54,8 @@ def admit(
     """Decide on a receptor's due deliveries, oldest first. `lanes` has the crowded ones."""
     admission = Admission()
     turns = {name: lane.running or lane.retrying for name, lane in lanes.items()}
-    single_allowed = room.at_once
+    singles = min(room.threads, 1) if at_most_once else room.threads
+    suspicion = room.suspicion
     for claim in due:
         lane = lanes.get(claim.lane) if claim.crowded and claim.lane is not None else None
         if lane is not None and not _has_turn(claim, lane, turns[lane.name], admission):
@@ -60,9 +63,11 @@ def admit(
         if len(admission.start) >= room.deliveries:
             continue
         if at_most_once or claim.crashes:
-            if not single_allowed or _must_run_apart(claim.crashes, room.suspicion):
+            if singles <= 0 or _must_run_apart(claim.crashes, suspicion):
+                admission.passed_over += singles > 0
                 continue
-            single_allowed = False
+            singles -= 1
+            suspicion = max(suspicion, claim.crashes)
         admission.start.append(claim)
         if lane is not None:
             turns[lane.name] = claim.id

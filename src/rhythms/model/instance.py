@@ -227,12 +227,9 @@ def rewound(instance: Instance, now: Micros) -> Instance:
         cued_at=instance.cued_at and min(instance.cued_at, now),
         check_at=instance.check_at and _first_check(decode_policy(instance.policy), now),
     )
-    if (
-        instance.updated_at > now
-        and decode_schedule(instance.schedule).previous_micros(now) is None
-    ):
-        # An interval that was anchored during the jump has no tick before it.
-        anchored, _ = _first_tick(instance.override or instance.declared, now)
+    anchored, first = _first_tick(instance.override or instance.declared, now)
+    if first is not None and decode_schedule(instance.schedule).previous_micros(first + 1) is None:
+        # An interval that was anchored during the jump would have no tick until its end.
         current = current._replace(schedule=anchored)
     if instance.state not in (State.ACTIVE, State.COMPLETED):
         return current

@@ -32,18 +32,27 @@ _CLAIMS = f"""SELECT d.id, d.lane, d.overlap,
         CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth"""
 
 
-def _in_lane(state: str, *, last: bool = False) -> str:
-    ending = (
-        "AND overlap = 'latest' AND started_at IS NULL ORDER BY id DESC" if last else "ORDER BY id"
-    )
+def _first(state: str, ending: str = "ORDER BY id") -> str:
     return f"""(SELECT id FROM rhythms_deliveries WHERE lane = b.lane
         AND receptor_id = b.receptor_id AND state = '{state}' AND ended_at IS NULL
         {ending} LIMIT 1)"""
 
 
-_LANES = f"""SELECT b.lane, {_in_lane("running")}, {_in_lane("retrying")},
-    {_in_lane("waiting")}, {_in_lane("queued")},
-    {_in_lane("waiting", last=True)}, {_in_lane("queued", last=True)} FROM @batch AS b"""
+def _last_droppable(state: str) -> str:
+    # No index knows the policy, so a long queue is searched only for a claim that needs it.
+    found = _first(state, "AND overlap = 'latest' AND started_at IS NULL ORDER BY id DESC")
+    return f"CASE WHEN b.latest = 1 THEN {found} END"
+
+
+_LANES = f"""SELECT b.lane, {_first("running")}, {_first("retrying")},
+    {_first("waiting")}, {_first("queued")},
+    {_last_droppable("waiting")}, {_last_droppable("queued")} FROM @batch AS b"""
+
+
+class _Question(NamedTuple):
+    receptor_id: int
+    lane: str | None
+    latest: int
 
 
 class LaneOf(NamedTuple):
@@ -106,8 +115,12 @@ class Deliveries(Table):
             limit=limit,
         )
 
-    def lanes(self, receptor_id: int, names: Iterable[str]) -> dict[str, Lane]:
-        found = self.link.rows(Lane, _LANES, [LaneOf(receptor_id, name) for name in names])
+    def lanes(self, receptor_id: int, claims: Sequence[Claim]) -> dict[str, Lane]:
+        """The lanes of `claims`, by name."""
+        latest = {claim.lane for claim in claims if claim.overlap == "latest"}
+        names = {claim.lane for claim in claims}
+        asked = [_Question(receptor_id, name, int(name in latest)) for name in names]
+        found = self.link.rows(Lane, _LANES, asked)
         return {lane.name: lane for lane in found}
 
     def count_running(self, receptor_id: int) -> int:
@@ -154,7 +167,7 @@ class Deliveries(Table):
         ):
             self.link.run_batch(
                 f"""UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now
-                WHERE id @among SELECT {_in_lane("queued")} FROM @batch AS b @end""",
+                WHERE id @among SELECT {_first("queued")} FROM @batch AS b @end""",
                 list(set(lanes)),
             )
 

@@ -26,7 +26,7 @@ _OLD = f"""SELECT s.id, s.actual_at, s.sequence,
     WHEN (SELECT 1 FROM rhythms_rhythms WHERE id = s.rhythm_id) = 1 AND (
         SELECT 1 FROM rhythms_signals AS newer
         WHERE newer.rhythm_id = s.rhythm_id AND newer.intended_at > s.intended_at
-            AND newer.cause <> 'shift'
+            AND newer.name IS NOT NULL
         LIMIT 1 OFFSET {FIRES_ALWAYS_KEPT - 1}) IS NULL THEN 1
     ELSE 0 END
     FROM rhythms_signals AS s WHERE s.deployment = :deployment"""
