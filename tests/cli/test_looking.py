@@ -54,7 +54,23 @@ def test_history(on_jobs, week):
 
 def test_why(on_jobs, week):
     assert 'step "send" failed: exited with status 3' in on_jobs("why", "pulse", "--at", "3d").out
-    assert "So it was missed" in on_jobs("why", "pulse", "--at", "yesterday 6am").out
+    assert on_jobs("why", "pulse", "--at", "2027-01-07 6am").out.splitlines()[1:3] == [
+        "No engine was up then: none was running, or its machine was asleep.",
+        "An engine came to it at 2027-01-09 09:00 CET, 2d3h late.",
+    ]
+
+
+def test_a_run_of_misses_is_one_row(rhythms, engine, clock):
+    engine.rhythms.put(Rhythm("sync", Cron("0 6 * * *"), catchup="skip"))
+    clock.advance("3d")
+    engine.run_until_idle()
+    words = rhythms("history", "sync", engine=engine).words
+    assert words.endswith("6h ago missed none of 3 ticks since 2027-01-05 06:00 UTC")
+
+
+def test_a_deadline_that_means_never(on_jobs):
+    on_jobs("deadlines", "arm", "k", "--at", "9999-12-31T23:59Z", "--signal", "s")
+    assert "k 9999-12-31 23:59 UTC" in on_jobs("deadlines").words
 
 
 def test_logs_by_any_name(on_jobs, week):

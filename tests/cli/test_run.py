@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.command import running
+from tests.support.command import RHYTHMS, running
 from tests.support.http import Server
 from tests.support.waiting import wait_until
 
@@ -120,6 +120,16 @@ def test_watch_nudges_flow(start, write, tmp_path):
     with start("watch", "bundles", "--flow-cmd", flow, "--db", tmp_path / "state.db") as run:
         run.wait_for("succeeded")
     assert Path("nudged").read_text() == "evaluate 7\n"
+
+
+def test_an_agent_is_served_on_standard_output_alone(folder):
+    client = {"name": "test", "version": "1"}
+    asked = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": asked}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*RHYTHMS, "mcp"], **pipes) as server:
+        print(json.dumps(request), file=server.stdin, flush=True)
+        assert "tools" in json.loads(server.stdout.readline())["result"]["capabilities"]
 
 
 def test_as_process_1_it_reaps_orphans_and_keeps_exit_statuses(start, write):

@@ -59,7 +59,8 @@ def test_a_unit_keeps_a_path_whole_and_holds_no_password(rhythms):
     rhythms("init", '100% "$mine"')
     unit = rhythms("service", '100% "$mine"', "--systemd").out
     assert '/100%% \\"$$mine\\""\n' in unit
-    secret = rhythms("service", '100% "$mine"', "--db", "postgresql://me:hunter22@127.0.0.1/x")
+    url = f"postgresql://me:hunter22@/x?host={Path.cwd()}"
+    secret = rhythms("service", '100% "$mine"', "--db", url)
     assert (secret.status, "hunter22" in secret.out + secret.err) == (2, False)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rhythms.app.booting import from_code, without_duplicates
+from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
 from rhythms.model.declarations import FOLDER, Declarations
 from rhythms.model.errors import DatabaseError, Problem, did_you_mean
@@ -71,8 +72,9 @@ def load_all(engine: "Engine", *, templates: bool = True) -> list[Loaded]:
 
 def unset_variables(engine: "Engine", loaded: Iterable[Loaded]) -> list[Problem]:
     """A warning for each `${NAME}` that a workflow needs, and that has no value."""
-    folder = getattr(next(iter(engine.origins), None), "deployment", None)
-    environment = engine.surroundings(folder).environment()
+    # The origin has .env as it was last read, and the engine as it was at first.
+    folders = (each.deployment for each in engine.origins if isinstance(each, FolderOrigin))
+    environment = engine.surroundings(next(folders, None)).environment()
     users: dict[str, list[str]] = {}
     for workflow in (workflow for each in loaded for workflow in each.workflows):
         for variable in workflow.variables():

@@ -41,11 +41,12 @@ _ECHOES = (EventKind.ATTEMPT_FAILED, EventKind.SNOOZED)
 
 def local_time(instant: datetime, zone: str | None) -> str:
     """`instant` on the clocks of `zone`, to the second: "2027-03-01 09:00 CET"."""
-    shown = format_local(instant, zone)
     try:
-        return f"{shown} {instant.astimezone(ZoneInfo(zone or 'UTC')).tzname()}"
+        abbreviation = instant.astimezone(ZoneInfo(zone or "UTC")).tzname()
     except OverflowError:
-        return f"{shown} {zone}"
+        # Data says "never" with the last instant of 9999, which east of Greenwich has no date.
+        zone = abbreviation = "UTC"
+    return f"{format_local(instant, zone)} {abbreviation}"
 
 
 def event_in_words(delivery: DeliveryStatus, event: Event, zone: str | None) -> str | None:

@@ -43,9 +43,9 @@ def brief(text: str | None, length: int = 120) -> str:
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """ "1 rhythm", or "2 rhythms"."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, in the singular or the plural."""
+    return f"{number:,} {noun if number == 1 else noun + 's'}"
 
 
 def say(text: str = "", indent: str = "") -> None:

@@ -70,11 +70,11 @@ def runs(
         rows = [
             (
                 *(str(each.id), each.receptor, "stuck" if each.stuck else each.state),
-                *(moment(each.created_at, now, zone), _remark(each, now)),
+                *(moment(each.created_at, now, zone), _took(each), _remark(each, now)),
             )
             for each in page
         ]
-        table(("ID", "RECEPTOR", "STATE", "SIGNALLED", ""), rows)
+        table(("ID", "RECEPTOR", "STATE", "SIGNALLED", "TOOK", ""), rows)
     else:
         note("No delivery fits.")
     offer_more(page, limit, "--before", page and page[-1].id)
@@ -126,9 +126,11 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
         return f"wakes {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.RETRYING:
         return f"again {relative(delivery.due_at, now)}: {brief(delivery.error)}"
-    if delivery.error is None and delivery.started_at and delivery.ended_at:
-        return took(delivery.ended_at - delivery.started_at)
     return brief(delivery.error)
+
+
+def _took(work: DeliveryStatus | StepSummary) -> str:
+    return took(work.ended_at - work.started_at) if work.ended_at and work.started_at else ""
 
 
 def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
@@ -152,8 +154,7 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
 
 
 def _step_row(step: StepSummary, zone: str) -> tuple[str, ...]:
-    length = step.ended_at - step.started_at if step.ended_at and step.started_at else None
-    waits = step.wake_at is not None and step.ended_at is None
-    until = f"until {local_time(step.wake_at, zone)}" if step.wake_at and waits else ""
-    remark = brief(step.error or step.note or step.output)
-    return step.name, step.state, str(step.attempts), took(length), f"{until} {remark}".strip()
+    remarks = [brief(step.error or step.note or step.output)]
+    if step.wake_at is not None and step.ended_at is None:
+        remarks.append(f"goes on at {local_time(step.wake_at, zone)}")
+    return step.name, step.state, str(step.attempts), _took(step), "; ".join(filter(None, remarks))

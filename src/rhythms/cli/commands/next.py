@@ -1,6 +1,7 @@
 """`next`: a schedule in words, and its occurrences. It needs no deployment, and loads none."""
 
 import json
+import re
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -67,7 +68,7 @@ def next_(
 
 
 def _schedule(target: Target, text: str, zone: str | None, seconds: bool) -> Schedule:
-    keys = schedule_keys(text)
+    keys = {"every": text} if re.fullmatch(r"(?:\d+[smhdw])+", text) else schedule_keys(text)
     if keys is None and text[:1].isalpha() and " " not in text:
         from rhythms.cli.showing import rhythm_called
 

@@ -162,7 +162,7 @@ def _facts(rhythm: RhythmStatus, now: datetime) -> Iterator[tuple[str, str]]:
         yield "Follows", f"{cue.signal}, between {cue.earliest} and {cue.latest}"
         yield "Shifted by", length(rhythm.shift)
     yield "Declared by", origin_in_words(rhythm.origin) if rhythm.origin else "a command or the API"
-    yield "Catch-up", f"{rhythm.catchup}, once more than {format_duration(rhythm.grace)} late"
+    yield "Catch-up", f"{rhythm.catchup}, for a tick over {format_duration(rhythm.grace)} late"
     yield "Window", length(rhythm.catchup_window)
     yield "Jitter", length(rhythm.jitter)
     yield "Quarantine", f"after {n} failures in a row" if (n := rhythm.quarantine_after) else ""
