@@ -103,6 +103,19 @@ def test_a_host_that_still_has_its_copy_arms_it_again(boot, folder, elsewhere, c
     assert scanned(one) == scanned(two) == {"a": 1}
 
 
+def test_a_host_that_slept_through_a_files_absence_has_still_seen_it(boot, folder, clock):
+    folder.write("one.json", bundle(a=1))
+    one, two = boot(), boot("two")
+    (folder / "one.json").unlink()
+    one.run_until_idle()
+    folder.write("one.json", bundle(a=1))
+    one.run_until_idle()
+    clock.advance("30s")
+    two.run_until_idle()
+    (folder / "one.json").unlink()
+    assert scanned(two) == {}
+
+
 def test_new_options_reach_deadlines_that_are_already_armed(boot, folder):
     folder.write("one.json", bundle(a=1))
     boot().stop()

@@ -118,10 +118,12 @@ class Ledger:
     def _read(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
         for place, reading in readings.items():
             old = self._entries.get(place)
-            if place not in fresh and (old is not None or not reading.deadlines):
-                continue
+            if place not in fresh and old is not None:
+                # Another host may have dropped the place and entered it again.
+                if reading.deadlines and self._host not in old.hosts:
+                    yield old._replace(hosts=sorted([*old.hosts, self._host]))
             # A host that could read nothing there has not seen the place.
-            if reading.complete or reading.deadlines:
+            elif reading.deadlines or (reading.complete and old is not None):
                 hosts, before = (old.hosts, old.held) if old else ([], {})
                 keep = set(reading.keep) if reading.complete else before
                 held = {key: each for key, each in before.items() if key in keep}
