@@ -10,7 +10,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -71,16 +71,22 @@ class Bench(ExitStack):
     def run(
         self, trial: str, url: str, slow: bool = False, patience: int = 0, **given: Any
     ) -> Runs | None:
-        """Run `module.function` of `trials` once. None asks a `patient` caller to try again."""
+        """Run `module.function` of `trials` once.
+
+        A caller that can try again gives its `patience`, by which leads are multiplied, and gets
+        None if that was too little. Any other gets a generous lead.
+        """
         figures, began = self.folder / "figures.json", time.monotonic()
         figures.unlink(missing_ok=True)
         command = [sys.executable, "-m", "benchmarks.trials", trial, url, json.dumps(given)]
-        subprocess.run(
-            [*shlex.split(self.options.under), *command, figures],
-            env={**os.environ, PATIENCE: str(patience or 4), **(self.slow_disk if slow else {})},
-            stdout=sys.stderr,
-            timeout=LONGEST_TRIAL,
-        )
+        variables = {**os.environ, PATIENCE: str(patience or 4), **(self.slow_disk if slow else {})}
+        with suppress(subprocess.TimeoutExpired):
+            subprocess.run(
+                [*shlex.split(self.options.under), *command, figures],
+                env=variables,
+                stdout=sys.stderr,
+                timeout=LONGEST_TRIAL,
+            )
         found = json.loads(figures.read_text()) if figures.exists() else "failed"
         took = f"{time.monotonic() - began:.1f} s"
         print(f"{trial} {url.partition(':')[0]} {given}: {found} in {took}", file=sys.stderr)

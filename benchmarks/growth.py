@@ -15,7 +15,7 @@ OPERATIONS = {
 }
 STEPS = {
     "fill": {"put_many": "`put_many`, a second"},
-    "burst": {"burst": "A burst of them all, a second", "peak": "Peak memory in that burst, MB"},
+    "burst": {"burst": "A burst of them all, a second", "peak": "Peak memory in the burst, MB"},
     "age": {"history": "Rows of history"},
     "idle": {"cpu": "Idle CPU, % of a core", "memory": "Idle memory, MB"},
     "use": OPERATIONS,
@@ -38,6 +38,8 @@ def rhythms(bench: Bench, report: Report, database: str) -> None:
                 report.target("must", work, most, "under", 0.5, "%")
             elif figure in ("memory", "peak"):
                 report.target("must", work, most, "under", 200 if figure == "peak" else 80, " MB")
+            if figure == "memory":
+                report.target("must", f"{work}: growth", growth, "at most", 1.1)
     method = (
         "Every rhythm fires once, for real. SQL then copies those signals and deliveries to the "
         "nine days before. Idling is 10 s of the engine's process, without PostgreSQL's. Each "

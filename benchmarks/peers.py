@@ -23,7 +23,9 @@ class Entrant(NamedTuple):
     kind: str
     repeats: int = 1
     settings: dict[str, Any] = {}  # noqa: RUF012
+    # Of the row's size, for a slow peer that no target depends on.
     share: float = 1
+    only: str | None = None
 
     def on(self, database: str) -> "Entrant":
         kept = {k: v for k, v in self.settings.items() if k != "wal" or database == "sqlite"}
@@ -73,7 +75,7 @@ BULK_TARGETS = [
 ROWS = {
     "cron": Row(
         "Burst of cron rhythms",
-        BURST,
+        f"{BURST} DBOS gets fewer to save time, so its default poll of a second weighs more.",
         "burst",
         10_000,
         [
@@ -97,8 +99,10 @@ ROWS = {
         10_000,
         [
             Entrant(OURS, "once", REPEATS),
-            Entrant("huey", "once"),
-            Entrant("huey", "once", 2, HUEY),
+            Entrant("huey", "once", only="sqlite"),
+            Entrant("huey", "once", 2, HUEY, only="sqlite"),
+            # On PostgreSQL it is woken by NOTIFY, and its polling settings do nothing.
+            Entrant("huey", "once", share=0.5, only="postgres"),
             Entrant("pgqueuer", "once", REPEATS),
             Entrant("pgqueuer", "once", REPEATS, {"batch_size": 100}),
             Entrant("pgqueuer", "once", 1, {"batch_size": 1000}),
@@ -113,7 +117,9 @@ ROWS = {
     "lateness": Row(
         "Lateness",
         "{size:,} fires at a steady 100 a second. Milliseconds from the intended instant to the "
-        "handler. DBOS's schedules name whole seconds, so its 100 are due together.",
+        "handler. DBOS's schedules name whole seconds, so its 100 are due together. Huey's "
+        "scheduler looks at most once a second. PgQueuer often waits 100 ms, a floor that none of "
+        "its arguments lowers.",
         "lateness",
         300,
         [
@@ -123,9 +129,9 @@ ROWS = {
             Entrant("dbos", "cron"),
             Entrant("dbos", "cron", 1, DBOS),
             Entrant("huey", "once"),
-            Entrant("huey", "once", 1, HUEY),
+            Entrant("huey", "once", 1, HUEY, only="sqlite"),
             Entrant("pgqueuer", "once"),
-            Entrant("pgqueuer", "once", 1, {"dequeue_timeout": 0.002}),
+            Entrant("pgqueuer", "once", 1, {"dequeue_timeout": 0}),
         ],
         [
             Target("must", 10, ("dbos", "huey", "pgqueuer"), figure="p99"),
@@ -176,8 +182,8 @@ FAULTS = ("dropped", "repeated", "early")
 def run(bench: Bench, report: Report, rows: list[str]) -> None:
     print(
         "Each subject runs alone in its own process, on a new database, and calls the same "
-        "handler, which notes a number and the time. A peer runs at its defaults and at the best "
-        "settings found that keep its commits synced. Targets go by a peer's best figure among "
+        "handler, which notes a number and the time. A peer runs at its defaults, and tuned as far "
+        "as keeps its commits synced. Targets go by a peer's best figure among "
         "the settings at which it ran every fire.\n"
     )
     results: Results = {}
@@ -192,7 +198,7 @@ def run(bench: Bench, report: Report, rows: list[str]) -> None:
 def _race(bench: Bench, row: Row, database: str) -> list[tuple[Entrant, Runs]]:
     found: list[tuple[Entrant, Runs]] = []
     for each in (entrant.on(database) for entrant in row.entrants):
-        able = each.subject != "pgqueuer" or database == "postgres"
+        able = ("postgres" if each.subject == "pgqueuer" else each.only) in (None, database)
         chosen = each.subject in (bench.options.subjects or NAMES)
         if able and chosen and each not in (earlier for earlier, _ in found):
             given = {"kind": each.kind, "size": bench.size(row.size * each.share), **row.given}

@@ -16,12 +16,11 @@ from benchmarks.trials.timing import handler
 
 
 class Adapter(Subject):
-    ready_rate = 1_000
-
     def __init__(self, url: str, wal: bool = False, threads: int = 10, **job_defaults: Any) -> None:
         # It would print a warning for each fire that it drops.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         store = SQLAlchemyJobStore(url.replace("postgresql:", "postgresql+psycopg2:"))
+        self.ready_rate = 1_000 if url.startswith("sqlite") and not wal else 1_500
         if wal:
             with store.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -18,7 +18,7 @@ class Adapter(Subject):
             self.huey = SqliteHuey(filename=url.removeprefix("sqlite:///"))
         else:
             self.huey = PostgresHuey(dsn=url)
-            self.ready_rate = 1_000
+            self.ready_rate = 700
         self.task = self.huey.task()(handler)
         self.consumer = self.huey.create_consumer(**consumer)
 

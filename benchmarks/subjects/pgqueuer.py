@@ -65,7 +65,7 @@ class Adapter(Subject):
         self._await(many(len(instants)))
 
     def count(self) -> int:
-        return self._await(self.queries.queued_work(["due"]))
+        return self._await(self.connection.fetchval("SELECT count(*) FROM pgqueuer"))
 
     def start(self) -> None:
         run = self.manager.run(**self.settings)

@@ -1,7 +1,9 @@
 """The steps of one deployment's growth, which share a database: fill, burst, age, and use."""
 
+import os
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from itertools import count
@@ -33,6 +35,7 @@ IDLE_SECONDS = 10
 
 def fill(url: str, size: int) -> Figures:
     with closing(staged(url)) as engine:
+        engine.apply()
         took = sum(seconds(engine.rhythms.put_many, map(at_nine, each)) for each in chunks(size))
     return {"put_many": size / took}
 
@@ -56,24 +59,36 @@ def burst(url: str, size: int) -> Figures:
 
 def age(url: str, size: int) -> Figures:
     """Copy the burst's signals and deliveries back to each of the days before it."""
-    if url.startswith("sqlite"):
-        connection: Any = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
-        for setting in ("synchronous = OFF", "cache_size = -1000000", "temp_store = MEMORY"):
-            connection.execute(f"PRAGMA {setting}")
-    else:
-        import psycopg
+    on_sqlite = url.startswith("sqlite")
 
-        connection = psycopg.connect(url, autocommit=True)
-    with closing(connection):
-        _copy(connection, "rhythms_signals", "sequence", "id")
-        _copy(connection, "rhythms_deliveries", "id", "signal_id")
+    def copy(table: tuple[str, str, str]) -> None:
+        with closing(_connect(url)) as connection:
+            _copy(connection, *table)
+
+    tables = [("rhythms_signals", "sequence", "id"), ("rhythms_deliveries", "id", "signal_id")]
+    with ThreadPoolExecutor(1 if on_sqlite else 2) as pool:
+        list(pool.map(copy, tables))
+    with closing(_connect(url)) as connection:
         (rows,) = connection.execute("SELECT count(*) FROM rhythm_fires").fetchone()
         expect("rows of history", rows, DAYS * size)
-        if not url.startswith("sqlite"):
+        if not on_sqlite:
             # Autovacuum and checkpoints would have kept up over those days.
             connection.execute("VACUUM ANALYZE")
             connection.execute("CHECKPOINT")
+    # Or the copies would still be on their way to the disk while operations are timed.
+    os.sync()
     return {"history": rows}
+
+
+def _connect(url: str) -> Any:
+    if not url.startswith("sqlite"):
+        import psycopg
+
+        return psycopg.connect(url, autocommit=True)
+    connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
+    for setting in ("synchronous = OFF", "cache_size = -1000000", "temp_store = MEMORY"):
+        connection.execute(f"PRAGMA {setting}")
+    return connection
 
 
 def _copy(connection: Any, table: str, serial: str, signal_id: str) -> None:
