@@ -15,8 +15,19 @@ def example(tmp_path):
     return lambda name: shutil.copytree(EXAMPLES / name, tmp_path / name)
 
 
+@pytest.fixture(scope="session")
+def bytecode(tmp_path_factory):
+    """Where Python may cache none, each process would spend seconds compiling its host."""
+    if not sys.dont_write_bytecode:
+        return {}
+    return {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("pyc")),
+    }
+
+
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, bytecode):
     """Starts Python with its output in the file `process.log`, and ends it after the test."""
     started = []
 
@@ -26,7 +37,7 @@ def launch(tmp_path):
             process = subprocess.Popen(
                 [sys.executable, *arguments],
                 cwd=folder,
-                env=os.environ | variables,
+                env=os.environ | bytecode | variables,
                 stdout=output,
                 stderr=output,
             )

@@ -119,6 +119,20 @@ class InATransaction(Stories, TestCase):
 
 class WithCommits(Stories, TransactionTestCase):
     @skipUnless(ON_POSTGRES, "the database is in memory")
+    def test_transactional_work_that_loses_its_connection_is_done_again_once(self):
+        attempts = []
+
+        @engine.on("import", transactional=True)
+        def load(signal, _):
+            attempts.append(Trial.objects.create())
+            if len(attempts) == 1:
+                connection.cursor().execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+        engine.emit("import")
+        self.time.advance("1m")
+        assert (len(attempts), Trial.objects.count()) == (2, 1)
+
+    @skipUnless(ON_POSTGRES, "the database is in memory")
     def test_a_receptors_thread_gets_over_a_lost_connection(self):
         backends = queue.Queue()
 

@@ -59,8 +59,16 @@ class ProjectStore(Store):
     @contextmanager
     def write_for_receptor(self) -> Iterator[Transaction]:
         """It is Django's transaction, so that what the receptor does to models is part of it."""
-        with tidy_connections(), self._atomic() as tx:
-            yield tx
+        with tidy_connections():
+            tx = None
+            try:
+                with self._atomic() as tx:
+                    yield tx
+            except db.Error as error:
+                # Django drops a connection that it cannot roll back. That is no fault of the work.
+                if tx is not None and tx.link.connection is connections[self.alias].connection:
+                    raise
+                raise self._refusal(error) from error
 
     def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
         if tx.link.connection is connections[self.alias].connection:
@@ -99,5 +107,8 @@ class ProjectStore(Store):
         try:
             yield
         except db.Error as error:
-            kind = Outage if isinstance(error, db.OperationalError) else DatabaseError
-            raise kind(f"{self.database.describe()}: {error}") from error
+            raise self._refusal(error) from error
+
+    def _refusal(self, error: Exception) -> DatabaseError:
+        kind = Outage if isinstance(error, db.OperationalError) else DatabaseError
+        return kind(f"{self.database.describe()}: {error}")
