@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
 
@@ -113,3 +114,14 @@ def test_a_lost_connection_is_not_charged_to_the_receptor(make_engine, postgres_
     engine.emit("pay")
     engine.run_until_idle()
     assert ([d.state for d in engine.deliveries.list()], len(calls)) == (["succeeded"], 2)
+
+
+def test_the_caller_can_read_the_engine_while_other_writers_wait_for_it(engine, database):
+    engine.rhythms.put(Rhythm("a", Every("1h")))
+    with closing(connect(database)) as connection, ThreadPoolExecutor() as pool:
+        engine.rhythms.pause("a", connection=connection)
+        waiting = pool.submit(engine.rhythms.retime, "a", Every("2h"))
+        for _ in range(200):
+            assert engine.rhythms.get("a").state == "active"
+        connection.commit()
+        assert waiting.result().state == "paused"

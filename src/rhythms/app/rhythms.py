@@ -197,8 +197,7 @@ class RhythmOperations:
                 # A refusal must come before anything is written to the caller's transaction.
                 change(tx, row)
             (row,) = settle_owed(tx, [row])
-            row = change(tx, row)
-            save(tx, [row])
+            (row,) = save(tx, [change(tx, row)])
         return RhythmStatus.of(row)
 
 

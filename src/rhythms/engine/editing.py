@@ -6,7 +6,7 @@ from contextlib import suppress
 from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, already_signalled, record_ticks
 from rhythms.model.catchup import Due, plan
 from rhythms.model.errors import Conflict
-from rhythms.model.instance import Instance, State
+from rhythms.model.instance import Instance, State, aimed, next_tick_after
 from rhythms.model.signal import Fire
 from rhythms.store.transaction import Transaction
 
@@ -27,10 +27,19 @@ def settle_owed(
     return settled
 
 
-def save(tx: Transaction, instances: Sequence[Instance]) -> None:
-    """Write locked instances back."""
-    tx.rhythms.update(instances)
-    tx.wake_for(min((each.due_at for each in instances if each.due_at is not None), default=None))
+def save(tx: Transaction, instances: Sequence[Instance]) -> list[Instance]:
+    """Write locked instances back, aimed past any tick that has its signal already."""
+    if not instances:
+        return []
+    signalled = already_signalled(tx, (Due.of(each) for each in instances))
+    saved = []
+    for instance in instances:
+        while instance.next_tick in signalled.get(instance.id or 0, ()):
+            instance = aimed(instance, next_tick_after(instance, instance.next_tick or 0))
+        saved.append(instance)
+    tx.rhythms.update(saved)
+    tx.wake_for(min((each.due_at for each in saved if each.due_at is not None), default=None))
+    return saved
 
 
 def every_instance(tx: Transaction) -> Iterator[list[Instance]]:

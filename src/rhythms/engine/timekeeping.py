@@ -56,11 +56,11 @@ class Timekeeper:
 
 
 def _rewind(tx: Transaction) -> None:
+    tx.notes.put("clock", {"ran ahead": True})
     moved = recount(tx, lambda instance: rewound(instance, tx.now))
     # Ticks that were written off during the jump are still to come.
     runs = tx.signals.misses_in_the_future()
     tx.signals.amend({run.id: max(run.outstanding - _really_missed(tx, run), 0) for run in runs})
-    tx.notes.put("clock", {"ran ahead": True})
     tx.deliveries.pull_back(tx.now + LONG_JUMP)
     tx.wakes |= Wake.ALL
     log.warning("the clock had jumped ahead and is back; %d rhythms count from now again", moved)

@@ -34,6 +34,30 @@ def wal_is_safe(version: tuple[int, ...]) -> bool:
     )
 
 
+class _Patience:
+    """Waiting for another process's lock.
+
+    SQLite's own wait backs off to 100 ms, at which a busy neighbour never lets a process in.
+    """
+
+    def __init__(self) -> None:
+        self._waited = 0.0
+
+    def bears(self, error: sqlite3.Error) -> bool:
+        """Wait a moment and say so, if `error` means that the file is busy and there is time."""
+        if _code(error) != sqlite3.SQLITE_BUSY or self._waited > BUSY_TIMEOUT:
+            return False
+        pause = random.uniform(0.0002, 0.002 if self._waited < 2 else 0.02)
+        time.sleep(pause)
+        self._waited += pause
+        return True
+
+
+def _code(error: Exception) -> int:
+    code: int = getattr(error, "sqlite_errorcode", 0)
+    return code & 0xFF
+
+
 class Sqlite:
     """A SQLite file, or a database in memory.
 
@@ -69,20 +93,28 @@ class Sqlite:
 
     @contextmanager
     def writing(self) -> Iterator[Link]:
-        with self.reading() as link:
-            # A transactional receptor that calls the engine is already inside a transaction.
-            nested = link.connection.in_transaction
-            try:
-                if nested:
-                    link.run("SAVEPOINT rhythms")
+        waiting = _Patience()
+        while True:
+            with self.reading() as link:
+                # A transactional receptor that calls the engine is already inside a transaction.
+                nested = link.connection.in_transaction
+                try:
+                    # The write lock is taken at once, since an upgrade from reading cannot wait.
+                    link.connection.execute("SAVEPOINT rhythms" if nested else "BEGIN IMMEDIATE")
+                except sqlite3.Error as error:
+                    refused = error
                 else:
-                    self._begin(link.connection)
-                yield link
-                link.run("RELEASE rhythms" if nested else "COMMIT")
-            except BaseException:
-                if link.connection.in_transaction:
-                    link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
-                raise
+                    try:
+                        yield link
+                        link.run("RELEASE rhythms" if nested else "COMMIT")
+                        return
+                    except BaseException:
+                        if link.connection.in_transaction:
+                            link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
+                        raise
+            # Other threads read meanwhile. One of them may be what holds the lock.
+            if not waiting.bears(refused):
+                raise self._refusal(refused) from refused
 
     @contextmanager
     def lending(self, link: Link) -> Iterator[Any]:
@@ -126,32 +158,19 @@ class Sqlite:
 
     def _execute(self, sql: str, parameters: Mapping[str, Any]) -> Result:
         assert self._connection is not None
-        try:
-            return self._connection.execute(sql, parameters)
-        except sqlite3.Error as error:
-            raise self._refusal(error) from error
+        waiting = None
+        while True:
+            try:
+                return self._connection.execute(sql, parameters)
+            except sqlite3.Error as error:
+                # Only a read outside a transaction or a commit finds it busy, and both may retry.
+                waiting = waiting or _Patience()
+                if not waiting.bears(error):
+                    raise self._refusal(error) from error
 
     def _refusal(self, error: Exception) -> DatabaseError:
-        passing = getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING
+        passing = _code(error) in _PASSING
         return (Outage if passing else DatabaseError)(f"{self.describe()}: {error}")
-
-    def _begin(self, connection: sqlite3.Connection) -> None:
-        # The write lock is taken at once, since an upgrade from reading fails without waiting.
-        # SQLite's own wait backs off to 100 ms, at which a busy neighbour never lets a process in.
-        deadline = time.monotonic() + BUSY_TIMEOUT
-        connection.execute("PRAGMA busy_timeout = 0")
-        try:
-            while True:
-                try:
-                    connection.execute("BEGIN IMMEDIATE")
-                    return
-                except sqlite3.Error as error:
-                    busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-                    if not busy or time.monotonic() > deadline:
-                        raise self._refusal(error) from error
-                time.sleep(random.uniform(0.0002, 0.002))
-        finally:
-            connection.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT * 1000:.0f}")
 
     def _connect(self) -> sqlite3.Connection:
         if sqlite3.sqlite_version_info < OLDEST_VERSION:
@@ -174,6 +193,7 @@ class Sqlite:
             connection.execute("PRAGMA temp_store = MEMORY")
             if self._path is not None:
                 self._choose_journal(connection)
+            connection.execute("PRAGMA busy_timeout = 0")
         except (OSError, sqlite3.Error) as error:
             raise self._refusal(error) from error
         return connection
