@@ -26,7 +26,8 @@ from rhythms.store.workers import LEASE
 # Up to this many rows are quicker to sort into spans here than to count span by span.
 FEW_ROWS = 300
 TIMED_TICKS = 2_000
-ENDINGS_AT_ONCE = 500
+FIRST_ENDINGS = 500
+MOST_ENDINGS = 8_000
 SUMMED_AT_ONCE = 10 * SECOND
 WORKER_SPANS = 2_000
 
@@ -150,7 +151,7 @@ def activity(context: Context, window: int) -> Activity:
             sums += Figures(tx.link).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
     signals: Counter[str] = Counter()
     for each in sums:
-        signals[each.cause] += each.signals
+        signals[each.cause] += each.total
     ended = sum((_endings(context, each.id or 0, since) for each in receptors), Counter[str]())
     ended[DeliveryState.FAILED] = failed
     return Activity(
@@ -184,15 +185,14 @@ def standings(context: Context, limit: int) -> list[Standing]:
 def _endings(context: Context, receptor_id: int, since: Micros) -> Counter[str]:
     # No index goes by when deliveries end. They end roughly in order, so walk back until none has.
     ended: Counter[str] = Counter()
-    before = LARGEST_ID
+    before, limit = LARGEST_ID, FIRST_ENDINGS
     while True:
         with context.read() as tx:
-            page = Figures(tx.link).endings(receptor_id, before, ENDINGS_AT_ONCE)
-        recent = [each.state for each in page if each.ended_at >= since]
-        if not recent:
+            counts = Figures(tx.link).endings(receptor_id, since, before, limit)._asdict()
+        if (before := counts.pop("lowest")) is None:
             return ended
-        ended.update(recent)
-        before = page[-1].id
+        ended.update(counts)
+        limit = min(2 * limit, MOST_ENDINGS)
 
 
 def _lateness(deployment: str, fire: Timing) -> int:

@@ -47,10 +47,10 @@ class FailedFire(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """What was written in a span for one cause."""
+    """Rows that were written for one cause."""
 
     cause: str
-    signals: int
+    total: int
     caught_up: int
     missed: int
     coalesced: int
@@ -66,10 +66,14 @@ class Timing(NamedTuple):
     policy: str
 
 
-class Ending(NamedTuple):
-    id: int
-    ended_at: Micros
-    state: str
+class Endings(NamedTuple):
+    """How some deliveries ended, other than by failing, and the id that they reach down to."""
+
+    lowest: int | None
+    succeeded: int
+    cancelled: int
+    superseded: int
+    skipped: int
 
 
 class Declared(NamedTuple):
@@ -159,18 +163,24 @@ class Figures(Table):
         )
 
     def sums(self, span: Span) -> list[Sums]:
-        """The rows that were written in a span, by cause."""
-        outstanding = "missed_count - accounted"
-        return self.link.rows(
-            Sums,
-            f"""SELECT cause, count(name), count(CASE WHEN was_catchup = 1 THEN name END),
-                CAST(sum(({outstanding}) * (1 - coalesced)) AS bigint),
-                CAST(sum(({outstanding}) * coalesced) AS bigint)
-            FROM rhythms_signals
-            WHERE deployment = :deployment AND actual_at >= :low AND actual_at < :high
-            GROUP BY cause""",
-            **span._asdict(),
+        """The rows that were written in a span. One cause may have several sums."""
+        # Nearly all are ticks on time, and leaving those out of the grouping halves the work.
+        rows = """rhythms_signals
+            WHERE deployment = :deployment AND actual_at >= :low AND actual_at < :high"""
+        everything, *unusual = sorted(
+            self.link.rows(
+                Sums,
+                f"""SELECT '', count(*), 0, 0, 0 FROM {rows}
+                UNION ALL SELECT cause, count(*), count(CASE WHEN was_catchup = 1 THEN name END),
+                    CAST(sum((missed_count - accounted) * (1 - coalesced)) AS bigint),
+                    CAST(sum((missed_count - accounted) * coalesced) AS bigint)
+                FROM {rows} AND (cause <> 'tick' OR was_catchup = 1)
+                GROUP BY cause""",
+                **span._asdict(),
+            )
         )
+        on_time = everything.total - sum(each.total for each in unusual)
+        return [Sums("tick", on_time, 0, 0, 0), *unusual]
 
     def timings(self, since: Micros, limit: int) -> list[Timing]:
         """The latest ticks that have been fired since an instant."""
@@ -187,17 +197,24 @@ class Figures(Table):
             limit=limit,
         )
 
-    def endings(self, receptor_id: int, before: int, limit: int) -> list[Ending]:
-        """A receptor's deliveries that have ended, from the id `before` down."""
-        return self.link.rows(
-            Ending,
-            """SELECT id, ended_at, state FROM rhythms_deliveries
-            WHERE receptor_id = :receptor_id AND ended_at IS NOT NULL AND id < :before
-            ORDER BY receptor_id DESC, id DESC LIMIT :limit""",
+    def endings(self, receptor_id: int, since: Micros, before: int, limit: int) -> Endings:
+        """Of a receptor's ended deliveries from the id `before` down, those that ended `since`."""
+        counts = ", ".join(
+            f"count(*) FILTER (WHERE state = '{state}')" for state in Endings._fields[1:]
+        )
+        (found,) = self.link.rows(
+            Endings,
+            f"""SELECT min(id), {counts} FROM (
+                SELECT id, ended_at, state FROM rhythms_deliveries
+                WHERE receptor_id = :receptor_id AND ended_at IS NOT NULL AND id < :before
+                ORDER BY receptor_id DESC, id DESC LIMIT :limit
+            ) AS latest WHERE ended_at >= :since""",
             receptor_id=receptor_id,
+            since=since,
             before=before,
             limit=limit,
         )
+        return found
 
     def failures_since(self, since: Micros) -> int:
         found: int = self.link.value(

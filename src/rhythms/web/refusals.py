@@ -19,6 +19,7 @@ from rhythms.model.errors import (
     NotFound,
     RhythmsError,
 )
+from rhythms.model.limits import NESTING
 from rhythms.model.secrets import redact
 from rhythms.model.template import TemplateError
 from rhythms.schedule import ScheduleError
@@ -67,7 +68,7 @@ def refuse(request: Request, error: Exception) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
     if isinstance(error, DatabaseError):
         log.warning("a request failed: %s", message)
-    if isinstance(error, HTTPException):
+    if isinstance(error, HTTPException) and not faults:
         status = error.status_code
         message = "there is nothing at this address" if status == 404 else error.detail
     if for_programs(request):
@@ -83,6 +84,8 @@ def _faults(error: Exception) -> list[Fault]:
     match error:
         case RequestValidationError():
             return [_invalid(each) for each in error.errors()]
+        case HTTPException(__cause__=RecursionError()):
+            return [Fault("body", f"the body is nested too deeply; the limit is {NESTING} levels")]
         case TemplateError():
             return [Fault(each.field, str(each)) for each in error.faults]
         case InvalidInput() | ScheduleError():

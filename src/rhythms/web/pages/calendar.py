@@ -9,7 +9,7 @@ from rhythms.app.figures import Outcomes, outcomes
 from rhythms.app.statuses import RhythmStatus
 from rhythms.model.instance import State
 from rhythms.schedule import Micros, from_micros, to_micros
-from rhythms.web.pages.marks import Kind, summed
+from rhythms.web.pages.marks import Kind, misses_in, summed
 from rhythms.web.pages.view import View
 
 WEEKS_BEFORE = 4
@@ -36,16 +36,18 @@ def calendar(view: View, rhythm: RhythmStatus) -> list[Day]:
     dates = [first + timedelta(days=each) for each in range(WEEKS * 7 + 1)]
     edges = [to_micros(datetime.combine(each, time(), ZoneInfo(zone))) for each in dates]
     cells = outcomes(view.engine.context, [rhythm.name], edges, COUNTED_IN_A_DAY)[rhythm.name]
-    runs = [
-        (each.missed_from, each.missed_until)
-        for each in cells.values()
-        if each.missed_from is not None and each.missed_until is not None
-    ]
+    runs = [run for cell in cells.values() if (run := misses_in(cell, rhythm.schedule))]
     days = []
     for day, (low, high) in zip(dates, pairwise(edges), strict=False):
-        within = (_tick_in(rhythm, start, low, min(high, end + 1)) for start, end in runs)
-        missed = next((tick for tick in within if tick is not None), None)
-        kind, tick, words = _worst(cells.get(low), missed)
+        cell = cells.get(low)
+        fired = cell is not None and cell.on_time + cell.caught_up > 0
+        # Where the schedule cannot say which ticks a run stands for, a fire speaks for its day.
+        within = (
+            _tick_in(rhythm, run.first, low, min(high, run.last + 1))
+            for run in runs
+            if run.schedule or not fired or run.first >= low
+        )
+        kind, tick, words = _worst(cell, next((each for each in within if each is not None), None))
         if kind is None and rhythm.state == State.ACTIVE and rhythm.next_fire_at is not None:
             tick = _tick_in(rhythm, to_micros(rhythm.next_fire_at), low, high)
             kind, words = (None, "") if tick is None else (Kind.TO_COME, "to come")

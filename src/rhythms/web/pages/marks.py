@@ -5,15 +5,15 @@ from enum import StrEnum
 
 from rhythms.app.figures import Outcomes
 from rhythms.model.signal import Cause
-from rhythms.schedule import RunRecord
+from rhythms.schedule import Micros, RunRecord, Schedule
 
 
 class Kind(StrEnum):
     """Each has a shape of that name in `layout.html`."""
 
     ON_TIME = "on-time"
-    CAUGHT_UP = "caught-up"
     MISSED = "missed"
+    CAUGHT_UP = "caught-up"
     FAILED = "failed"
     TO_COME = "to-come"
     DEADLINE = "deadline"
@@ -29,6 +29,28 @@ class Mark:
     title: str
     link: str
     y: float = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Misses:
+    """A run of misses. It has a `schedule` if they are exactly that one's ticks in the span."""
+
+    first: Micros
+    last: Micros
+    schedule: Schedule | None
+
+
+def misses_in(cell: Outcomes, schedule: Schedule | None) -> Misses | None:
+    """History keeps only a run's ends and its count, and the schedule may have changed since."""
+    first, last = cell.missed_from, cell.missed_until
+    if first is None or last is None:
+        return None
+    fits = (
+        schedule is not None
+        and schedule.next_micros(first - 1) == first
+        and schedule.count_micros(first - 1, last) == cell.missed
+    )
+    return Misses(first, last, schedule if fits else None)
 
 
 def kind_of(record: RunRecord, failed: set[str]) -> Kind:

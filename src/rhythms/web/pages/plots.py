@@ -79,7 +79,7 @@ def _follows_the_sun(rhythm: RhythmStatus) -> bool:
 
 def _lengths(view: View, rhythm: RhythmStatus, title: str, points: list[Point]) -> Plot:
     def words(seconds: float) -> str:
-        return length(timedelta(seconds=seconds))
+        return length(timedelta(seconds=seconds)) if seconds else "0"
 
     values = [each.seconds for each in points]
     middle, most, least = median(values), max(values), _DECADES[0]

@@ -11,7 +11,7 @@ from rhythms.app.statuses import RhythmStatus
 from rhythms.app.story import tell_story
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.routing import matches
-from rhythms.schedule import Cron, Every, ScheduleError, format_duration, to_micros
+from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration, to_micros
 from rhythms.web.addresses import Name, instant_in, optional_instant
 from rhythms.web.pages.calendar import calendar
 from rhythms.web.pages.marks import kind_of
@@ -22,7 +22,7 @@ from rhythms.web.previews import preview, stated_schedule
 
 router = APIRouter()
 
-HISTORY_ROWS = 25
+HISTORY_ROWS = 20
 PLOTTED = 60
 PREVIEWED = 5
 
@@ -48,10 +48,7 @@ def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response
             if each.state == "active" and any(matches(on, rhythm.signal) for on in each.patterns)
         ],
         retime=_retime_form(rhythm),
-        backfill=[
-            f"{view.local(each, rhythm.timezone):%Y-%m-%dT%H:%M}"
-            for each in (view.now - timedelta(days=1), view.now)
-        ],
+        backfill=_backfill_form(view, rhythm, latest),
     )
 
 
@@ -104,6 +101,14 @@ def _previewed(view: View, rhythm: RhythmStatus, values: Callable[[], dict[str, 
         return view.page("preview", rhythm=rhythm, fault=None, **values())
     except (InvalidInput, Conflict, ScheduleError) as error:
         return view.page("preview", fault=str(error))
+
+
+def _backfill_form(view: View, rhythm: RhythmStatus, latest: list[RunRecord]) -> list[str]:
+    """A span that starts before the latest run of misses, or else a day ago."""
+    missed = (each.covers_from for each in latest if each.missed_count and not each.coalesced)
+    first = next(missed, None)
+    after = first - timedelta(seconds=1) if first else view.now - timedelta(days=1)
+    return [f"{view.local(each, rhythm.timezone):%Y-%m-%dT%H:%M}" for each in (after, view.now)]
 
 
 def _retime_form(rhythm: RhythmStatus) -> dict[str, str]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
-from itertools import islice
+from itertools import islice, pairwise
+from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from rhythms.model.clock import DAY, HOUR, MINUTE
 from rhythms.model.errors import InvalidInput
 from rhythms.model.instance import State
 from rhythms.schedule import Micros, from_micros, to_micros
-from rhythms.web.pages.marks import Kind, Mark, summed
+from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed
 from rhythms.web.pages.view import View
 
 
@@ -34,9 +35,10 @@ SCALES = {
 # The past is summed in this many cells, and the future is half as long.
 CELLS = 96
 COUNTED_IN_A_CELL = 1_000
-# With more cells filled than this, fires on time are the teeth of a comb.
-MOST_DOTS = 32
-# Marks of one kind that would overlap are drawn once. It is a percentage of the width.
+# Where ticks are mostly closer than this, they are the teeth of a comb and not dots.
+COMB_GAP = 2
+MOST_MISSES = 8
+# Marks of one kind that would overlap are drawn once.
 NEAREST = 1.2
 
 
@@ -110,43 +112,38 @@ class Timeline:
     def _lane(self, rhythm: RhythmStatus, by_start: dict[Micros, Outcomes]) -> Lane:
         cells = [by_start[start] for start in sorted(by_start)]
         lane = Lane(rhythm, summed(cells) or "no fires")
+        to_come = list(self._to_come(rhythm))
+        places = sorted(map(self._x, (*(cell.latest for cell in cells), *to_come)))
+        gaps = [right - left for left, right in pairwise(places)]
+        comb = len(gaps) > 5 and median(gaps) < COMB_GAP
         marked: list[tuple[Kind, Micros, str]] = []
         for cell in cells:
-            words = summed([cell])
-            if cell.missed_from is not None and cell.missed_until is not None:
-                missed = self._misses(rhythm, cell.missed_from, cell.missed_until)
-                lane.misses.append(self._stretch(missed[0], missed[-1]))
+            if (run := misses_in(cell, rhythm.schedule)) is not None:
+                missed = _ends(run)
+                lane.misses.append(
+                    self._stretch(run.first, missed[-1] if run.schedule else run.last)
+                )
                 marked += [(Kind.MISSED, tick, f"{cell.missed:,} missed") for tick in missed]
             if cell.failed_at is not None:
-                marked.append((Kind.FAILED, cell.failed_at, words))
+                marked.append((Kind.FAILED, cell.failed_at, summed([cell])))
             elif cell.caught_up_at is not None:
-                marked.append((Kind.CAUGHT_UP, cell.caught_up_at, words))
-            elif cell.on_time and len(cells) > MOST_DOTS:
+                marked.append((Kind.CAUGHT_UP, cell.caught_up_at, summed([cell])))
+            elif cell.on_time and comb:
                 lane.comb.append(self._x(cell.latest))
             elif cell.on_time:
-                marked.append((Kind.ON_TIME, cell.latest, words))
-        to_come = list(self._to_come(rhythm))
-        if len(to_come) > MOST_DOTS // 2:
-            lane.comb_to_come = [self._x(tick) for tick in to_come]
-        else:
-            marked += [(Kind.TO_COME, t, "due" if t < self._now else "to come") for t in to_come]
-        lane.marks = _thinned(
-            [self._mark(rhythm, *each) for each in marked if each[1] >= self._start]
-        )
+                marked.append((Kind.ON_TIME, cell.latest, summed([cell])))
+        for tick in to_come:
+            if comb and tick >= self._now:
+                lane.comb_to_come.append(self._x(tick))
+            else:
+                marked.append((Kind.TO_COME, tick, "due" if tick < self._now else "to come"))
+        visible = [each for each in marked if each[1] >= self._start]
+        lane.marks = _thinned([self._mark(rhythm, *each) for each in visible])
         return lane
 
     def _mark(self, rhythm: RhythmStatus, kind: Kind, tick: Micros, words: str) -> Mark:
         at, view = from_micros(tick), self._view
         return Mark(kind, self._x(tick), f"{view.time(at)}: {words}", view.story(rhythm.name, at))
-
-    def _misses(self, rhythm: RhythmStatus, first: Micros, last: Micros) -> list[Micros]:
-        """Each tick of a short run of misses, or the ends of a long one."""
-        if rhythm.schedule is None or rhythm.schedule.follows_last_run:
-            return [first]
-        ticks = [first, *islice(rhythm.schedule.ticks(first, last), 8)]
-        return (
-            ticks if len(ticks) <= 8 else [first, rhythm.schedule.previous_micros(last + 1) or last]
-        )
 
     def _to_come(self, rhythm: RhythmStatus) -> Iterator[Micros]:
         """The first tick to come in each cell."""
@@ -171,6 +168,16 @@ class Timeline:
         title = f"{deadline.key}: {what} {self._view.time(due)}"
         link = self._view.url("/deadlines", prefix=deadline.key)
         return Mark(Kind.DEADLINE, self._x(to_micros(due)), title, link)
+
+
+def _ends(run: Misses) -> list[Micros]:
+    """Each tick of a short run of misses, or the ends of a long one."""
+    if run.schedule is None:
+        return [run.first]
+    ticks = list(islice(run.schedule.ticks(run.first - 1, run.last), MOST_MISSES + 1))
+    if len(ticks) <= MOST_MISSES:
+        return ticks
+    return [run.first, run.schedule.previous_micros(run.last + 1) or run.last]
 
 
 def _thinned(marks: list[Mark]) -> list[Mark]:

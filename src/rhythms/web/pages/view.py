@@ -45,7 +45,8 @@ def length(span: timedelta, *, rough: bool = False) -> str:
         number, rest = divmod(rest, size)
         if number or parts:
             parts.append((number, unit))
-    kept = parts[: 1 if rough and parts and parts[0][0] >= 10 else 2]
+    coarse = rough and (seconds < 3_600 or parts[0][0] >= 10)
+    kept = parts[: 1 if coarse else 2]
     return " ".join(f"{number:,} {unit}" for number, unit in kept if number) or "0 s"
 
 

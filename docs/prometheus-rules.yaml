@@ -1,0 +1,61 @@
+# Example alerts for Rhythms. Name this file under rule_files in prometheus.yml.
+groups:
+  - name: rhythms
+    rules:
+      - alert: RhythmsUnreachable
+        expr: up{job="rhythms"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or cannot read its database"
+
+      - alert: RhythmsUnhealthy
+        expr: min by (deployment) (rhythms_healthy) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.deployment }} is not healthy; its dashboard says why"
+
+      - alert: RhythmsTicksMissed
+        expr: max by (deployment) (rhythms_recent_misses) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.deployment }} has missed {{ $value }} ticks"
+
+      - alert: RhythmsFiringLate
+        expr: max by (deployment) (rhythms_recent_lateness_seconds{percentile="99"}) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.deployment }} fires {{ $value | humanizeDuration }} late"
+
+      - alert: RhythmsBacklog
+        expr: max by (deployment, receptor) (rhythms_receptor_backlog_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.receptor }} is {{ $value | humanizeDuration }} behind"
+
+      - alert: RhythmsReceptorFailing
+        expr: max by (deployment, receptor) (rhythms_receptor_failures_in_a_row) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.receptor }} has failed, and has not succeeded since"
+
+      - alert: RhythmsQuarantined
+        expr: max by (deployment) (rhythms_rhythms{state="quarantined"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.deployment }} has {{ $value }} quarantined rhythms"
+
+      # For the rhythms whose templates set expect_success_within.
+      - alert: RhythmsNoRecentSuccess
+        expr: |
+          max by (deployment, rhythm) (
+            time() - (rhythms_rhythm_last_success_timestamp_seconds > 0)
+              > rhythms_rhythm_expect_success_within_seconds
+            and rhythms_rhythm_active == 1
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.rhythm }} last succeeded {{ $value | humanizeDuration }} ago"
