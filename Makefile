@@ -16,6 +16,12 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.benchmarks
+	$(BIN)/python -m benchmarks $(BENCH)
+
+chaos: .venv/.development
+	$(BIN)/python -m chaos $(CHAOS)
+
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv

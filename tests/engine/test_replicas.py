@@ -106,11 +106,11 @@ def test_a_process_that_outsleeps_its_lease_carries_on_and_its_stale_write_is_re
 ):
     sleeper, other = make_engine(), make_engine()
 
-    @other.on("job", name="job")
+    @other.on("job", name="job", concurrency=1)
     def elsewhere(signal):
         return "from the other"
 
-    @sleeper.on("job", name="job")
+    @sleeper.on("job", name="job", concurrency=1)
     def oversleep(signal):
         if signal.payload:
             asleep.set()
