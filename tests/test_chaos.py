@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from chaos import checker
 from chaos.fleet import ROOT
+from chaos.ledger import Call, Freeze, Life
 from chaos.trial import Settings, run_trial
+from chaos.workload import LISTENERS, SECOND, Beat, Workload
 from tests.support.postgres import find_program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it limits others' file sizes")
@@ -45,6 +48,33 @@ def test_the_checker_catches_an_engine_that_is_broken(sabotage, count):
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     zeros = {name for name in checker.VIOLATIONS if f"| **{name}** | **0** |" in run.stdout}
     assert (run.returncode, set(checker.VIOLATIONS) - zeros) == (1, {count}), run.stderr
+
+
+def judged(*lives, effects=1):
+    """The counts that fail when one tick reaches all its receptors well, and `lives` also ran."""
+    workload = Workload(0, SECOND, [Beat("lane.0", "lane", "all", SECOND, SECOND, 1)], [])
+    history = [checker.Record("lane.0", "lane", "id", SECOND, SECOND, 0, SECOND)]
+    calls = [call(each.name, 40, 41) for each in LISTENERS if "lane" in each.signals]
+    lives = [Life(calls, [], None), *lives]
+    evidence = checker.Evidence(workload, history, {}, lives, Counter(id=effects))
+    return set(found(checker.check(evidence)))
+
+
+def call(receptor, began, ended):
+    return Call(receptor, "id", "lane.0", SECOND, began * SECOND, ended * SECOND, True)
+
+
+def test_the_checker_catches_the_lesser_faults_too():
+    assert judged() == set()
+    assert judged(effects=0) == judged(effects=2) == {checker.EFFECTS}
+    assert judged(Life([call("once", 2, 3)], [], None)) == {checker.REPEATED_ONCE}
+    assert judged(Life([call("queue", 0, 3)], [], None)) == {checker.EARLY}
+
+
+@pytest.mark.parametrize(("seconds", "counts"), [(2, {checker.OVERLAPS}), (24, set())])
+def test_only_a_freeze_that_may_cost_the_lease_excuses_an_overlap(seconds, counts):
+    freeze = Freeze(20 * SECOND, (20 + seconds) * SECOND)
+    assert judged(Life([call("queue", 2, 50)], [freeze], None)) == counts
 
 
 def test_the_checker_imports_nothing_of_the_engine():
