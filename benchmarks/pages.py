@@ -29,7 +29,8 @@ TRIES = 7
 
 # Firing these one by one would take minutes, so history is written as the engine leaves it.
 FIRES = """WITH RECURSIVE ticks(at) AS (
-        SELECT CAST(:first AS bigint) UNION ALL SELECT at + :step FROM ticks WHERE at + :step <= :last)
+        SELECT CAST(:first AS bigint)
+        UNION ALL SELECT at + :step FROM ticks WHERE at + :step <= :last)
     INSERT INTO rhythms_signals (id, deployment, intended_at, actual_at, rhythm_id, was_catchup,
         missed_count, accounted, coalesced, depth, cause, name, rhythm, payload)
     SELECT (t.at / 1000) || '-' || (10000000000000000 + r.id), r.deployment, t.at,
@@ -106,12 +107,14 @@ def main(database: str) -> int:
     token = os.environ["RHYTHMS_TOKEN"] = secrets.token_urlsafe()
     headers = {"Authorization": f"Bearer {token}"}
     slowest = 0.0
-    with web_beside(engine, "0") as url:
-        with httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client:
-            for address in addresses(engine):
-                took = best_of(client, address)
-                slowest = max(slowest, took)
-                print(f"{took:7.1f} ms  {address}{'  (too slow)' * (took > LIMIT_MS)}", flush=True)
+    with (
+        web_beside(engine, "0") as url,
+        httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client,
+    ):
+        for address in addresses(engine):
+            took = best_of(client, address)
+            slowest = max(slowest, took)
+            print(f"{took:7.1f} ms  {address}{'  (too slow)' * (took > LIMIT_MS)}", flush=True)
     engine.close()
     return int(slowest > LIMIT_MS)
 

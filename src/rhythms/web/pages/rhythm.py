@@ -104,11 +104,14 @@ def _previewed(view: View, rhythm: RhythmStatus, values: Callable[[], dict[str, 
 
 
 def _backfill_form(view: View, rhythm: RhythmStatus, latest: list[RunRecord]) -> list[str]:
-    """A span that starts before the latest run of misses, or else a day ago."""
-    missed = (each.covers_from for each in latest if each.missed_count and not each.coalesced)
-    first = next(missed, None)
-    after = first - timedelta(seconds=1) if first else view.now - timedelta(days=1)
-    return [f"{view.local(each, rhythm.timezone):%Y-%m-%dT%H:%M}" for each in (after, view.now)]
+    """The whole minutes around the latest run of misses, or else the last day."""
+    span = view.now - timedelta(days=1), view.now
+    for each in latest:
+        if each.covers_from and each.missed_count and not each.coalesced:
+            end = each.intended_at + timedelta(seconds=59)
+            span = each.covers_from - timedelta(seconds=1), min(end, view.now)
+            break
+    return [f"{view.local(each, rhythm.timezone):%Y-%m-%dT%H:%M}" for each in span]
 
 
 def _retime_form(rhythm: RhythmStatus) -> dict[str, str]:

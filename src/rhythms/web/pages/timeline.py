@@ -19,22 +19,24 @@ from rhythms.web.pages.view import View
 
 
 class Scale(NamedTuple):
-    """How far back a timeline reaches, and how far apart its labels are."""
+    """A timeline's `past`, the `step` between its labels, and the `cell` in which it sums fires.
+
+    Its future is half as long as its past.
+    """
 
     past: int
     step: int
+    cell: int
 
 
 SCALES = {
-    "1h": Scale(HOUR, 15 * MINUTE),
-    "6h": Scale(6 * HOUR, HOUR),
-    "24h": Scale(DAY, 6 * HOUR),
-    "7d": Scale(7 * DAY, DAY),
-    "30d": Scale(30 * DAY, 7 * DAY),
+    "1h": Scale(HOUR, 15 * MINUTE, MINUTE // 2),
+    "6h": Scale(6 * HOUR, HOUR, 5 * MINUTE),
+    "24h": Scale(DAY, 6 * HOUR, 15 * MINUTE),
+    "7d": Scale(7 * DAY, DAY, 2 * HOUR),
+    "30d": Scale(30 * DAY, 7 * DAY, 8 * HOUR),
 }
-# The past is summed in this many cells, and the future is half as long.
-CELLS = 96
-COUNTED_IN_A_CELL = 1_000
+COUNTED_IN_A_CELL = 100
 # Where ticks are mostly closer than this, they are the teeth of a comb and not dots.
 COMB_GAP = 2
 MOST_MISSES = 8
@@ -76,7 +78,7 @@ class Timeline:
         if span not in SCALES:
             raise InvalidInput(f"span must be one of {', '.join(SCALES)}", "span")
         self._view, self._scale = view, SCALES[span]
-        self._now, self._cell = to_micros(view.now), self._scale.past // CELLS
+        self._now, self._cell = to_micros(view.now), self._scale.cell
         self._start, self._end = self._now - self._scale.past, self._now + self._scale.past // 2
         self.span, self.spans = span, list(SCALES)
         self.now = self._x(self._now)
