@@ -2,7 +2,7 @@
 
     python benchmarks/pages.py [DATABASE_URL]
 
-A database that it has filled before is used again. It exits 1 if an answer takes over 200 ms.
+A database that it has filled before is used again. It exits 1 if a median is over 200 ms.
 """
 
 import os
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
+from statistics import median
 
 import httpx2
 
@@ -85,17 +86,18 @@ def addresses(engine: Engine) -> list[str]:
         /api/rhythms/beat.0/history /api/rhythms/beat.0/story /api/deadlines
         /api/signals /api/signals?name=never /api/runs /api/deliveries /api/deliveries?state=failed
         /api/deliveries?rhythm=beat.0 /api/deliveries?since=2027-01-04T12:01Z
+        /api/deliveries?since=2027-01-01T00:00Z /api/signals?since=2027-01-04T12:01Z
     """.split()
 
 
-def best_of(client: httpx2.Client, address: str) -> float:
-    """The quickest of several answers, in milliseconds."""
+def time_of(client: httpx2.Client, address: str) -> float:
+    """The median of several answers, in milliseconds."""
     times = []
     for _ in range(TRIES):
         started = time.perf_counter()
         client.get(address).raise_for_status()
         times.append((time.perf_counter() - started) * 1_000)
-    return min(times)
+    return median(times)
 
 
 def main(database: str) -> int:
@@ -112,7 +114,7 @@ def main(database: str) -> int:
         httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client,
     ):
         for address in addresses(engine):
-            took = best_of(client, address)
+            took = time_of(client, address)
             slowest = max(slowest, took)
             print(f"{took:7.1f} ms  {address}{'  (too slow)' * (took > LIMIT_MS)}", flush=True)
     engine.close()

@@ -106,9 +106,12 @@ def outcomes(
             each.low: Outcomes(each.latest, each.total, many and each.total == most)
             for each in rows
         }
-        for low, total, *rest in exceptions:
-            cell = cells[low]
-            cells[low] = Outcomes(cell.latest, max(cell.on_time - total, 0), cell.more, *rest)
+        for unusual in exceptions:
+            cell = cells[unusual.low]
+            cell.on_time = max(cell.on_time - unusual.total, 0)
+            cell.caught_up, cell.caught_up_at = unusual.caught_up, unusual.caught_up_at
+            cell.missed, cell.missed_from = unusual.missed, unusual.missed_from
+            cell.missed_until = unusual.missed_until
     for fire in failed:
         within = whole.low <= fire.intended_at < whole.high
         if within and (hit := found.get(fire.rhythm_id, {}).get(start_of(fire.intended_at))):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS
 from rhythms.store.link import listed
+from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
 
 OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping")
@@ -173,63 +174,10 @@ class Listings(Table):
         since: Micros | None,
         before: int | None,
     ) -> list[DeliveryRow]:
-        """Deliveries, newest first. `since` goes by their end, or their signal if they are open."""
-        filters = where(
-            {
-                "d.state || '' = :state": state,
-                "d.receptor_id + 0 @in_integers(receptor_ids)": receptor_ids,
-                "d.id < :before": before,
-                """coalesce(d.ended_at, (SELECT actual_at FROM rhythms_signals
-                    WHERE id = d.signal_id)) >= :since""": since,
-            }
-        )
-        # Each way in is an index that finds the newest few without reading the rest.
-        by_state = f"d.state = :state AND {INDEXED_STATE} AND {OF_DEPLOYMENT}"
-        if signal_id is not None:
-            ways = [f"d.signal_id = :signal_id AND {OF_DEPLOYMENT}"]
-        elif rhythm_id is not None:
-            ways = [
-                """d.signal_id @among
-                SELECT id FROM rhythms_signals WHERE rhythm_id = :rhythm_id @end"""
-            ]
-        elif state not in (None, "waiting", "succeeded"):
-            ways = [by_state]
-        elif receptor_ids is None and state != "waiting":
-            ways = [OF_DEPLOYMENT]
-        else:
-            chosen = RECEPTORS + where({"id @in_integers(receptor_ids)": receptor_ids})
-            ways = [f"d.receptor_id IN ({chosen}) AND d.due_at IS NOT NULL"]
-            if state != "waiting":
-                ways += [by_state.replace(":state", f"'{each}'") for each in ("queued", "running")]
-                ways += [
-                    f"d.receptor_id = {int(each)} AND d.ended_at IS NOT NULL"
-                    for each in receptor_ids or ()
-                ]
-        # Sorting by an expression keeps the planner from walking all ids for a signal's few.
-        order = "d.id" if signal_id is None and rhythm_id is None else "d.id + 0"
-        parameters = {
-            "limit": limit,
-            "state": state,
-            "receptor_ids": listed(receptor_ids or ()),
-            "rhythm_id": rhythm_id,
-            "signal_id": signal_id,
-            "since": since,
-            "before": before,
-        }
-        ids = {
-            found
-            for way in ways
-            for found in self.link.values(
-                f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {way}{filters}
-                ORDER BY {order} DESC LIMIT :limit""",
-                **parameters,
-            )
-        }
-        rows = self.link.rows(
-            DeliveryRow,
-            f"{_DELIVERIES} AND d.id @in_integers(ids)",
-            ids=listed(sorted(ids, reverse=True)[:limit]),
-        )
+        """Deliveries, newest first."""
+        chosen = Selection(state, receptor_ids, rhythm_id, signal_id, since, before)
+        ids = listed(chosen.newest(self.link, limit))
+        rows = self.link.rows(DeliveryRow, f"{_DELIVERIES} AND d.id @in_integers(ids)", ids=ids)
         return sorted(rows, reverse=True)
 
     def count_deliveries(self) -> dict[str, int]:
