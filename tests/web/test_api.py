@@ -6,6 +6,7 @@ import pytest
 
 from rhythms import Cron, Deadline, Rhythm
 
+SPAN = {"after": "2027-01-03T00:00Z", "until": "2027-01-04T00:00Z"}
 DAILY = {"period": "daily", "phase": "06:00", "timezone": "Europe/Berlin"}
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
 
@@ -146,13 +147,31 @@ def test_paging_gives_each_item_once_even_where_they_share_an_instant(engine, cl
         ("GET /api/rhythms?state=asleep", None, "state", "active"),
         ("GET /api/rhythms?prefix=%00", None, "prefix", "control character"),
         ("GET /api/runs?cursor=nonsense", None, "cursor", "leave it out"),
+        ("GET /api/rhythms?stat=paused", None, "stat", "prefix, containing, state"),
+        ("DELETE /api/bundles/scan?run=7", None, "run", "takes run_id"),
+        ("POST /api/rhythms/a/backfill?dry_run=true", SPAN, "dry_run", "takes no query"),
+        ("POST /api/rhythms/a/run-now", {"payload": {"a": 1}}, "body", "takes no body"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_a_refusal_names_the_field_and_the_cause(client, line, body, field, words):
     answer = client.request(*line.split(), json=body)
     assert (answer.status_code, answer.json()["field"]) == (422, field)
     assert words in answer.json()["error"]
+
+
+def test_an_instant_that_the_api_gave_can_be_pasted_into_a_query(client, scene):
+    joined = client.get(f"/api/signals/{scene.joined}").json()["actual_at"]
+    assert joined.endswith("+00:00")
+    found = client.get(f"/api/signals?since={joined}").json()["items"]
+    assert {each["name"] for each in found} == {"joined", "hourly"}
+
+
+def test_a_wrong_address_or_method_is_told_where_the_routes_are(client):
+    for line, status in ("GET /api/rhythm", 404), ("POST /api/rhythms/a/run_now", 405):
+        answer = client.request(*line.split())
+        assert answer.status_code == status
+        assert "/api/openapi.json lists the routes" in answer.json()["error"]
 
 
 def test_a_body_that_is_not_json_is_refused_with_the_remedy(client):

@@ -1,4 +1,4 @@
-"""/metrics. Every figure is read from the database, so any process gives the same ones."""
+"""/healthz and /metrics. Both are read from the database, so any process gives the same."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,6 +17,7 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.signal import Cause
 from rhythms.store.listings import OPEN_STATES
 from rhythms.web.addresses import TheEngine
+from rhythms.web.refusals import as_json
 
 router = APIRouter()
 
@@ -27,6 +28,13 @@ PERCENTILES = (50, 90, 99, 100)
 
 _CAUSES = [each for each in Cause if each not in (Cause.MISSED, Cause.SHIFT)]
 _ENDS = [each for each in DeliveryState if each not in OPEN_STATES]
+
+
+@router.get("/healthz")
+def healthz(engine: TheEngine) -> Response:
+    """Open to all, so it says only whether all is well."""
+    healthy = engine.health().healthy
+    return as_json({"healthy": healthy}, 200 if healthy else 503)
 
 
 @router.get("/metrics")

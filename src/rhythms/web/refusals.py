@@ -23,7 +23,7 @@ from rhythms.model.limits import NESTING
 from rhythms.model.secrets import redact
 from rhythms.model.template import TemplateError
 from rhythms.schedule import ScheduleError
-from rhythms.web.addresses import for_programs
+from rhythms.web.addresses import for_programs, prefix_of
 from rhythms.web.pages.view import View
 
 log = logging.getLogger("rhythms")
@@ -70,7 +70,12 @@ def refuse(request: Request, error: Exception) -> Response:
         log.warning("a request failed: %s", message)
     if isinstance(error, HTTPException) and not faults:
         status = error.status_code
-        message = "there is nothing at this address" if status == 404 else error.detail
+        message = {
+            404: "there is nothing at this address",
+            405: f"there is no {request.method} at this address",
+        }.get(status, error.detail)
+        if status in (404, 405) and for_programs(request):
+            message += f"; {prefix_of(request)}/api/openapi.json lists the routes"
     if for_programs(request):
         response = refusal(status, message, faults)
     else:

@@ -1,12 +1,13 @@
 """What the API's routes share: their parameters, and writes that are safe to repeat."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from rhythms.app.engine import Engine
 from rhythms.app.idempotency import once
@@ -19,9 +20,19 @@ from rhythms.web.refusals import as_json
 Item = TypeVar("Item")
 Read = TypeVar("Read")
 
+
+def _with_its_plus(instant: str | None) -> str | None:
+    # Our own instants end in +00:00, and a plus that is pasted into a query arrives as a space.
+    return instant and re.sub(r"(:[\d.]+) (\d\d:\d\d)$", r"\1+\2", instant)
+
+
 Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items on a page.")]
 Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
-Since = Annotated[str | None, Query(description="An instant, such as 2027-03-01T09:00Z.")]
+Since = Annotated[
+    str | None,
+    Query(description="An instant, such as 2027-03-01T09:00Z."),
+    AfterValidator(_with_its_plus),
+]
 Instant = Annotated[str, Field(examples=["2027-03-01T09:00Z"])]
 Zone = Annotated[
     str | None,
@@ -33,6 +44,18 @@ class Body(BaseModel):
     """A request's body. A key that is not known is refused, since it may be a misspelt one."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+async def refuse_strays(request: Request) -> None:
+    """Refuse what the route would pass over. A misplaced `dry_run` must not fire anything."""
+    route = request.scope["route"]
+    known = [each.alias for each in route.dependant.query_params]
+    takes = f"its query takes {', '.join(known)}" if known else "it takes no query"
+    for name in request.query_params:
+        if name not in known:
+            raise InvalidInput(f'"{name[:100]}" is not a parameter of this route; {takes}', name)
+    if route.body_field is None and (await request.body()).strip() not in (b"", b"{}"):
+        raise InvalidInput(f"this route takes no body, and {takes}", "body")
 
 
 def each_of(items: Iterable[Item], read: Callable[[Item], Read]) -> list[Read]:

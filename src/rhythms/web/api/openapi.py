@@ -53,7 +53,7 @@ def answers(kind: object = None) -> dict[str, Any]:
     return {"responses": {200: _json("Done.", kind), **responses}}
 
 
-@router.get("/openapi.json", include_in_schema=False)
+@router.get("/openapi.json")
 def document(request: Request) -> Response:
     described = get_openapi(
         title="Rhythms",

@@ -1,4 +1,4 @@
-"""/healthz, /api/health and /api/receptors."""
+"""/api/health and /api/receptors."""
 
 from fastapi import APIRouter, Response
 
@@ -10,29 +10,22 @@ from rhythms.web.api.openapi import answers
 from rhythms.web.paging import Page
 from rhythms.web.refusals import as_json
 
-router = APIRouter(tags=["status"])
+router = APIRouter(prefix="/api", tags=["status"])
 
 
-@router.get("/healthz", include_in_schema=False)
-def healthz(engine: TheEngine) -> Response:
-    """Open to all, so it says only whether all is well."""
-    healthy = engine.health().healthy
-    return as_json({"healthy": healthy}, 200 if healthy else 503)
-
-
-@router.get("/api/health", **answers(Health))
+@router.get("/health", **answers(Health))
 def get_health(engine: TheEngine) -> Response:
     """What is wrong, if anything, and which replicas are live. It answers 200 either way."""
     return as_json(engine.health())
 
 
-@router.get("/api/receptors", **answers(Page[ReceptorStatus]))
+@router.get("/receptors", **answers(Page[ReceptorStatus]))
 def list_receptors(engine: TheEngine) -> Response:
     """Every receptor, in order of name, on one page."""
     return as_json(Page(engine.receptors.list(), None))
 
 
-@router.delete("/api/receptors/{name:path}", **answers())
+@router.delete("/receptors/{name:path}", **answers())
 def remove_receptor(engine: TheEngine, write: Write, name: Name) -> Response:
     """Retire a receptor whose code has gone, and cancel its open deliveries."""
     return write(lambda connection: engine.receptors.remove(name, connection=connection))
