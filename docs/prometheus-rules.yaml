@@ -59,3 +59,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.rhythm }} last succeeded {{ $value | humanizeDuration }} ago"
+
+      # The rule above has no instant to count from if history holds no success at all.
+      - alert: RhythmsNeverSucceeded
+        expr: |
+          max by (deployment, rhythm) (
+            rhythms_rhythm_last_success_timestamp_seconds == 0
+            and rhythms_rhythm_last_fire_timestamp_seconds > 0
+            and rhythms_rhythm_expect_success_within_seconds
+            and rhythms_rhythm_active == 1
+          )
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.rhythm }} has fired, and has no success on record"
