@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from rhythms import ConfigurationError, Engine
 from rhythms.deployment.documents import parse
 from rhythms.deployment.sources import source_schema
-from rhythms.sources import Registry
+from rhythms.sources import Bundles, Registry
 from tests.sources.samples import armed, bundle, problems, scanned
 from tests.support.waiting import wait_until
 
@@ -139,3 +139,43 @@ def test_the_manuals_examples_load_and_fit_the_schema(boot, folder):
         validator.validate(parse(text, file)[0][0].keys)
     assert len(boot().apply()) == len(examples) == 4
     assert not validator.is_valid({"name": "a", "bundle": "x"})
+
+
+def test_deadlines_wait_while_their_source_cannot_be_read_after_a_boot(boot, folder, clock):
+    folder.write("bundles/one.json", bundle(renewed=1, lapsed=1))
+    first = boot()
+    first.run_until_idle()
+    first.close()
+    folder.write("sources/evidence.yaml", EVIDENCE + "min_interval: soon")
+    folder.write("bundles/one.json", bundle(renewed=9, lapsed=1))
+    clock.advance("2d")
+    engine = boot()
+    assert scanned(engine) == {"renewed": 1, "lapsed": 1}
+    assert "sources/evidence.yaml:3: min_interval" in problems(engine)
+    folder.write("sources/evidence.yaml", EVIDENCE)
+    engine.reload()
+    assert scanned(engine) == {"renewed": 9}
+    assert [each.payload["claim_id"] for each in engine.signals.list()] == ["lapsed"]
+
+
+def test_a_process_that_lacks_a_source_leaves_its_deadlines_alone(boot, make_engine, clock):
+    boot().run_until_idle()
+    clock.advance("2d")
+    assert scanned(make_engine()) == {"a": 1}
+    assert scanned(boot()) == {}
+
+
+def test_a_source_that_its_module_no_longer_adds_is_retired(make_engine, folder):
+    def program(*sources):
+        engine = make_engine()
+        engine.on("claim.expired", name="note")(lambda signal: None)
+        for source in sources:
+            engine.add_source(source)
+        return engine
+
+    folder.write("one.json", bundle(a=1))
+    scanning = program(Bundles("evidence", folder))
+    assert scanned(scanning) == scanned(program()) == {"a": 1}
+    scanning.close()
+    assert scanned(make_engine()) == {"a": 1}
+    assert told(program().apply()) == ["retired source evidence (deadlines cancelled: 1)"]

@@ -99,11 +99,12 @@ def seed(
         declared = _without(declared, seeding.contested(tx, declared))
         _refuse(declared, known, mode)
         result.problems = [problem for each in declared for problem in each.problems]
-        result.origins = [each.origin for each in declared]
+        result.origins = [*(each.origin for each in declared), *sourcing.origins()]
         result.changes = _write(tx, zone, declared, mode, unread, fingerprints, worker_id)
         if mode is not Seeding.NONE:
             retire = mode is not Seeding.ADD and not result.problems
-            result.changes += sourcing.seed(tx, retire=retire and all(d.complete for d in declared))
+            retire &= all(each.complete for each in declared)
+            result.changes += sourcing.seed(tx, result.origins, retire=retire)
         ids = {row.name: row.id for row in tx.receptors.all()}
         result.receptors = {ids[r.name]: r for each in declared for r in each.receptors}
         if mode is Seeding.DRY_RUN:

@@ -1,5 +1,7 @@
 """An engine's sources, from its folder and from Python. With none, it imports none of them."""
 
+import inspect
+import json
 import os
 import threading
 import time
@@ -7,7 +9,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rhythms.app.context import Context
+from rhythms.app.declaring import origin_of
 from rhythms.deployment import Deployment
+from rhythms.engine.presence import live_workers
 from rhythms.engine.seeding import Change
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import checked_name
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
     from rhythms.sources import Source
     from rhythms.sources.scanning import Scanning
 
-# By name, the fingerprint of a source's keys, or nothing for one that was made in Python.
+# By name, the fingerprint of a source's keys, or the origin of one that was added in Python.
 _SOURCES = "sources"
 # Seconds for which a stop waits for scans. It outlasts the grace that a command is given.
 STOP_PATIENCE = 5.0
@@ -32,7 +36,9 @@ class Sourcing:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._from_code: dict[str, Source] = {}
+        self._modules: dict[str, str] = {}
         self._from_folder: dict[str, FolderSource] = {}
+        self._recorded: Collection[str] = ()
         self._read: FolderSources | None = None
         self._may_drop = True
         # Other threads read it, so it is replaced and never changed.
@@ -62,6 +68,11 @@ class Sourcing:
             raise InvalidInput(f'the schedule of "{name}" must be one like Every("5m")', "source")
         if name in self._from_folder or self._from_code.setdefault(name, source) is not source:
             raise InvalidInput(f'there is already a source called "{name}"; rename one', "source")
+        self._modules[name] = _calling_module()
+
+    def origins(self) -> list[str]:
+        """What tells other processes that this one scans the sources that it added in Python."""
+        return [_as_origin(name) for name in self._from_code]
 
     def read(self, deployment: Deployment, surroundings: "Surroundings") -> list[Problem]:
         """Read the folder's sources, without touching the database or their data."""
@@ -70,17 +81,18 @@ class Sourcing:
         self._read = read_sources(deployment, surroundings, taken=self._from_code)
         return list(self._read.problems)
 
-    def seed(self, tx: Transaction, *, retire: bool) -> list[Change]:
-        """Record the sources that were read. With `retire`, cancel the deadlines of those gone."""
+    def seed(self, tx: Transaction, loaded: Collection[str], *, retire: bool) -> list[Change]:
+        """Record the sources. With `retire`, cancel the deadlines of those that are gone.
+
+        `loaded` are the origins of this process's rhythms and receptors.
+        """
         self._may_drop = retire
         read = self._read.sources if self._read else {}
-        declared = dict.fromkeys(self._from_code, "")
-        declared |= {name: each.fingerprint for name, each in read.items()}
+        declared = self._modules | {name: each.fingerprint for name, each in read.items()}
         known = tx.notes.all(_SOURCES)
         changed = {name: value for name, value in declared.items() if known.get(name) != value}
-        # Only a process that has read the whole folder can tell that a source has left it.
-        is_whole = retire and self._read is not None and self._read.is_whole
-        gone = sorted(name for name in known if is_whole and known[name] and name not in declared)
+        absent = sorted(known.keys() - declared.keys()) if retire else []
+        gone = [name for name in absent if self._has_left(tx, name, known[name], loaded)]
         if not changed and not gone:
             return []
         from rhythms.sources import ledger
@@ -106,6 +118,8 @@ class Sourcing:
                 name: old[name] if old.get(name) == each else each
                 for name, each in read.sources.items()
             }
+        with self._context.store.read() as tx:
+            self._recorded = tx.notes.all(_SOURCES).keys()
         with self._lock:
             self._arrange(self._scannings)
 
@@ -135,10 +149,22 @@ class Sourcing:
         return min((at for at in instants if at is not None), default=None)
 
     def unscanned(self) -> Collection[str]:
-        return [name for name, scanning in self._scannings.items() if not scanning.has_scanned]
+        # The data may have moved a deadline, and a process that lacks the source cannot tell.
+        scannings = self._scannings
+        scanned = {name for name, scanning in scannings.items() if scanning.has_scanned}
+        return {*self._recorded, *scannings} - scanned
 
     def problems(self) -> Sequence[str]:
         return [each for scanning in self._scannings.values() for each in scanning.problems()]
+
+    def _has_left(self, tx: Transaction, name: str, note: str, loaded: Collection[str]) -> bool:
+        """Whether this process has read all of the place that once declared a source."""
+        if not note.startswith("module:"):
+            return self._read is not None and self._read.is_whole
+        # A module may add the source in only some of its processes.
+        return note in {*loaded, *self._modules.values(), origin_of("__main__")} and not any(
+            _as_origin(name) in json.loads(worker.origins) for worker in live_workers(tx)
+        )
 
     def _arrange(self, reusable: Mapping[str, "Scanning"]) -> None:
         """Have one scanning for each source, and stop those that are left over."""
@@ -156,3 +182,15 @@ class Sourcing:
         from rhythms.sources.scanning import Scanning
 
         return Scanning(source, self._context.store, self._context.zone)
+
+
+def _as_origin(source: str) -> str:
+    return f"source:{source}"
+
+
+def _calling_module() -> str:
+    """The origin of the code that called `engine.add_source`."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "rhythms.app.engine"):
+        frame = frame.f_back
+    return origin_of(frame.f_globals.get("__name__", "") if frame else "")
