@@ -68,6 +68,33 @@ def test_a_coroutine_is_awaited(bench):
     assert bench.do(call=answer).output == "go"
 
 
+def test_coroutines_share_a_loop_that_outlives_an_exit(bench):
+    loops = []
+
+    async def leave(status):
+        loops.append(asyncio.get_running_loop())
+        sys.exit(status)
+
+    steps = [{"name": f"s{n}", "call": {"function": leave, "with": {"status": n}}} for n in (0, 2)]
+    assert bench.start(*steps).error == "s2: called exit(2)"
+    assert loops[0] is loops[1]
+
+
+@pytest.mark.parametrize(
+    ("function", "output"),
+    [(lambda dry_run=False: dry_run, "false"), (lambda signal=None: signal.name, "go")],
+)
+def test_the_signal_does_not_take_the_place_of_an_option(bench, function, output):
+    assert bench.do(call=function).output == output
+
+
+def test_a_generator_is_refused(bench):
+    async def never():
+        yield
+
+    assert bench.do(call=never).error == "the function is a generator; remove its yield"
+
+
 def test_a_timeout_cancels_a_coroutine(bench):
     tidied = []
 

@@ -29,6 +29,13 @@ def test_a_timeout_leaves_no_process(lifeline):
     assert lifeline.all_ended()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists processes as files")
+@pytest.mark.parametrize("line", ["setsid sleep 30 & wait", "(timeout 30 sleep 30 &); sleep 30"])
+def test_a_timeout_reaches_a_process_that_has_left_the_group(lifeline, line):
+    assert shell(f"{lifeline.hold}; {line}", timeout=0.3).fault == "timed out after 300ms"
+    assert lifeline.all_ended()
+
+
 def test_a_group_that_ignores_sigterm_is_killed(lifeline, monkeypatch):
     monkeypatch.setattr(process, "GRACE", 0.1)
     ending = shell(f"trap '' TERM; {lifeline.hold}; sleep 600 & wait", timeout=0.3)

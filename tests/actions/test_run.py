@@ -67,10 +67,34 @@ def test_data_never_becomes_shell_syntax(bench, keys):
     assert not (bench.folder / "oops").exists()
 
 
-def test_a_failure_has_the_status_the_last_line_and_no_retry(bench):
+def test_a_failure_has_the_status_the_last_lines_and_no_retry(bench):
     step = bench.do(run="echo half; echo first >&2; echo disk full >&2; exit 3")
-    assert (step.state, step.error) == ("failed", "exited with status 3: disk full")
+    assert (step.state, step.error) == ("failed", "exited with status 3: first | disk full")
     assert (step.output, step.stderr) == ("half", "first\ndisk full")
+
+
+def test_a_failure_quotes_an_exception_and_not_its_frames(bench):
+    step = bench.do(run=["python3", "-c", "1 / 0"])
+    assert step.error == "exited with status 1: ZeroDivisionError: division by zero"
+
+
+@pytest.mark.parametrize(
+    ("words", "data", "output"),
+    [
+        (["{{ signal.payload.x }}"], "--delete", None),
+        (["{{ signal.payload.x }}.txt"], "-rf", None),
+        (["{{ '' }}{{ signal.payload.x }}"], "--", None),
+        (["--", "{{ signal.payload.x }}"], "--delete", "-- --delete"),
+        (["--name={{ signal.payload.x }}"], "-a", "--name=-a"),
+        (["{% if signal.payload.x %}--force{% endif %}"], True, "--force"),
+        (["{{ signal.payload.x }}"], -5, "-5"),
+        (["{{ signal.payload.x }}"], "- milk", "- milk"),
+    ],
+)
+def test_data_never_becomes_an_option(bench, words, data, output):
+    step = bench.do(run=["echo", *words], payload={"x": data})
+    assert step.output == (output or "")
+    assert ("would be read as an option" in str(step.error)) == (output is None)
 
 
 def test_a_steps_timeout_ends_its_command(bench):
@@ -131,6 +155,22 @@ def test_secrets_that_a_command_prints_never_reach_the_database(bench):
     assert (step.output, step.stderr) == ("[redacted] [redacted]", "[redacted]")
     assert b"tok-4f9a8b7c6d" not in bench.stored()
     assert b"resolved-by-name" not in bench.stored()
+
+
+def test_a_later_command_gets_the_variables_that_an_output_held_and_no_secret(bench):
+    bench.variables.update(FOLDER="/srv/backups", API_TOKEN="tok-4f9a8b7c6d")
+    run = bench.start(
+        {"name": "a", "run": ["echo", "[redacted] ${API_TOKEN} ${FOLDER}/x.tgz"]},
+        {"name": "b", "run": "tee got", "stdin": "{{ steps.a.output }}"},
+        {
+            "name": "c",
+            "if": "steps.b.output.endswith('/srv/backups/x.tgz')",
+            "emit": {"signal": "done", "payload": {"said": "{{ steps.b.output }}"}},
+        },
+    )
+    assert (bench.folder / "got").read_text() == "[redacted] [redacted] /srv/backups/x.tgz"
+    assert set(run.states.values()) == {"succeeded"}
+    assert b"/srv/backups" not in bench.stored()
 
 
 def test_long_output_is_cut_and_marked_with_no_half_secret(bench):

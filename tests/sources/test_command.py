@@ -49,6 +49,8 @@ def test_a_command_that_fails_changes_nothing(prints, engine):
     prints(line("a", 1))
     assert prints(line("b", 2), then="echo no database >&2; exit 3") == {"trials:a": 1}
     assert "the command exited with status 3: no database" in problems(engine)
+    assert prints("", then="cat absent | sort") == {"trials:a": 1}
+    assert "printed only to standard error, so its deadlines are kept: cat:" in problems(engine)
     assert prints("") == {}
 
 

@@ -30,6 +30,19 @@ def test_steps_see_earlier_results_and_conditions_skip(bench):
     assert not (bench.folder / "oops").exists()
 
 
+@pytest.mark.parametrize(
+    ("printed", "taken"), [("false", "no"), ("False", "no"), ("0", "no"), ("", "no"), ("a", "yes")]
+)
+def test_output_that_says_false_is_false(bench, printed, taken):
+    run = bench.start(
+        {"name": "ask", "run": ["echo", printed]},
+        bench.noting("yes", if_="steps.ask.output"),
+        bench.noting("no", if_="not steps.ask.output"),
+        {"name": "say", "run": "cat", "stdin": "<{{ steps.ask.output }}>"},
+    )
+    assert (bench.noted, run.steps["say"].output) == ([taken], f"<{printed}>")
+
+
 def test_a_one_step_run_commits_two_events(bench):
     assert bench.start(bench.noting("only")).kinds == ["step_started", "step_succeeded"]
 

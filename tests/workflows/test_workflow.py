@@ -105,6 +105,7 @@ def says(text):
         ({"run": []}, ".run", "start it with the program"),
         ({"run": ["{{ signal.name }}"]}, ".run.0", "data must not choose it"),
         ({"run": ["/bin/bash", "-ec", "ls {{ signal.key }}"]}, ".run.2", "shell would run this"),
+        ({"run": ["sh", "-c", "--", "{{ signal.key }}"]}, ".run.3", "shell would run this"),
         ({"run": ["ls"], "shell": "bash"}, ".shell", "a list runs with no shell"),
         (says("{{ steps.post-it.output }}"), ".run.1", 'write steps["post-it"].output'),
         (says("{{ steps.frist.output }}"), ".run.1", 'did you mean "first"?'),

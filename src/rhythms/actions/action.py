@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 
 from jinja2 import UndefinedError
 
+from rhythms.actions.hiding import Hidden, hide
 from rhythms.actions.keys import Keys
 from rhythms.actions.sandbox import ZONE, to_json
 from rhythms.actions.surroundings import Surroundings
 from rhythms.actions.templates import Escape, Template
-from rhythms.model.limits import storable_text
 from rhythms.model.receptor import Attempt, EventKind
-from rhythms.model.secrets import REDACTED, SHORTEST_SECRET, keep_secrets_of, redact
+from rhythms.model.secrets import SHORTEST_SECRET, keep_secrets_of
 
 # With a backoff of 5 s that doubles up to 15 minutes, these last about six hours.
 NETWORK_RETRIES = 30
@@ -26,8 +26,7 @@ NETWORK_TIMEOUT = 30.0
 # How long a run waits when the engine's own database fails it.
 DATABASE_WAIT = "5s"
 
-CUT_MARK = "\n[cut at 1 MiB]"
-_LONGEST_SECRET = 4096
+ValueOf = Callable[[str], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,15 +68,17 @@ class Context:
     step: str
     id: str
     """The same on every attempt at this step of this run, and on no other's."""
-    names: Mapping[str, Any]
-    """What expressions see."""
+    names: Callable[[ValueOf | None], Mapping[str, Any]]
+    """What expressions see. Given the variables, earlier outputs have their values again."""
+    is_private: bool
+    """Whether what the action is given is neither stored nor sent to others."""
     timeout: float | None
     progress: Mapping[str, Any]
     """What an earlier attempt gave to `save`."""
     shared: dict[str, Any]
     """Memory for all runs of this workflow in this process, by step name."""
     advanced: bool = False
-    _resolved: set[str] = field(default_factory=set, repr=False)
+    _resolved: dict[str, str] = field(default_factory=dict, repr=False)
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -91,18 +92,19 @@ class Context:
         if not isinstance(value, Template):
             return value
         with _rendering(value):
-            return value.render(self._names(), self._resolve, escape)
+            return value.render(self._names(reveal=self.is_private), self._resolve, escape)
 
     def holds(self, condition: Template) -> bool:
         """Whether an expression is true."""
         with _rendering(condition):
-            return bool(condition.evaluate(self._names(), self._resolve))
+            return bool(condition.evaluate(self._names(reveal=True), self._resolve))
 
     def json(self, value: Any) -> Any:
         """`value` with its templates evaluated. A lone expression keeps its type."""
         if isinstance(value, Template):
             with _rendering(value):
-                return json.loads(to_json(value.evaluate(self._names(), self._resolve)))
+                names = self._names(reveal=self.is_private)
+                return json.loads(to_json(value.evaluate(names, self._resolve)))
         if isinstance(value, Mapping):
             return {key: self.json(item) for key, item in value.items()}
         return [self.json(item) for item in value] if isinstance(value, list | tuple) else value
@@ -112,23 +114,17 @@ class Context:
         self.attempt.record(EventKind.STEP_PROGRESS, self.step, progress)
         self.advanced = True
 
-    def hide(self, text: str, *, cut: bool = False) -> str:
-        """`text` fit to store: without secrets or this step's variables, and within the limit.
+    def hide(self, text: str, *, cut: bool = False) -> Hidden:
+        """`text` fit to store: without secrets or this step's variables, and within the limit."""
+        return text if isinstance(text, Hidden) else hide(text, self._resolved, cut=cut)
 
-        Text that was `cut` may end in half a secret, which nothing would find, so its end goes too.
-        """
-        text = redact(text)
-        for value in sorted(self._resolved, key=len, reverse=True):
-            text = text.replace(value, REDACTED)
-        return storable_text(text[:-_LONGEST_SECRET] + CUT_MARK if cut else text)
+    def _names(self, *, reveal: bool) -> dict[str, Any]:
+        return {**self.names(self._resolve if reveal else None), ZONE: self.surroundings.timezone}
 
-    def _names(self) -> dict[str, Any]:
-        return {**self.names, ZONE: self.surroundings.timezone}
-
-    def _resolve(self, name: str, default: str | None) -> str:
+    def _resolve(self, name: str, default: str | None = None) -> str:
         if value := self.environment.get(name):
             if len(value) >= SHORTEST_SECRET:
-                self._resolved.add(value)
+                self._resolved[value] = name
             return value
         if default is None:
             raise ActionFailed(
@@ -144,6 +140,8 @@ class Action(Keys):
     # What a step has unless it says otherwise.
     default_retries: ClassVar[int] = 0
     default_timeout: ClassVar[float | None] = None
+    # See `Context.is_private`.
+    is_private: ClassVar[bool] = False
 
     @abstractmethod
     def perform(self, context: Context) -> Result:

@@ -2,14 +2,14 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
 from rhythms.actions.action import Action, ActionFailed, Context, Result
-from rhythms.actions.coroutines import complete
+from rhythms.actions.coroutines import complete, lasting_loop
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.process import timed_out
@@ -25,6 +25,7 @@ class Call(Action):
     """Call a function with the signal. What it returns is the output, as JSON unless it is text."""
 
     shorthand = "function"
+    is_private = True
 
     function: Annotated[
         str | Callable[..., Any], PlainValidator(_function, json_schema_input_type=str)
@@ -37,17 +38,15 @@ class Call(Action):
         function = self.function
         if isinstance(function, str):
             function = import_object(function, context.surroundings.folder)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ActionFailed("the function is a generator; remove its yield", lasting=True)
         keywords = context.json(self.with_)
         arguments = [context.attempt.signal] if _takes_signal(function, keywords) else []
-        try:
-            with _flagged_if_stuck(context):
-                value = function(*arguments, **keywords)
-            if inspect.isawaitable(value):
-                value = complete(value, context)
-        except SystemExit as error:
-            if error.code:
-                raise ActionFailed(f"called exit({error.code!r})") from None
-            value = None
+        value = None
+        with _exit_ends_the_step(), _flagged_if_stuck(context):
+            value = function(*arguments, **keywords)
+        if inspect.isawaitable(value):
+            value = complete(_awaited(value), context, lasting_loop())
         try:
             return Result(to_text(value))
         except (TypeError, ValueError):
@@ -57,10 +56,28 @@ class Call(Action):
 
 def _takes_signal(function: Callable[..., Any], keywords: dict[str, Any]) -> bool:
     try:
-        inspect.signature(function).bind_partial(None, **keywords)
-    except TypeError:
+        signature = inspect.signature(function)
+        name = next(iter(signature.bind_partial(None, **keywords).arguments))
+    except (TypeError, ValueError):
         return False
-    return True
+    # In `clean_up(dry_run=False)`, a signal would pass for true.
+    return name == "signal" or signature.parameters[name].default is inspect.Parameter.empty
+
+
+async def _awaited(work: Awaitable[object]) -> object:
+    # An exit that left the task would end the loop, and every other step on it.
+    with _exit_ends_the_step():
+        return await work
+    return None
+
+
+@contextmanager
+def _exit_ends_the_step() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        if error.code:
+            raise ActionFailed(f"called exit({error.code!r})") from None
 
 
 @contextmanager

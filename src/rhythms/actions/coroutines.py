@@ -1,6 +1,8 @@
-"""Runs a coroutine on the step's thread, and cancels it on a timeout or an interruption."""
+"""Runs a coroutine for a step's thread, and cancels it on a timeout or an interruption."""
 
 import asyncio
+import os
+import threading
 import time
 from collections.abc import Awaitable
 from typing import TypeVar
@@ -13,14 +15,30 @@ Value = TypeVar("Value")
 
 _POLL = 0.05
 
+# By process, since a loop's thread does not survive a fork.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_lock = threading.Lock()
 
-def complete(work: Awaitable[Value], context: Context) -> Value:
-    """The result of `work`."""
-    return asyncio.run(_supervise(work, context))
+
+def complete(
+    work: Awaitable[Value], context: Context, loop: asyncio.AbstractEventLoop | None = None
+) -> Value:
+    """The result of `work`, run on another thread's `loop`, or else on a new one."""
+    if loop is None:
+        return asyncio.run(_supervise(work, context))
+    return asyncio.run_coroutine_threadsafe(_supervise(work, context), loop).result()
+
+
+def lasting_loop() -> asyncio.AbstractEventLoop:
+    """One loop for all steps, since a client or pool works only on the loop that first used it."""
+    with _lock:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="rhythms-calls", daemon=True).start()
+        return _loops[os.getpid()]
 
 
 async def _supervise(work: Awaitable[Value], context: Context) -> Value:
-    # Leaving early is enough to cancel: `asyncio.run` cancels what is left, and waits for it.
     task = asyncio.ensure_future(work)
     began = time.monotonic()
     while True:
@@ -28,6 +46,14 @@ async def _supervise(work: Awaitable[Value], context: Context) -> Value:
         if task.done():
             return task.result()
         if context.attempt.interrupted.is_set():
+            await _cancel(task)
             raise Interrupted
         if context.timeout is not None and time.monotonic() - began > context.timeout:
+            await _cancel(task)
             raise ActionFailed(timed_out(context.timeout))
+
+
+async def _cancel(task: "asyncio.Future[Value]") -> None:
+    # It must have tidied up before a retry begins.
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)

@@ -13,6 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from rhythms.actions.descendants import groups_beneath
 from rhythms.model.limits import MEBIBYTE, OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
 from rhythms.schedule import format_duration
@@ -22,6 +23,7 @@ STDERR_BYTES = 64 * 1024
 GRACE = 3.0
 # Seconds for which output is still read after the exit, for `> >(tee log)` and its like.
 LINGER = 0.2
+QUOTED_LINES = 3
 _POLL = 0.05
 
 # Reads a process group's id and waits. If its input ends with no second line, the engine has died.
@@ -158,11 +160,25 @@ def timed_out(seconds: float) -> str:
     return f"timed out after {format_duration(timedelta(seconds=seconds))}"
 
 
+def explained(fault: str, printed: str) -> str:
+    """`fault` and the last lines that were `printed`, on one line. The very last is often vague."""
+    lines = [line for line in printed.splitlines() if line.strip()]
+    # An indented line is a detail of another, such as a frame of a traceback.
+    main = [line for line in lines if not line.startswith((" ", "\t", "Traceback ("))] or lines
+    quoted = " | ".join(line.strip()[:300] for line in main[-QUOTED_LINES:])
+    return f"{fault}: {quoted}" if quoted else fault
+
+
 def _stop(child: subprocess.Popen[bytes], streams: "_Streams") -> None:
+    groups = {child.pid}
+
     def send(number: int) -> None:
-        # macOS answers EPERM for a group that holds only zombies.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, number)
+        # A process whose parent has died cannot be traced, so those found earlier are kept.
+        groups.update(groups_beneath(child.pid))
+        for group in groups:
+            # macOS answers EPERM for a group that holds only zombies.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
 
     send(signal.SIGTERM)
     until = time.monotonic() + GRACE

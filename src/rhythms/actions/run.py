@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,28 +14,29 @@ from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.fields import SCALAR, Setting, each, plain_text, setting, template
 from rhythms.actions.keys import Fault, refusal
 from rhythms.actions.mail import mail
-from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.process import Ending, Process, explained, run_process
 from rhythms.actions.sandbox import to_json
 
 SHELL = "/bin/sh"
 
 _SHELLS = {"sh", "ash", "bash", "dash", "fish", "ksh", "zsh"}
 _LOOKS_TEMPLATED = re.compile(r"\{\{-?\s*(signal|steps|failure|workflow)\b")
+_OPTION = re.compile(r"--?[A-Za-z]|--\Z")
 _PASS_DATA = 'pass data in env, as in env: {NAME: "{{ ... }}"}, and write "$NAME" here'
 
 
-def command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
+def _command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
     """A program and its arguments. Data may be an argument, but not the program or a script."""
     if not words:
         raise ValueError("is an empty list; start it with the program")
     argv = tuple(each(words, template).values())
     each(argv[:1], setting)
     for index, word in enumerate(argv):
-        after_shell = any(Path(earlier).name in _SHELLS for earlier in argv[:index])
+        before = [earlier for earlier in argv[:index] if earlier != "--"]
         if (
             word.has_expressions
-            and after_shell
-            and re.fullmatch(r"-[a-z]*c[a-z]*", argv[index - 1])
+            and any(Path(earlier).name in _SHELLS for earlier in before)
+            and re.fullmatch(r"-[a-z]*c[a-z]*", before[-1])
         ):
             raise refusal([Fault((index,), f"the shell would run this data; {_PASS_DATA}")])
     return argv
@@ -43,7 +44,7 @@ def command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
 
 def _command(value: object, info: ValidationInfo) -> str | tuple[str, ...]:
     if isinstance(value, list | tuple):
-        return command_list(value)
+        return _command_list(value)
     if not (line := plain_text(value)).strip():
         raise ValueError("is empty; write a command")
     if _LOOKS_TEMPLATED.search(line) and not info.data.get("literal"):
@@ -67,6 +68,8 @@ _CommandLine = Annotated[
 
 class Command(Action):
     """The keys of a step that runs a command. They stand beside `run`, not beneath it."""
+
+    is_private = True
 
     literal: bool = False
     """Take env, stdin and cwd as they are written, with no ${NAME} or {{ }}."""
@@ -122,7 +125,7 @@ class Command(Action):
         stdin = to_json(asdict(context.attempt.signal)) + "\n" if self.stdin is None else self.stdin
         words = (shell, "-c", self.run) if isinstance(self.run, str) else self.run or ()
         return Process(
-            [context.text(word) for word in words],
+            list(_arguments(words, context)),
             context.surroundings.folder / cwd,
             environment.with_scripts_last(env),
             stdin=context.text(stdin).encode(errors="replace"),
@@ -132,6 +135,23 @@ class Command(Action):
         )
 
 
+def _arguments(words: Sequence[str], context: Context) -> Iterator[str]:
+    for index, word in enumerate(words):
+        argument = context.text(word)
+        # With a letter in place of the data, only a hyphen of the file's own can come first.
+        if (
+            _OPTION.match(argument)
+            and "--" not in words[:index]
+            and not context.text(word, lambda data: data and "x").startswith("-")
+        ):
+            raise ActionFailed(
+                f'the data in {word!r} would be read as an option; put "--" before it, '
+                'join it to its option as in "--name={{ ... }}", or pass it in env',
+                lasting=True,
+            )
+        yield argument
+
+
 def captured(ending: Ending, context: Context) -> Result:
     """What a process printed, fit to store, and without final line ends, as `$(...)` gives it."""
     output = context.hide(ending.stdout.rstrip("\r\n"), cut=ending.cut)
@@ -139,8 +159,7 @@ def captured(ending: Ending, context: Context) -> Result:
 
 
 def concluded(ending: Ending, result: Result) -> Result:
-    """`result`, unless the process failed. The failure quotes the last line that it printed."""
+    """`result`, unless the process failed."""
     if ending.fault is None:
         return result
-    last = (result.stderr or result.output).strip().rpartition("\n")[2][:300]
-    raise ActionFailed(f"{ending.fault}: {last}" if last else ending.fault, result)
+    raise ActionFailed(explained(ending.fault, result.stderr or result.output), result)

@@ -1,19 +1,25 @@
 """Keeps secrets out of whatever is stored or logged."""
 
+import json
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from urllib.parse import quote
 
 REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 
-_SECRET_NAME = re.compile("SECRET|TOKEN|KEY|PASSW(OR)?D|WEBHOOK|CREDENTIAL", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"SECRET|TOKEN|KEY(?!BOARD|RING|MAP|WORD)|WEBHOOK|CREDENTIAL"
+    r"|PASSW(OR)?D|PASSPHRASE|(?<!BY)(?<!ASK)PASS(?![A-Z])|_PWD$",
+    re.IGNORECASE,
+)
 _SECRET_SHAPES = re.compile(
     r'(?<=://)(?P<user>[^\s/:@"<>\\]*:)[^\s/"<>\\]+(?=@)'  # the password in a URL
-    r"|(?P<path>/api/(?:v\d+/)?webhooks/)\d+/[\w-]+"  # a Discord webhook
+    r"|(?P<discord>/api/(?:v\d+/)?webhooks/)\d+/[\w-]+"
+    r"|(?P<slack>hooks\.slack\.com/\w+/)[\w/]+"
     r"|\bwhsec_[\w+/=]+"  # a Standard Webhooks signing key
 )
 
@@ -39,17 +45,28 @@ def keep_secrets_of(variables: Mapping[str, str]) -> None:
 def redact(text: str) -> str:
     """`text` without any secret that is known, in the environment, or plain from its shape."""
     keep_secrets_of(os.environ)
-    for secret in _spellings(_known):
+    for secret in _known_spellings(_known):
         text = text.replace(secret, REDACTED)
-    return _SECRET_SHAPES.sub(lambda found: (found["user"] or found["path"] or "") + REDACTED, text)
+    return _SECRET_SHAPES.sub(lambda found: "".join(found.groups("")) + REDACTED, text)
 
 
-@lru_cache(maxsize=1)
-def _spellings(secrets: frozenset[str]) -> list[str]:
-    # The longest go first, so that a secret which contains another is hidden whole.
+def spellings(secrets: Iterable[str]) -> list[str]:
+    """The secrets as they are, and as a URL, Python and JSON write them.
+
+    The longest go first, so that a secret which contains another is hidden whole.
+    """
     forms = {
         form
         for secret in secrets
-        for form in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1])
+        for form in (
+            secret,
+            quote(secret, safe="", errors="replace"),
+            repr(secret)[1:-1],
+            json.dumps(secret)[1:-1],
+            json.dumps(secret, ensure_ascii=False)[1:-1],
+        )
     }
     return sorted(forms, key=len, reverse=True)
+
+
+_known_spellings = lru_cache(maxsize=1)(spellings)

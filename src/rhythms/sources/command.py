@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from threading import Event
 from typing import Any
 
-from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.process import Ending, Process, explained, run_process
 from rhythms.actions.surroundings import Surroundings
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
@@ -55,10 +55,14 @@ class Command(Emitter):
 
     def scan(self, stopping: Event) -> list[Reading]:
         ending = self._execute(stopping)
-        if ending.fault is not None:
-            last = redact(ending.stderr).strip().rpartition("\n")[2][:300]
-            fault = f"the command {ending.fault}" + (f": {last}" if last else "")
-            return [Reading.failed(_PLACE, fault)]
+        fault = ending.fault
+        # A pipeline exits 0 even if its first command fails, and that must not cancel everything.
+        if fault is None and ending.stderr.strip() and not ending.stdout.strip():
+            fault = "printed only to standard error, so its deadlines are kept"
+        if fault is not None:
+            return [
+                Reading.failed(_PLACE, explained(f"the command {fault}", redact(ending.stderr)))
+            ]
         if ending.cut:
             return [Reading.failed(_PLACE, "the command printed more than the limit of 50 MiB")]
         return [self._read(ending.stdout)]

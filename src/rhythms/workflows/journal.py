@@ -31,7 +31,7 @@ class StepSummary:
     """One step of one run.
 
     `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
-    against its retries. `note` says why it was skipped.
+    against its retries. `note` says why it was skipped. `variables` are those hidden in `output`.
     """
 
     name: str
@@ -46,6 +46,7 @@ class StepSummary:
     note: str | None = None
     failures: int = 0
     progress: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    variables: tuple[str | None, ...] = ()
 
 
 def summarize(journal: Iterable[Event]) -> list[StepSummary]:
@@ -90,6 +91,7 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
         step,
         ended_at=event.at,
         output=detail.get("output", ""),
+        variables=tuple(detail.get("variables", ())),
         stderr=detail.get("stderr", ""),
         error=detail.get("error"),
         wake_at=wake_at,

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -189,9 +190,15 @@ class _Run:
             workflow=runner.workflow,
             step=step.name,
             id=blake2b(identity.encode(), digest_size=16).hexdigest(),
-            names=expression_names(
-                runner.workflow, attempt.delivery_id, attempt.signal, results, self.failed
+            names=partial(
+                expression_names,
+                runner.workflow,
+                attempt.delivery_id,
+                attempt.signal,
+                results,
+                self.failed,
             ),
+            is_private=step.action.is_private,
             timeout=(
                 step.action.default_timeout
                 if step.timeout is None
@@ -223,6 +230,7 @@ def _perform(step: Step, context: Context) -> Result:
         raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from None
 
 
-def _printed(result: Result, context: Context) -> dict[str, str]:
-    streams = {"output": result.output, "stderr": result.stderr}
-    return {name: context.hide(text) for name, text in streams.items() if text}
+def _printed(result: Result, context: Context) -> dict[str, Any]:
+    output = context.hide(result.output)
+    parts = {"output": output, "variables": output.variables, "stderr": context.hide(result.stderr)}
+    return {name: part for name, part in parts.items() if part}
