@@ -6,7 +6,9 @@ umask 077
 archive="backups/$1.tar.gz"
 mkdir -p backups
 trap 'rm -f "$archive.partial"' EXIT
-tar -czf "$archive.partial" -C "${BACKUP_SOURCE:-data}" .
+trap 'exit 143' TERM
+# The shell makes the file. Left to tar, its gzip could make it after tar had failed and gone.
+tar -czf - -C "${BACKUP_SOURCE:-data}" . > "$archive.partial"
 tar -tzf "$archive.partial" > /dev/null
 mv "$archive.partial" "$archive"
 echo "$archive"

@@ -15,6 +15,6 @@ on_failure:
   - name: alert
     discord:
       webhook: ${DISCORD_WEBHOOK_URL}
-      content: |
-        The backup of {{ signal.intended_at | strftime('%A') }} failed at {{ failure.step }}: {{ failure.error }}
-        {{ failure.stderr | truncate(1000) }}
+      content: >-
+        The backup of {{ signal.intended_at | strftime('%A') }} failed at {{ failure.step }}:
+        {{ failure.error }}
