@@ -4,6 +4,7 @@ import asyncio
 import json
 import queue
 import threading
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from io import StringIO
@@ -25,6 +26,7 @@ from rhythms.integrations.django.options import database_url, project_options
 from rhythms.integrations.django.testing import manual_time
 
 ON_POSTGRES = connection.vendor == "postgresql"
+POOLED = "pool" in connection.settings_dict["OPTIONS"]
 
 
 class Undo(Exception):
@@ -77,6 +79,17 @@ class Stories:
         self.time.advance("1m")
         assert (len(attempts), Trial.objects.count()) == (2, 1)
         assert [signal.name for signal in self.time.signals] == ["import", "imported"]
+
+    def test_a_command_is_told_of_the_test_database_or_of_none(self):
+        engine.emit("ask")
+        self.time.advance()
+        (run,) = engine.deliveries.list(receptor="where")
+        name, url = run.output.split()
+        assert name == engine.deployment != "default"
+        if ON_POSTGRES and not connection.in_atomic_block:
+            assert f"dbname={connection.settings_dict['NAME']}&" in url
+        else:
+            assert url == ":memory:"
 
     async def test_async_code_and_async_receptors_share_the_orms_connection(self):
         @engine.on("count")
@@ -132,7 +145,7 @@ class WithCommits(Stories, TransactionTestCase):
         self.time.advance("1m")
         assert (len(attempts), Trial.objects.count()) == (2, 1)
 
-    @skipUnless(ON_POSTGRES, "the database is in memory")
+    @skipUnless(ON_POSTGRES and not POOLED, "it needs connections that last")
     def test_a_receptors_thread_gets_over_a_lost_connection(self):
         backends = queue.Queue()
 
@@ -157,7 +170,26 @@ class WithCommits(Stories, TransactionTestCase):
         assert all(was_open for _, was_open in runs)
         assert len({thread for thread, _ in runs}) < len(runs)
 
-    @skipUnless(ON_POSTGRES, "the database is in memory")
+    @skipUnless(POOLED, "there is no pool")
+    def test_receptors_that_outnumber_the_pool_take_turns_and_give_it_all_back(self):
+        @engine.on("add")
+        async def add_later(signal):
+            await Trial.objects.acreate()
+
+        engine.on("add", name="add")(lambda signal: Trial.objects.create())
+        engine.on("add", name="add_once", transactional=True)(lambda *_: Trial.objects.create())
+        with engine:
+            for _ in range(20):
+                engine.emit("add")
+            until = time.monotonic() + 30
+            while Trial.objects.count() < 60 and time.monotonic() < until:
+                time.sleep(0.02)
+        assert (Trial.objects.count(), engine.deliveries.list("failed")) == (60, [])
+        connection.close()
+        stats = connection.pool.get_stats()
+        assert stats["pool_available"] == stats["pool_size"] == 4
+
+    @skipUnless(ON_POSTGRES and not POOLED, "it needs connections that close")
     def test_in_the_background_no_receptor_leaves_a_connection_open(self):
         used = queue.Queue()
 

@@ -24,12 +24,15 @@ app.add_periodic_task(86_400 * 100, app.signature("sweep"), name="nightly")
 """,
     "receptors.py": """
 from extras.celery import app
-from rhythms import Receptors
+from rhythms import Receptors, Step, Workflow
+from rhythms.integrations.django import engine
 from rhythms.integrations.celery import adopt_beat_schedule
 group = Receptors()
 adopt_beat_schedule(group, app)
 @group.on("never")
 def grouped(signal): pass
+say = Step(name="say", run="echo $RHYTHMS_NAME $RHYTHMS_DB")
+engine.include(Workflow(name="where", on="ask", steps=[say]))
 """,
 }
 
@@ -58,13 +61,22 @@ def output(process, status=0):
     return process.log.read_text()
 
 
-def test_the_suite_passes_under_djangos_runner(project, manage, make_engine, any_database):
+@pytest.mark.parametrize(
+    ("any_database", "pool"),
+    [("sqlite", False), ("postgres", False), ("postgres", True)],
+    indirect=["any_database"],
+    ids=["sqlite", "postgres", "pool"],
+)
+def test_the_suite_passes_under_djangos_runner(project, manage, make_engine, any_database, pool):
     shutil.copy(Path(__file__).with_name("django_suite.py"), project / "test_suite.py")
     (project / "extras").mkdir()
     for name, text in EXTRAS.items():
         (project / "extras" / name).write_text(text)
     with (project / "tested.py").open("a") as settings:
         settings.write("INSTALLED_APPS += ['extras']\n")
+        if pool:
+            # Django's own pool cannot connect with `assume_role`.
+            settings.write("DATABASES['default']['OPTIONS'] = {'pool': {'timeout': 10}}\n")
 
     report = output(manage("test", "--noinput"))
     assert int(re.search(r"Ran (\d+) tests", report)[1]) > 20

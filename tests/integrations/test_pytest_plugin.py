@@ -8,7 +8,8 @@ def test_the_example_passes_with_no_set_up(pytester, example):
     folder = example("pytest")
     pytester.syspathinsert(folder)
     others = [f"-pno:{name}" for name in ("hypothesispytest", "schemathesis", "timeout")]
-    pytester.runpytest(folder, *others).assert_outcomes(passed=1)
+    pytester.runpytest(folder, *others).assert_outcomes(passed=3)
+    assert list(pytester.path.glob("*.db")) == []
 
 
 def test_loading_the_plugin_imports_nothing_else():

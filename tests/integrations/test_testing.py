@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rhythms import Cron, Deadline, Engine, Rhythm
+from rhythms import Cron, Deadline, Engine, Rhythm, Step, SystemClock, Workflow
 
 
 def test_every_tick_of_a_week_is_delivered_on_time(
@@ -39,15 +39,36 @@ def test_a_receptor_that_fails_fails_the_test_once(rhythms_engine, rhythms_advan
     rhythms_advance("1d")
 
 
-def test_an_applications_own_engine_lends_its_receptors_and_stays_untouched(
-    rhythms_engine, rhythms_advance, tmp_path
-):
-    production, briefs = Engine(tmp_path / "production.db"), []
-    production.scheduled("0 6 * * *", name="brief")(briefs.append)
-    rhythms_engine.include(production)
-    rhythms_advance("2d")
-    assert len(briefs) == 2
-    assert list(tmp_path.iterdir()) == []
+class TestAnApplicationsOwnEngine:
+    @pytest.fixture
+    def rhythms_application(self, tmp_path):
+        engine = Engine(tmp_path / "real.db", timezone="Europe/Berlin")
+        engine.scheduled("0 6 * * *", name="brief")(lambda signal: engine.emit("briefed"))
+        engine.include(
+            Workflow(name="where", on="ask", steps=[Step(name="say", run="echo $RHYTHMS_DB")])
+        )
+        yield engine
+        assert list(tmp_path.iterdir()) == []
+        assert engine.declared.keys() == {"brief", "where"}
+        assert isinstance(engine.clock, SystemClock)
+        engine.emit("ask")
+        assert [each.receptor for each in engine.deliveries.list()] == ["where"]
+        engine.close()
+
+    def test_it_keeps_its_zone_and_what_it_emits_stays_in_the_test(
+        self, rhythms_advance, rhythms_signals
+    ):
+        rhythms_advance("1d")
+        assert [(s.name, s.intended_at.hour) for s in rhythms_signals] == [
+            ("brief", 5),
+            ("briefed", 5),
+        ]
+
+    def test_a_command_is_not_told_of_the_real_database(self, rhythms_engine, rhythms_advance):
+        rhythms_engine.emit("ask")
+        rhythms_advance()
+        (run,) = rhythms_engine.deliveries.list(receptor="where")
+        assert run.output == "sqlite:///:memory:"
 
 
 class TestInBerlin:

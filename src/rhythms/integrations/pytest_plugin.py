@@ -37,14 +37,20 @@ def rhythms_clock(rhythms_start: datetime) -> ManualClock:
 
 
 @pytest.fixture
-def rhythms_engine(rhythms_clock: ManualClock, rhythms_timezone: str) -> Iterator[Engine]:
-    """An engine in memory, on `rhythms_clock`."""
+def rhythms_application(rhythms_timezone: str) -> Engine:
+    """The engine to test: a new one. Override it to return your application's own."""
     from rhythms import Engine
 
-    engine = Engine(":memory:", timezone=rhythms_timezone, clock=rhythms_clock)
-    yield engine
-    engine.stop(timeout=5)
-    engine.close()
+    return Engine(":memory:", timezone=rhythms_timezone)
+
+
+@pytest.fixture
+def rhythms_engine(rhythms_application: Engine, rhythms_clock: ManualClock) -> Iterator[Engine]:
+    """`rhythms_application`, on an empty database in memory and on `rhythms_clock`."""
+    from rhythms.integrations.testing import in_memory
+
+    with in_memory(rhythms_application, rhythms_clock):
+        yield rhythms_application
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The project's settings, as the engine needs them."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -28,7 +29,10 @@ class Options(NamedTuple):
 
 def project_options() -> Options:
     """The `RHYTHMS` setting. Its zone defaults to the project's."""
-    given = {"TIMEZONE": settings.TIME_ZONE or "UTC", **getattr(settings, "RHYTHMS", {})}
+    stated = getattr(settings, "RHYTHMS", {})
+    if not isinstance(stated, Mapping):
+        raise ImproperlyConfigured(f"RHYTHMS must be a dictionary, not {stated!r}")
+    given = {"TIMEZONE": settings.TIME_ZONE or "UTC", **stated}
     known = [name.upper() for name in Options._fields]
     for key in given:
         if key not in known:

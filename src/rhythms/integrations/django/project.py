@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import ImproperlyConfigured
@@ -18,9 +18,14 @@ from rhythms.app.engine import Engine
 from rhythms.integrations.django.connections import Loan, tidied
 from rhythms.integrations.django.options import IN_MEMORY, Options, database_url, project_options
 from rhythms.integrations.django.store import ProjectStore
+from rhythms.integrations.following import following
 from rhythms.model.clock import Clock
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.schedule import Duration
+
+if TYPE_CHECKING:
+    from rhythms.actions import Surroundings
+    from rhythms.deployment import Deployment
 
 
 class ProjectEngine(Engine):
@@ -46,9 +51,21 @@ class ProjectEngine(Engine):
     def declare(self, declared: Declared) -> None:
         receptor = declared.receptor
         if self._as_given.get(receptor.name) is not declared:
-            tidy = replace(receptor, handler=tidied(receptor.handler))
+            handler = following(self, declared).receptor.handler
+            tidy = replace(receptor, handler=tidied(handler))
             super().declare(declared._replace(receptor=tidy))
             self._as_given[receptor.name] = declared
+
+    def surroundings(self, folder: "Deployment | None" = None) -> "Surroundings":
+        found = super().surroundings(folder)
+        if Loan.to_all is not None:
+            # A command could not see the test's transaction, and would wait for its locks for ever.
+            url = IN_MEMORY
+        elif connections[self._project.alias].vendor == "postgresql":
+            url = database_url(connections[self._project.alias])
+        else:
+            return found
+        return replace(found, variables={**found.variables, "RHYTHMS_DB": url})
 
     def migrate(self) -> None:
         """Create or upgrade the tables, and store the receptors. It seeds no rhythm."""

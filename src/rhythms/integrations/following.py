@@ -1,0 +1,27 @@
+"""Keeping a workflow's commands with an engine that a test has moved to another database."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+from rhythms.app.declaring import Declared
+from rhythms.app.engine import Engine
+from rhythms.model.signal import Signal
+
+if TYPE_CHECKING:
+    from rhythms.workflows.runner import Runner
+
+
+def following(engine: Engine, declared: Declared) -> Declared:
+    """`declared`, but a `rhythms` that its steps call finds `engine` where it is by then.
+
+    Otherwise it would find the database of when the workflow was included, which is the real one.
+    """
+    if declared.receptor.kind != "workflow":
+        return declared
+    runner = cast("Runner", declared.receptor.handler)
+
+    def run(signal: Signal) -> str | None:
+        present = replace(runner.surroundings, variables=engine.surroundings().variables)
+        return replace(runner, surroundings=present)(signal)
+
+    return declared._replace(receptor=replace(declared.receptor, handler=run))
