@@ -157,6 +157,12 @@ def test_a_refusal_names_its_cause_and_the_present(agent, arguments, cause):
     assert agent.keys() == []
 
 
+def test_a_misnamed_argument_is_refused_and_not_dropped(agent):
+    with pytest.raises(Refused, match=r"no argument 'tz'; it takes key, .*timezone"):
+        agent.remind("standup", cron="0 9 * * *", tz="Asia/Tokyo")
+    assert agent.keys() == []
+
+
 def test_the_shortest_interval_holds_between_any_two_ticks(connect):
     agent = connect(shortest_interval="1d")
     with pytest.raises(Refused, match="twice in 1m"):

@@ -64,8 +64,7 @@ class Reminders:
             self.allowance.check_pace(Cron(when.cron) if when.cron else schedule, tx.now)
             payload = {"agent": self.allowance.agent, "key": key, "message": message, "data": data}
             rhythm = Rhythm(name, schedule, signal, payload)
-            self._check_quota(tx)
-            self._forget_old(tx)
+            self._make_room(tx)
             self.engine.rhythms.put(rhythm, connection=tx.link)
             tx.notes.put(self._topic, {name: {"request": digest}})
             return self._reminder(self._find(tx, key)), True
@@ -84,8 +83,8 @@ class Reminders:
             row = self._find(tx, key)
             if row.state not in (State.ACTIVE, State.COMPLETED):
                 raise Conflict(f'"{key}" is {row.state}, which only an operator can undo')
-            if self._is_done(tx, row):
-                self._check_quota(tx)
+            if _is_done(tx, row, self._note(tx, row)):
+                self._check_quota(tx, self._rows(tx), tx.notes.all(self._topic))
             status = RhythmStatus.of(row)
             schedule = When(self._zone(status), delay, until).schedule(from_micros(tx.now))
             assert isinstance(schedule, At)
@@ -127,8 +126,9 @@ class Reminders:
         """One entry for each reminder that has fired since it was last acknowledged."""
         entries = []
         with self.engine.context.read() as tx:
+            notes = tx.notes.all(self._topic)
             for row in self._rows(tx):
-                if fires := self._unread(tx, row, MOST_COUNTED):
+                if fires := _unread(tx, row, notes.get(row.name, {}), MOST_COUNTED):
                     status = RhythmStatus.of(row)
                     entries.append(
                         Fired(
@@ -158,24 +158,26 @@ class Reminders:
                 if (row := tx.rhythms.get(signal.rhythm or "")) is not None:
                     self._mark_read(tx, row, signal.intended_at)
 
-    def _check_quota(self, tx: Transaction) -> None:
-        held = sum(not self._is_done(tx, row) for row in self._rows(tx))
-        if held >= self.allowance.quota:
+    def _make_room(self, tx: Transaction) -> None:
+        """Of the reminders that are done with, keep only as many as the quota, the latest."""
+        rows, notes, quota = self._rows(tx), tx.notes.all(self._topic), self.allowance.quota
+        tx.notes.delete(self._topic, notes.keys() - {row.name for row in rows})
+        if len(rows) >= quota:
+            done = self._check_quota(tx, rows, notes)
+            for row in sorted(done, key=lambda row: row.last_fired_at or 0)[:-quota]:
+                self._remove(tx, row.name)
+
+    def _check_quota(
+        self, tx: Transaction, rows: Sequence[Instance], notes: Mapping[str, Any]
+    ) -> list[Instance]:
+        """Refuse one more past the quota, and return the rows that do not count towards it."""
+        done = [row for row in rows if _is_done(tx, row, notes.get(row.name, {}))]
+        if (held := len(rows) - len(done)) >= self.allowance.quota:
             raise Conflict(
                 f"you have {held} reminders that are to fire or unread, and the quota is "
                 f"{self.allowance.quota}; cancel or acknowledge one"
             )
-
-    def _is_done(self, tx: Transaction, row: Instance) -> bool:
-        return row.state == State.COMPLETED and not self._unread(tx, row, 1)
-
-    def _forget_old(self, tx: Transaction) -> None:
-        """Of the reminders that are done with, keep only as many as the quota, the latest."""
-        rows = self._rows(tx)
-        done = [row for row in rows if self._is_done(tx, row)]
-        for row in sorted(done, key=lambda row: row.last_fired_at or 0)[: -self.allowance.quota]:
-            self._remove(tx, row.name)
-        tx.notes.delete(self._topic, tx.notes.all(self._topic).keys() - {r.name for r in rows})
+        return done
 
     def _remove(self, tx: Transaction, name: str) -> None:
         self.engine.rhythms.remove(name, connection=tx.link)
@@ -198,11 +200,6 @@ class Reminders:
         note = self._note(tx, row)
         tx.notes.put(self._topic, {row.name: note | {"read": max(note.get("read", 0), until)}})
 
-    def _unread(self, tx: Transaction, row: Instance, limit: int) -> list[FireRow]:
-        since = self._note(tx, row).get("read", 0) + 1
-        fires = tx.listings.history(row.id, limit, since, None, oldest_first=False)
-        return [fire for fire in fires if fire.name is not None]
-
     def _zone(self, status: RhythmStatus) -> str:
         return status.timezone or self.engine.timezone
 
@@ -219,6 +216,15 @@ class Reminders:
             None if due is None else Time.of(due, self._zone(status)),
             status.signal,
         )
+
+
+def _unread(tx: Transaction, row: Instance, note: Mapping[str, Any], limit: int) -> list[FireRow]:
+    fires = tx.listings.history(row.id, limit, note.get("read", 0) + 1, None, oldest_first=False)
+    return [fire for fire in fires if fire.name is not None]
+
+
+def _is_done(tx: Transaction, row: Instance, note: Mapping[str, Any]) -> bool:
+    return row.state == State.COMPLETED and not _unread(tx, row, note, 1)
 
 
 def _times(fire: FireRow, zone: str) -> tuple[Time, Time]:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib.metadata import version
 from itertools import islice
@@ -12,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from rhythms.engine.presence import live_workers
 from rhythms.integrations.mcp.allowance import DEFAULT_SIGNAL
 from rhythms.integrations.mcp.answers import (
     History,
@@ -24,7 +26,7 @@ from rhythms.integrations.mcp.answers import (
 )
 from rhythms.integrations.mcp.reminders import Reminders
 from rhythms.integrations.mcp.when import FURTHEST, When
-from rhythms.model.errors import RhythmsError
+from rhythms.model.errors import DatabaseError, RhythmsError
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 
 NO_ENGINE = (
@@ -130,15 +132,30 @@ class Tools:
         return zone_name(timezone) if timezone else self._engine.timezone
 
     def _present(self, timezone: str | None = None) -> tuple[Time, bool, str | None]:
-        running = bool(self._engine.health().workers)
+        running = False
+        # A write may have just committed, and its answer must not turn into a refusal.
+        with suppress(DatabaseError), self._engine.context.read() as tx:
+            running = bool(live_workers(tx))
         now = Time.of(self._engine.clock.now(), self._zone(timezone))
         return now, running, None if running else NO_ENGINE
+
+
+class _StrictServer(MCPServer[Any]):
+    """The SDK drops an unknown argument, so `tz` for `timezone` would set the wrong hour."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        if not name.startswith("_") and hasattr(Tools, name):
+            _, *known = inspect.signature(getattr(Tools, name)).parameters
+            if unknown := [repr(each[:40]) for each in arguments if each not in known]:
+                takes = ", ".join(known) or "no arguments"
+                raise ToolError(f"{name} has no argument {unknown[0]}; it takes {takes}.")
+        return await super().call_tool(name, arguments, context)
 
 
 def create_server(reminders: Reminders) -> MCPServer[Any]:
     """A server of the SDK's, with the tools for one agent's reminders."""
     engine, allowance, tools = reminders.engine, reminders.allowance, Tools(reminders)
-    server: MCPServer[Any] = MCPServer(
+    server = _StrictServer(
         "rhythms",
         version=version("rhythms-engine"),
         log_level=None,
@@ -159,7 +176,8 @@ def create_server(reminders: Reminders) -> MCPServer[Any]:
             except (RhythmsError, ScheduleError) as error:
                 # An agent's commonest mistake is to be wrong about the present.
                 now = Time.of(engine.clock.now(), engine.timezone)
-                raise ToolError(f"{str(error).rstrip('.')}. It is now {now}.") from None
+                cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
+                raise ToolError(f"{cause} It is now {now}.") from None
 
         annotations = ToolAnnotations(open_world_hint=False, **hints)
         server.add_tool(answer, description=inspect.getdoc(tool), annotations=annotations)
