@@ -10,7 +10,7 @@ from rhythms.app.context import Context, page_size
 from rhythms.app.statuses import DeadlineStatus
 from rhythms.engine.arming import arm, cancel_deadlines, reconcile
 from rhythms.model.deadline import Deadline
-from rhythms.model.errors import NotFound
+from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
 from rhythms.schedule import Duration
 
@@ -40,6 +40,8 @@ class DeadlineOperations:
     def arm_many(self, deadlines: Iterable[Deadline], *, connection: Any = None) -> None:
         """`arm` each, all in one transaction."""
         given = tuple(deadlines)
+        if not all(isinstance(each, Deadline) for each in given):
+            raise InvalidInput("only a Deadline(key, at, signal) can be armed", "deadline")
         with self._context.write(connection) as tx:
             arm(tx, given)
 
@@ -62,7 +64,10 @@ class DeadlineOperations:
         """
         from rhythms.sources import claims, emitter, ledger
 
-        parsed = claims.parse_json(bundle) if isinstance(bundle, str | bytes) else bundle
+        try:
+            parsed = claims.parse_json(bundle) if isinstance(bundle, str | bytes) else bundle
+        except InvalidInput as error:
+            raise InvalidInput(f"the bundle's text {error}", "bundle") from None
         options = emitter.Emitter(
             "(bundle)", signal=claims.CLAIM_EXPIRED, min_interval=min_interval
         )

@@ -50,6 +50,8 @@ class Deadline:
         checked_name(self.signal, "signal")
         if self.min_interval is not None:
             checked_duration(self.min_interval, "min_interval")
+        if not isinstance(self.warn, Warn | None):
+            raise InvalidInput('warn must be a Warn, as in Warn(["7d"], "trial.ending")', "warn")
         if self.warn is not None and self.warn.signal == self.signal:
             raise InvalidInput(
                 f'warnings need a signal of their own, or they pass for "{self.signal}" itself',
