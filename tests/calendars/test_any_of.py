@@ -54,6 +54,17 @@ def test_fifty_years_of_dense_schedules_are_counted_exactly():
     assert union.count(ANCHOR, end) == seconds // 5 + seconds // 7 - seconds // 35
 
 
+def test_a_few_ticks_that_differ_each_day_are_counted_beside_dense_ones():
+    sun = Sun(Period("daily", timezone="Europe/Berlin"), "sunrise", 52.52, 13.40)
+    dense = [Cron("*/5 * * * * *", seconds=True), Every("7s", ANCHOR)]
+    end = utc("2032-01-01")
+    seconds = (end - ANCHOR).days * 86400
+    sunrises = [(tick - ANCHOR) // timedelta(seconds=1) for tick in sun.occurrences(ANCHOR, end)]
+    own = sum(1 for second in sunrises if second % 5 and second % 7)
+    total = AnyOf([*dense, sun], "Europe/Berlin").count(ANCHOR, end)
+    assert total == seconds // 5 + seconds // 7 - seconds // 35 + own
+
+
 def test_an_interval_among_them_keeps_its_own_grid():
     union = AnyOf([Every("50m"), Cron("@hourly")])
     expected = ["2027-01-01 00:50", "2027-01-01 01:00", "2027-01-01 01:40"]

@@ -164,8 +164,8 @@ def test_no_two_changes_are_close_enough_to_hide_between_the_probes_for_them():
 def test_a_repeated_hour_that_the_zone_table_cuts_in_two_agrees(zone, year, month):
     [change] = [each for each in changes_in_year(zone, year) if each[0].month == month]
     instant = to_micros(change[0])
-    pieces = list(zone_table(zone).split(instant - 3600_000_000, instant + 3600_000_000))
-    assert len(pieces) == 3
+    minutes = range(instant - 3600_000_000, instant + 3600_000_000, 60_000_000)
+    assert len(set(map(zone_table(zone).span_at, minutes))) == 3
     check_around(zone, change, random.Random(5), 40)
 
 

@@ -199,15 +199,11 @@ class _Times:
     high: int
 
     def __iter__(self) -> Iterator[int]:
-        seconds = set_bits(self.seconds)
+        seconds = [second * SECOND for second in set_bits(self.seconds)]
+        low, high = self.low, self.high
         for minute in set_bits(self.minutes):
-            for second in seconds:
-                if (
-                    self.low
-                    <= (tick := self.midnight + minute * MINUTE + second * SECOND)
-                    < self.high
-                ):
-                    yield tick
+            if low - MINUTE < (start := self.midnight + minute * MINUTE) < high:
+                yield from [start + each for each in seconds if low <= start + each < high]
 
 
 @lru_cache(FIELDS_KEPT)

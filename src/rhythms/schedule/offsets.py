@@ -64,11 +64,17 @@ class Zone(Table[list[Span]]):
         return span
 
     def split(self, low: Micros, high: Micros) -> Iterator[tuple[Micros, Micros, Span]]:
-        """The instants from `low` up to `high` in pieces, each with the span that holds it."""
+        """The instants from `low` up to `high` in pieces, each with the span that it starts in.
+
+        Only a change of offset ends a piece, so that days which are alike are cut alike.
+        """
         while low < high:
             span = self.span_at(low)
-            yield low, min(high, span.end), span
-            low = span.end
+            end = span.end
+            while end < high and not (following := self.span_at(end)).shift:
+                end = following.end
+            yield low, min(high, end), span
+            low = end
 
     def wall_at(self, instant: Micros) -> Wall:
         """What the clocks show at `instant`."""
