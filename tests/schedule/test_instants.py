@@ -35,6 +35,8 @@ def test_a_local_time_that_is_skipped_or_repeated_follows_the_daylight_saving_ru
     ("text", "message"),
     [
         ("2027-03-01 09:00", "has no offset"),
+        ("0001-01-01", 'write "0001-01-01T00:00Z"'),
+        ("2027-03-01 09:00:30", 'write "2027-03-01T09:00:30Z"'),
         ("2027-02-30T09:00Z", "not a real date"),
         ("01/03/2027", "not a real date"),
         ("2027-03-01+01:00", "not a real date"),

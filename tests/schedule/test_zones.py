@@ -28,7 +28,10 @@ def test_a_zone_may_be_typed_in_any_case(typed, name):
     [
         ("Europe/Berln", 'did you mean "Europe/Berlin"?'),
         ("Tokyo", 'did you mean "Asia/Tokyo"?'),
+        ("Oslo", 'did you mean "Europe/Oslo"?'),
         ("GMT+2", "write an IANA name"),
+        ("CEST", "write an IANA name"),
+        ("PST", "write an IANA name"),
         ("localtime", "write an IANA name"),
         ("../../etc/localtime", "write an IANA name"),
         ("", "write an IANA name"),

@@ -16,6 +16,8 @@ _MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
+# A path, or a word that is longer than any name of a month or a day with its mark.
+_NO_FIELD = r"[./~]|.*[A-Za-z_.]{5}"
 _FIVE = "minute, hour, day of month, month and weekday"
 
 
@@ -30,12 +32,16 @@ def split_fields(expression: str, seconds: bool) -> list[str]:
         return texts if seconds else ["0", *texts]
     if texts and texts[0][0] == "@":
         return ["0", *_expand(" ".join(texts).lower()).split()]
-    if seconds:
+    if texts and "=" in texts[0]:
+        remedy = "leave out the variable, and state any zone as the timezone"
+    elif any(re.match(_NO_FIELD, text) for text in texts[5:]):
+        remedy = "leave out any command, and in a shell put the expression in quotes"
+    elif seconds:
         remedy = f"with seconds there are six: second, {_FIVE}"
     elif len(texts) == 6:
         remedy = (
             "other tools read a sixth in different ways, so write five, "
-            "or put the seconds first and ask for them (seconds: true)"
+            "or put the seconds first and ask for them (seconds: true, or --seconds)"
         )
     else:
         remedy = f'write five: {_FIVE}, as in "0 6 * * *"'

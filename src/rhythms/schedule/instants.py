@@ -51,7 +51,7 @@ def parse_instant(text: str, timezone: str | None = None) -> datetime:
     else:
         raise ScheduleError(
             f"{quoted(text)} has no offset; state a timezone, "
-            f'or write "{written:%Y-%m-%dT%H:%M}Z" for UTC'
+            f'or write "{written.isoformat().removesuffix(":00")}Z" for UTC'
         )
     return _held(instant)
 

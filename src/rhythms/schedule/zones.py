@@ -26,8 +26,9 @@ def _remedy(key: str) -> str:
     names = _names()
     cities = {name.rpartition("/")[2]: name for name in names}
     guess = closest(key, [*names, *cities])
-    # "UTC+2" is near "Etc/GMT+2" in spelling, and four hours from it in time.
-    if guess and not any(sign in key for sign in "+0123456789"):
+    # "UTC+2" is near "Etc/GMT+2" in spelling, and "CEST" is near "EST", but not in time.
+    is_code = any(sign in key for sign in "+0123456789") or (len(key) <= 4 and key != guess)
+    if guess and not is_code:
         return f'did you mean "{names.get(guess) or names[cities[guess]]}"?'
     return 'write an IANA name, such as "Europe/Berlin" or "UTC"'
 
