@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SYNC := $(BIN)/uv sync --quiet --frozen --inexact
 
-.PHONY: run test lint bench chaos
+.PHONY: run test lint package bench chaos
 
 run: .venv/.product
 	$(BIN)/rhythms run deployments/hello
@@ -15,6 +15,9 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+package: | $(BIN)/uv
+	$(BIN)/python .ci/check_package.py
 
 bench: .venv/.benchmarks
 	$(BIN)/python -m benchmarks $(BENCH)
