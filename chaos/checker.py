@@ -148,14 +148,22 @@ def _check_deliveries(evidence: Evidence, verdict: Verdict) -> None:
         if call.began < call.intended_at:
             violations[EARLY].append(str(call))
     signals = [each for each in evidence.history if each.signal_id is not None]
-    newest = {each.lane: each for each in sorted(signals, key=lambda each: each.intended_at)}
+    in_order = sorted(signals, key=lambda each: each.intended_at)
+    # By receptor and lane, the latest tick whose delivery gave way to no other.
+    standing = {
+        (listener.name, each.lane): each.intended_at
+        for listener in LISTENERS
+        if listener.overlap == "latest"
+        for each in in_order
+        if evidence.endings.get((listener.name, each.signal_id or ""), ("",))[0] != "superseded"
+    }
     cancelled = {p.key for p in evidence.workload.promises if p.edit_at and p.moved_to is None}
 
     def is_excused(listener: Listener, record: Record, ending: Ending, begun: bool) -> bool:
         match ending.state:
             case "superseded":
-                followed = record != newest[record.lane]
-                return listener.overlap == "latest" and followed and not begun
+                followed = standing.get((listener.name, record.lane), 0) >= record.intended_at
+                return followed and not begun
             case "skipped":
                 return listener.overlap == "skip" and not begun
             case "cancelled":

@@ -71,6 +71,32 @@ def test_the_checker_catches_the_lesser_faults_too():
     assert judged(Life([call("queue", 0, 3)], [], None)) == {checker.EARLY}
 
 
+@pytest.mark.parametrize(
+    ("ticks", "superseded", "counts"),
+    [
+        ((1, 2), "a", set()),
+        ((1, 2), "b", {checker.DELIVERIES_LOST}),
+        # A tick's two signals may supersede each other, which loses nothing unless both go.
+        ((1, 1), "a", {checker.SIGNALS_DOUBLED}),
+        ((1, 1), "b", {checker.SIGNALS_DOUBLED}),
+        ((1, 1), "ab", {checker.SIGNALS_DOUBLED, checker.DELIVERIES_LOST}),
+    ],
+)
+def test_a_delivery_may_be_superseded_only_by_one_that_stands(ticks, superseded, counts):
+    beat = Beat("long.0", "long", "all", SECOND, SECOND, max(ticks))
+    signals = {name: tick * SECOND for name, tick in zip("ab", ticks, strict=True)}
+    history = [checker.Record("long.0", "long", id_, at, at, 0, at) for id_, at in signals.items()]
+    endings = {("marathon", id_): checker.Ending("superseded", "") for id_ in superseded}
+    calls = [
+        Call("marathon", id_, "long.0", at, at, at, True)
+        for id_, at in signals.items()
+        if id_ not in superseded
+    ]
+    workload, lives = Workload(0, SECOND, [beat], []), [Life(calls, [], None)]
+    evidence = checker.Evidence(workload, history, endings, lives, Counter())
+    assert set(found(checker.check(evidence))) == counts
+
+
 @pytest.mark.parametrize(("seconds", "counts"), [(2, {checker.OVERLAPS}), (24, set())])
 def test_only_a_freeze_that_may_cost_the_lease_excuses_an_overlap(seconds, counts):
     freeze = Freeze(20 * SECOND, (20 + seconds) * SECOND)
