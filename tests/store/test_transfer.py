@@ -1,9 +1,9 @@
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rhythms import Conflict, Cron, Deadline, Every, InvalidInput, Rhythm, Snooze, Warn
+from rhythms import Conflict, Cron, Cue, Deadline, Every, InvalidInput, Period, Rhythm, Snooze, Warn
 from tests.conftest import START
 
 
@@ -72,11 +72,14 @@ def test_an_export_is_readable(lived_in):
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: lines[:9] + lines[10:], "has lost lines"),
         (lambda lines: [*lines[:400], lines[400][:20]], "line 401: "),
+        (lambda lines: [e.replace('"shift": 0', '"shift": "a"') for e in lines], "line 2: shift"),
+        (lambda lines: "state.jsonl", "such as a file that is open"),
+        (lambda lines: map(str.encode, lines), "in text mode"),
         (lambda lines: lines[1:], "line 1: this is not an export"),
         (lambda lines: [lines[0].replace("default", "other"), *lines[1:]], "give it the same name"),
         (lambda lines: [lines[0].replace(": 1,", ": 99,"), *lines[1:]], "newer release"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_spoilt_export_imports_nothing(make_engine, tmp_path, spoil, message):
     source, target = make_engine(), make_engine(database=tmp_path / "new.db")
@@ -89,3 +92,19 @@ def test_a_spoilt_export_imports_nothing(make_engine, tmp_path, spoil, message):
 def test_an_import_overwrites_nothing(lived_in):
     with pytest.raises(Conflict, match="already has state"):
         lived_in.restore(list(lived_in.export()))
+
+
+def test_what_is_declared_is_unchanged_after_an_import(make_engine, tmp_path):
+    source, target = make_engine(), make_engine(database=tmp_path / "new.db")
+    for engine in (source, target):
+        cue = Cue("réveil", earliest="05:00", latest="07:00")
+        engine.scheduled(Period("daily", "06:00"), name="a", payload={"é": 1}, entrainment=cue)(
+            print
+        )
+        engine.on(["é", "b"], name="b")(print)
+    source.apply()
+    source.deadlines.arm(Deadline("never", datetime.max.replace(tzinfo=UTC), "due"))
+    target.restore(source.export())
+    assert list(target.export()) == list(source.export())
+    assert target.apply() == []
+    assert target.deadlines.list() == source.deadlines.list()

@@ -10,16 +10,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple
 
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.schedule import from_micros, to_micros
+from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.link import Link
 from rhythms.store.migrations import LATEST
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 PAGE = 250
+
+# Definitions are compared as text, so each comes back spelt as it was first written.
+_COMPACT: dict[str, Any] = {"separators": (",", ":")}
+_SPELLING = dict.fromkeys(("schedule", "declared", "override", "policy"), _COMPACT) | {
+    "payload": _COMPACT | {"ensure_ascii": False}
+}
 
 _OURS = "t.deployment = :deployment"
 _RECEPTOR = "(SELECT name FROM rhythms_receptors WHERE id = t.receptor_id)"
@@ -135,6 +143,11 @@ def export_lines(store: Store) -> Iterator[str]:
 
 def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
     """Write an export's rows, and return how many there were of each type."""
+    if isinstance(lines, str | PathLike):
+        raise InvalidInput("give the lines of an export, such as a file that is open", "lines")
+    if tx.link.dialect is POSTGRESQL:
+        # The lines may come through a slow pipe.
+        tx.link.run("SET LOCAL idle_in_transaction_session_timeout = 0")
     tx.deployments.lock()
     _refuse_unless_empty(tx)
     kinds = {kind.name: kind for kind in KINDS}
@@ -142,6 +155,8 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
     batch: list[Any] = []
     began = ended = False
     for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise InvalidInput("the lines must be text; open the file in text mode", "lines")
         if not (text := line.removeprefix("\ufeff").strip()):
             continue
         try:
@@ -196,23 +211,26 @@ def _rows(link: Link, kind: Kind) -> Iterator[dict[str, Any]]:
 
 def _readable(kind: Kind, row: dict[str, Any]) -> dict[str, Any]:
     known = {name: value for name, value in row.items() if value is not None}
-    for name in known.keys() & kind.instants.split():
-        known[name] = from_micros(known[name]).isoformat()
-    for name in known.keys() & kind.documents.split():
+    instants = kind.instants.split()
+    for name in [each for each in (*instants, *kind.documents.split()) if each in known]:
+        value = known[name]
         try:
-            known[name] = json.loads(known[name])
-        except ValueError:
-            # A corrupt row is carried over as it is, and does not spoil the backup.
-            known[f"{name}_text"] = known.pop(name)
+            known[name] = from_micros(value).isoformat() if name in instants else json.loads(value)
+        except (ValueError, OverflowError):
+            # Neither a corrupt row nor an instant past the year 9999 spoils the backup.
+            known[f"{name}_as_stored"] = known.pop(name)
     return known
 
 
 def _storable(kind: Kind, record: dict[str, Any]) -> Any:
-    values = {name: record.get(name, record.get(f"{name}_text")) for name in kind.row._fields}
+    values = {name: record.get(name, record.get(f"{name}_as_stored")) for name in kind.row._fields}
     for name in record.keys() & kind.instants.split():
         values[name] = to_micros(datetime.fromisoformat(record[name]))
     for name in record.keys() & kind.documents.split():
-        values[name] = json.dumps(record[name], separators=(",", ":"), ensure_ascii=False)
+        values[name] = json.dumps(record[name], **_SPELLING.get(name, {}))
+    for name, wanted in kind.row.__annotations__.items():
+        if not isinstance(values[name], wanted | None):
+            raise TypeError(f"{name} cannot be {values[name]!r:.80}")
     return kind.row(**values)
 
 
