@@ -1,9 +1,11 @@
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rhythms import At, Conflict, Cron, Every, InvalidInput, NotFound, Period, Rhythm, tick_id
 from tests.conftest import START
+from tests.support.sql import connect, execute
 
 DAILY = Period("daily", "06:00")
 
@@ -200,3 +202,90 @@ def test_a_rhythm_that_has_not_succeeded_for_too_long_is_overdue_once(engine, tr
     engine.run_until(at(15))
     overdue = [s.actual_at for s in trouble if s.name == "rhythms.overdue"]
     assert overdue == [at(7, 12), at(13, 12)]
+
+
+@pytest.mark.parametrize(
+    ("damage", "advice"),
+    [
+        ("schedule = '{', declared = '{'", "put it again, and then resume it"),
+        ("policy = '{'", "put it again, and then resume it"),
+        ("""schedule = '{"kind":"new"}', declared = '{"kind":"new"}'""", "a newer version"),
+    ],
+    ids=["schedule", "policy", "kind"],
+)
+def test_an_edit_of_a_row_that_cannot_be_read_says_what_to_do(engine, database, damage, advice):
+    rhythms = engine.rhythms
+    rhythms.put(Rhythm("job", DAILY))
+    rhythms.pause("job")
+    execute(database, f"UPDATE rhythms_rhythms SET {damage}")
+    for edit in (
+        lambda: rhythms.resume("job"),
+        lambda: rhythms.retime("job", Every("1h")),
+        lambda: rhythms.retime("job", phase="07:00"),
+        lambda: rhythms.run_now("job"),
+        lambda: rhythms.backfill("job", at(1), at(4)),
+        lambda: rhythms.backfill("job", at(1), at(4), dry_run=True),
+    ):
+        with pytest.raises(Conflict, match=f'"job" cannot be read here: .*{advice}'):
+            edit()
+    rhythms.put(Rhythm("job", DAILY))
+    assert rhythms.resume("job").next_fire_at == at(5)
+
+
+def test_a_run_now_and_a_backfill_are_logged_once_they_are_committed(engine, database, caplog):
+    caplog.set_level("INFO", "rhythms")
+    engine.rhythms.put(Rhythm("job", DAILY))
+    with closing(connect(database)) as rolled_back:
+        engine.rhythms.run_now("job", connection=rolled_back)
+    fired = [engine.rhythms.run_now("job")]
+    fired += [tick_id("default", "job", t) for t in engine.rhythms.backfill("job", at(2), at(4))]
+    assert [r.signal_id for r in caplog.records if r.message.startswith("fired job")] == fired
+    assert len(fired) == 3
+
+
+def test_a_rhythm_can_be_put_and_backfilled_in_one_transaction(engine, database, received):
+    with closing(connect(database)) as connection:
+        engine.rhythms.put(Rhythm("job", DAILY), connection=connection)
+        engine.rhythms.backfill("job", at(2), at(4), connection=connection)
+        connection.commit()
+    engine.run_until_idle()
+    assert [s.intended_at for s in received] == [at(3), at(4)]
+
+
+@pytest.mark.parametrize("text", ["a\0", "\ud800", 5], ids=ascii)
+def test_a_search_for_what_is_not_text_is_refused(engine, text):
+    for search, fields in (
+        (engine.rhythms.list, "prefix after containing"),
+        (engine.signals.list, "name before"),
+        (engine.deliveries.list, "signal_id receptor kind"),
+    ):
+        for field in fields.split():
+            with pytest.raises(InvalidInput) as refusal:
+                search(**{field: text})
+            assert refusal.value.field == field
+
+
+def test_an_edit_among_a_hundred_thousand_rhythms_is_no_more_work_than_among_ten(engine, database):
+    def edit(connection):
+        engine.rhythms.put(Rhythm("mine", DAILY), connection=connection)
+        engine.rhythms.put(Rhythm("mine", Every("1h")), connection=connection)
+        engine.rhythms.retime("mine", Every("2h"), connection=connection)
+        for operation in ("pause", "resume", "reset", "run_now", "remove"):
+            getattr(engine.rhythms, operation)("mine", connection=connection)
+
+    def work():
+        """The instructions that SQLite runs, or the rows that PostgreSQL reads."""
+        with closing(connect(database)) as connection:
+            if "sqlite" in database:
+                instructions = []
+                connection.set_progress_handler(lambda: instructions.append(None), 1)
+                edit(connection)
+                return len(instructions)
+            edit(connection)
+            read = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+            return int(connection.execute(read).fetchone()[0])
+
+    engine.rhythms.put_many(Rhythm(f"r{n}", DAILY) for n in range(10))
+    among_ten = work()
+    engine.rhythms.put_many(Rhythm(f"r{n}", DAILY) for n in range(100_000))
+    assert 0 < work() < 1.5 * among_ten

@@ -8,6 +8,7 @@ from textwrap import dedent
 import pytest
 
 from rhythms import Cron, Engine, Every, Rhythm
+from rhythms.engine.dispatch import Dispatcher
 from tests.conftest import START
 from tests.support.waiting import wait_until
 
@@ -222,3 +223,16 @@ def test_health_fails_when_the_process_is_alive_but_nothing_fires(make_engine, c
     health = engine.health()
     assert health.problems == ("the engine has not looked for due ticks for 1m",)
     assert (health.last_tick_at, health.oldest_overdue_at) == (START, START + timedelta(seconds=10))
+
+
+def test_health_fails_when_ticks_fire_but_nothing_is_delivered(engine, clock, monkeypatch):
+    held_up, freed = threading.Event(), threading.Event()
+    monkeypatch.setattr(Dispatcher, "round", lambda _: held_up.set() or not freed.wait(60))
+    with engine:
+        assert held_up.wait(20)
+        clock.advance("1m")
+        wait_until(lambda: engine.health().last_tick_at == clock.now())
+        problems = engine.health().problems
+        freed.set()
+        wait_until(lambda: engine.health().healthy)
+    assert problems == ("the engine has let its lease run out, so it is delivering nothing",)

@@ -243,3 +243,47 @@ def test_numbers_reach_a_command_as_they_were_typed(boot, folder):
     engine.emit("go")
     engine.run_until_idle()
     assert engine.deliveries.list()[0].output == "3.10 +49123 1e3"
+
+
+def test_a_writer_of_the_old_release_does_not_undo_the_new_ones_subscription(make_engine):
+    def release(*patterns):
+        engine = make_engine()
+        engine.on(patterns, name="mail")(lambda signal: got.append(signal.name))
+        return engine
+
+    got = []
+    release("joined").apply()
+    worker = release("joined", "left")
+    worker.run_until_idle()
+    release("joined").emit("joined")
+    worker.emit("left")
+    worker.run_until_idle()
+    assert sorted(got) == ["joined", "left"]
+
+    # The next release's writer does not have to wait for its worker, nor does a rollback's.
+    release("joined", "left", "paid").emit("paid")
+    assert worker.receptors.list()[0].patterns == ("joined", "left", "paid")
+    worker.stop()
+    release("joined", "left").emit("left")
+    assert worker.receptors.list()[0].patterns == ("joined", "left")
+
+
+def test_removing_the_receptor_of_a_deleted_module_retires_its_rhythm(make_engine, clock):
+    old, new = make_engine(), make_engine()
+    for name in ("invoice", "dun"):
+        old.scheduled(Every("1h"), name=name)(in_module("billing", lambda signal: None))
+    old.apply()
+    new.run_until(START + timedelta(minutes=90))
+    new.receptors.remove("dun")
+    assert states(new) == {"dun": "retired", "invoice": "active"}
+    new.receptors.remove("invoice")
+    assert [d.state for d in new.deliveries.list()] == ["cancelled"] * 2
+    assert new.health().healthy
+    new.rhythms.remove("dun")
+    old.apply()
+    assert states(new) == {"dun": "active", "invoice": "active"}
+
+
+def test_only_receptors_and_workflows_can_be_included(engine):
+    with pytest.raises(InvalidInput, match="a Receptors or a Workflow, not <module 'shutil'"):
+        engine.include(shutil)

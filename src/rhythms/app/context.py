@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.model.errors import InvalidInput
-from rhythms.model.limits import PAGE_ROWS, checked_count
+from rhythms.model.limits import PAGE_ROWS, checked_count, storable_text
 from rhythms.schedule import Micros, ScheduleError, to_micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
@@ -38,6 +38,13 @@ def micros(instant: datetime, field: str) -> Micros:
 
 def optional_micros(instant: datetime | None, field: str) -> Micros | None:
     return None if instant is None else micros(instant, field)
+
+
+def optional_text(text: str | None, field: str) -> str | None:
+    """An argument to search by, which both databases must be able to take."""
+    if text is not None and not (isinstance(text, str) and storable_text(text) == text):
+        raise InvalidInput(f"{field} must be plain text, not {text!r:.80}", field)
+    return text
 
 
 def page_size(limit: int) -> int:

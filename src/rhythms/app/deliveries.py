@@ -4,13 +4,13 @@ import builtins
 from datetime import datetime
 from typing import Any
 
-from rhythms.app.context import Context, optional_micros, page_size
+from rhythms.app.context import Context, optional_micros, optional_text, page_size
 from rhythms.app.receptors import find_receptor
 from rhythms.app.rhythms import find_rhythm
 from rhythms.app.statuses import DeliveryStatus
 from rhythms.engine.cancelling import cancel, locked
 from rhythms.model.delivery import DeliveryState, Entry
-from rhythms.model.errors import Conflict, NotFound
+from rhythms.model.errors import Conflict, InvalidInput, NotFound
 from rhythms.model.limits import checked_choice, checked_count
 from rhythms.model.receptor import Event, EventKind
 from rhythms.store.database import Wake
@@ -51,6 +51,8 @@ class DeliveryOperations:
         `since` goes by when they ended, or by when their signal was emitted if they are open.
         """
         state = state and checked_choice(DeliveryState, state, "state").value
+        if kind not in (None, "function", "workflow"):
+            raise InvalidInput(f'kind "{kind}" is unknown; write function or workflow', "kind")
         with self._context.read() as tx:
             receptors = None
             if receptor is not None or kind is not None:
@@ -61,7 +63,7 @@ class DeliveryOperations:
                 state,
                 receptors,
                 None if rhythm is None else find_rhythm(tx, rhythm).id,
-                signal_id,
+                optional_text(signal_id, "signal_id"),
                 optional_micros(since, "since"),
                 None if before is None else checked_count(before, "before", most=LARGEST_ID),
             )

@@ -1,7 +1,6 @@
-"""The `Engine`: one deployment, its operations, and its running."""
+"""The `Engine`: the one face of a deployment's declarations, operations and running."""
 
 import asyncio
-import logging
 import os
 import sys
 import threading
@@ -13,24 +12,23 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rhythms.app.booting import Seeded, Seeding, announce_boot, seed
-from rhythms.app.context import Context, micros
+from rhythms.app.booting import Seeding
+from rhythms.app.context import micros
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.declaring import Declared, Receptors, origin_of
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.health import Health, check_health
+from rhythms.app.hosting import Host
 from rhythms.app.locating import locate
 from rhythms.app.origins import FolderOrigin, Origin
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.serving import Foreground
-from rhythms.app.signals import SignalOperations
-from rhythms.app.sourcing import Sourcing
+from rhythms.app.signals import SignalOperations, current_parent
 from rhythms.deployment import Deployment
-from rhythms.engine.emitting import Parent, emit
-from rhythms.engine.runtime import Runtime
-from rhythms.engine.seeding import Change, put_receptors
-from rhythms.model.clock import Clock, ManualClock
+from rhythms.engine.emitting import emit
+from rhythms.engine.seeding import Change
+from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.limits import checked_duration, checked_name
 from rhythms.model.receptor import current_attempt
@@ -45,8 +43,6 @@ if TYPE_CHECKING:
     from rhythms.app.aio import AsyncEngine
     from rhythms.sources import Source
     from rhythms.workflows import Workflow
-
-log = logging.getLogger("rhythms")
 
 
 class Engine(Receptors):
@@ -72,16 +68,13 @@ class Engine(Receptors):
             raise InvalidInput(f"timezone: {error}", "timezone") from None
         self._url = os.fspath(database)
         store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
-        self.context = Context(store, zone, self._store_receptors)
-        self._retention = None if retention is None else checked_duration(retention, "retention")
-        self.folder: Deployment | None = None
-        self.origins: list[Origin] = []
-        self.sourcing = Sourcing(self.context)
-        self._receptors_stored = True
-        self._seeds = True
-        self._runtime: Runtime | None = None
+        kept = None if retention is None else checked_duration(retention, "retention")
+        self._host = Host(store, zone, kept, lambda: self.declared.values())
         self._foreground: Foreground | None = None
-        self._lock = threading.RLock()
+        self.folder: Deployment | None = None
+        self.context = self._host.context
+        self.origins = self._host.origins
+        self.sourcing = self._host.sourcing
         self.rhythms = RhythmOperations(self.context)
         self.deadlines = DeadlineOperations(self.context)
         self.signals = SignalOperations(self.context)
@@ -123,8 +116,7 @@ class Engine(Receptors):
     @property
     def running(self) -> bool:
         """Whether this process is firing in the background."""
-        runtime = self._own_runtime()
-        return runtime is not None and runtime.in_background
+        return self._host.running
 
     @cached_property
     def aio(self) -> "AsyncEngine":
@@ -137,6 +129,8 @@ class Engine(Receptors):
         """Take on a group of receptors, or a workflow that was built in Python."""
         if isinstance(other, Receptors):
             super().include(other)
+        elif not hasattr(other, "receptor"):
+            raise InvalidInput(f"include takes a Receptors or a Workflow, not {other!r}")
         else:
             origin = origin_of(sys._getframe(1).f_globals["__name__"])
             receptor = other.receptor(self.surroundings())
@@ -144,17 +138,17 @@ class Engine(Receptors):
 
     def declare(self, declared: Declared) -> None:
         super().declare(declared)
-        self._declarations_changed()
+        self._host.declarations_changed()
 
     def add_source(self, source: "Source") -> None:
         """Keep deadlines in line with the data that `source` reads, while the engine runs."""
         self.sourcing.add(source)
-        self._declarations_changed()
+        self._host.declarations_changed()
 
     def add_origin(self, origin: Origin) -> None:
         """Seed from more files, at boot and on each reload."""
         self.origins.append(origin)
-        self._declarations_changed()
+        self._host.declarations_changed()
 
     def emit(
         self,
@@ -165,28 +159,24 @@ class Engine(Receptors):
         connection: Any = None,
     ) -> str:
         """Emit a signal and return its id. One name and key emit once while history keeps them."""
-        self._store_receptors(connection)
-        return emit(self._store, name, payload, key, _parent(), connection)
+        self.context.before_write(connection)
+        return emit(self._store, name, payload, key, current_parent(), connection)
 
     def health(self) -> Health:
         """Whether ticks are firing and being received, and what is wrong if not."""
-        return check_health(self._store, self._own_runtime())
+        return check_health(self._store, self._host.runtime)
 
     def apply(self, *, dry_run: bool = False) -> list[Change]:
         """Seed without running. If anything is wrong, change nothing and raise it all."""
-        return self._seed(Seeding.DRY_RUN if dry_run else Seeding.APPLY).changes
+        return self._host.seed(Seeding.DRY_RUN if dry_run else Seeding.APPLY).changes
 
     def reload(self) -> list[Change]:
         """Read the files again while running. What is broken stays as it was, and is reported."""
-        return self._seed(Seeding.RELOAD if self._seeds else Seeding.NONE).changes
+        return self._host.reload()
 
     def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
         """Boot, and fire in the background. `async def` receptors run on `loop` if one is given."""
-        with self._lock:
-            if self.running:
-                raise Conflict("the engine is already running")
-            self.stop()
-            self._boot(seed, loop).start()
+        self._host.start(seed, loop)
 
     def run(self, *, seed: bool = True, started: Callable[[], object] | None = None) -> None:
         """Run until SIGTERM, Ctrl-C or `stop`, and then wait for the work under way.
@@ -201,34 +191,28 @@ class Engine(Receptors):
 
     def stop(self, timeout: Duration | None = None) -> None:
         """Stop firing, and wait for running work. Past `timeout` it is interrupted."""
-        runtime = self._own_runtime()
-        if runtime is not None:
-            if current_attempt.get() is not None:
-                # A receptor that waited here would be waiting for itself.
-                threading.Thread(target=self.stop, args=(timeout,), daemon=True).start()
-                return
-            runtime.stop(None if timeout is None else checked_duration(timeout, "timeout") / 1e6)
-            if self._runtime is runtime:
-                self._runtime = None
-            if self._foreground is not None and runtime.in_background:
-                self._foreground.stopped()
+        seconds = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
+        if self._host.runtime is not None and current_attempt.get() is not None:
+            # A receptor that waited here would be waiting for itself.
+            threading.Thread(target=self.stop, args=(timeout,), daemon=True).start()
+        elif self._host.stop(seconds) and self._foreground is not None:
+            self._foreground.stopped()
 
     def close(self) -> None:
         """Stop, and close the connections. A database in memory is gone after that."""
         self.stop()
-        self._store.close()
-        self._receptors_stored = not (self.declared or self.origins)
+        self._host.close()
 
     def run_until_idle(self) -> None:
         """Boot if need be, and do all that is due at the clock's present, as after a sleep."""
-        self._stepper().step()
+        self._host.stepper().step()
 
     def run_until(self, instant: datetime) -> None:
         """Walk a manual clock to `instant`, as if the engine had been up throughout."""
         clock, end = self.clock, micros(instant, "instant")
         if not isinstance(clock, ManualClock):
             raise Conflict("run_until moves the clock, so it needs Engine(clock=ManualClock(…))")
-        runtime = self._stepper()
+        runtime = self._host.stepper()
         runtime.step()
         while (now := clock.micros()) < end:
             clock.set(from_micros(min(runtime.next_due() or end, end)))
@@ -242,6 +226,19 @@ class Engine(Receptors):
         """Fill an empty deployment from an export, all or nothing, and count what it held."""
         with self._store.write() as tx:
             return restore_lines(tx, lines)
+
+    def surroundings(self, folder: Deployment | None = None) -> "Surroundings":
+        """Where steps run, and what lets a `rhythms` that they call find this deployment."""
+        from rhythms.actions import Surroundings
+
+        folder = folder or self.folder
+        database = self._store.database
+        url = f"sqlite:///{database.describe()}" if database.dialect is SQLITE else self._url
+        variables = {"RHYTHMS_DB": url, "RHYTHMS_NAME": self.deployment}
+        if folder is None:
+            return Surroundings(Path.cwd(), variables, self.timezone)
+        variables["RHYTHMS_DEPLOYMENT_FOLDER"] = str(folder.folder)
+        return Surroundings(folder.folder, {**folder.variables, **variables}, folder.timezone)
 
     def __enter__(self) -> Self:
         self.start()
@@ -263,90 +260,3 @@ class Engine(Receptors):
     @property
     def _store(self) -> Store:
         return self.context.store
-
-    def _own_runtime(self) -> Runtime | None:
-        # Threads do not survive a fork, so a child is not running until it starts.
-        runtime = self._runtime
-        return runtime if runtime is not None and runtime.process == os.getpid() else None
-
-    def _stepper(self) -> Runtime:
-        with self._lock:
-            if self.running:
-                raise Conflict("the engine is running in the background, so it cannot be stepped")
-            return self._own_runtime() or self._boot(True, None)
-
-    def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
-        self._seeds = seeds
-        seeded = self._seed(Seeding.BOOT if seeds else Seeding.NONE)
-        runtime = Runtime(self._store, self._retention, self.sourcing, loop)
-        _host(runtime, seeded)
-        self._runtime = runtime
-        announce_boot(self._store)
-        return runtime
-
-    def _seed(self, mode: Seeding) -> Seeded:
-        with self._lock:
-            runtime = self._own_runtime()
-            worker = runtime.presence.id if runtime else None
-            code = list(self.declared.values())
-            seeded = seed(self.context, self.origins, code, self.sourcing, mode, worker)
-            if mode is not Seeding.DRY_RUN:
-                self._receptors_stored = True
-                self.sourcing.adopt()
-                for change in seeded.changes:
-                    log.info("%s", change, extra={"event": "seeded"})
-                for warning in seeded.warnings:
-                    log.warning("%s", warning)
-                for problem in seeded.problems:
-                    log.error("%s", problem)
-                if runtime is not None:
-                    _host(runtime, seeded)
-            return seeded
-
-    def _declarations_changed(self) -> None:
-        self._receptors_stored = False
-        if self._own_runtime() is not None:
-            self._seed(Seeding.ADD if self._seeds else Seeding.NONE)
-
-    def _store_receptors(self, connection: Any) -> None:
-        """A receptor gets every signal that is emitted after it was declared, booted or not."""
-        if self._receptors_stored:
-            return
-        receptors = [(each.origin, each.receptor) for each in self.declared.values()]
-        for loaded in (each for origin in self.origins for each in origin.load(templates=False)):
-            receptors += [(loaded.declarations.origin, r) for r in loaded.declarations.receptors]
-        # On SQLite the caller's transaction may be holding the only write lock.
-        with self._store.write(
-            connection if self._store.database.dialect is SQLITE else None
-        ) as tx:
-            put_receptors(tx, receptors)
-        self._store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
-
-    def surroundings(self, folder: Deployment | None = None) -> "Surroundings":
-        """Where steps run, and what lets a `rhythms` that they call find this deployment."""
-        from rhythms.actions import Surroundings
-
-        folder = folder or self.folder
-        database = self._store.database
-        url = f"sqlite:///{database.describe()}" if database.dialect is SQLITE else self._url
-        variables = {"RHYTHMS_DB": url, "RHYTHMS_NAME": self.deployment}
-        if folder is None:
-            return Surroundings(Path.cwd(), variables, self.timezone)
-        variables["RHYTHMS_DEPLOYMENT_FOLDER"] = str(folder.folder)
-        return Surroundings(folder.folder, {**folder.variables, **variables}, folder.timezone)
-
-
-def _host(runtime: Runtime, seeded: Seeded) -> None:
-    runtime.host(seeded.receptors, seeded.origins, [str(each) for each in seeded.problems])
-
-
-def _parent() -> Parent | None:
-    """The signal on whose behalf this code is running, in a receptor or in a step's command."""
-    if (attempt := current_attempt.get()) is not None:
-        return Parent(attempt.signal.depth, attempt.signal.cause)
-    depth = os.environ.get("RHYTHMS_SIGNAL_DEPTH", "")
-    return (
-        Parent(int(depth), os.environ.get("RHYTHMS_SIGNAL_CAUSE", ""))
-        if depth.isdecimal()
-        else None
-    )

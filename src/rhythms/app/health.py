@@ -98,6 +98,8 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
         problems.append(f"the engine has not looked for due ticks for {span(tx.now - ticked)}")
     elif fires and tx.now - min(fires) > BEHIND:
         problems.append(f"firing is {span(tx.now - min(fires))} behind")
+    elif runtime is not None and all(worker.id != runtime.presence.id for worker in workers):
+        problems.append("the engine has let its lease run out, so it is delivering nothing")
 
     waiting = {
         each: to_micros(each.due_at)

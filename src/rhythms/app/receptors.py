@@ -2,7 +2,6 @@
 
 import builtins
 import json
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,9 +9,11 @@ from typing import Any
 from rhythms.app.context import Context
 from rhythms.app.statuses import instant
 from rhythms.engine.cancelling import cancel
-from rhythms.engine.presence import live_workers
-from rhythms.engine.seeding import write_receptors
+from rhythms.engine.presence import hosts_of_receptors
+from rhythms.engine.seeding import retire_rhythms, write_receptors
+from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Conflict, NotFound, did_you_mean
+from rhythms.model.limits import checked_name
 from rhythms.store.receptors import ReceptorRow
 from rhythms.store.transaction import Transaction
 
@@ -47,17 +48,21 @@ class ReceptorOperations:
             return receptor_statuses(tx)
 
     def remove(self, name: str, *, connection: Any = None) -> None:
-        """Retire a receptor whose code has gone, and cancel its open deliveries."""
+        """Retire a receptor whose code has gone, with its own rhythm, and cancel its deliveries."""
         with self._context.write(connection) as tx:
             row = find_receptor(tx, name)
-            if any(name in json.loads(worker.receptors) for worker in live_workers(tx)):
+            if name in hosts_of_receptors(tx):
                 raise Conflict(f'"{name}" is hosted by a running engine; stop that first')
+            tx.deployments.lock()
+            # A module or crontab that has gone is never seeded again, so its rhythm would fire on.
+            if row.origin != FOLDER:
+                retire_rhythms(tx, row.origin, set(tx.rhythms.names_of(row.origin)) - {name})
             write_receptors(tx, [row._replace(retired_at=row.retired_at or tx.now)])
             cancel(tx, tx.deliveries.open_of(row.id), "its receptor was removed")
 
 
 def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
-    hosts = Counter(name for worker in live_workers(tx) for name in json.loads(worker.receptors))
+    hosts = hosts_of_receptors(tx)
     due = dict(tx.receptors.backlogs())
     return [
         ReceptorStatus(
@@ -79,6 +84,6 @@ def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
 def find_receptor(tx: Transaction, name: str) -> ReceptorRow:
     """The receptor of that name, or a `NotFound` that suggests the nearest."""
     rows = {row.name: row for row in tx.receptors.all()}
-    if name not in rows:
+    if checked_name(name, "receptor") not in rows:
         raise NotFound(f'no receptor or workflow is called "{name}"{did_you_mean(name, rows)}')
     return rows[name]

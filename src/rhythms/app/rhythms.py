@@ -2,23 +2,25 @@
 
 import builtins
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from rhythms.app.context import Context, micros, optional_micros, page_size
+from rhythms.app.context import Context, micros, optional_micros, optional_text, page_size
 from rhythms.app.statuses import RhythmStatus, run_record
-from rhythms.engine import launching
+from rhythms.engine import launching, report
 from rhythms.engine.cancelling import cancel_lanes
 from rhythms.engine.editing import save, settle_owed
+from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS
 from rhythms.engine.seeding import put_rhythms, refuse_if_never
 from rhythms.model import instance as edits
 from rhythms.model.declarations import origin_in_words
-from rhythms.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from rhythms.model.errors import Conflict, InvalidInput, NotFound, RhythmsError, did_you_mean
 from rhythms.model.instance import Instance, State, decode_schedule, encode_schedule
 from rhythms.model.limits import checked_choice, checked_name
 from rhythms.model.rhythm import Rhythm
-from rhythms.model.signal import rhythm_lane
+from rhythms.model.signal import Fire, rhythm_lane
 from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
 from rhythms.store.transaction import Transaction
 
@@ -65,10 +67,11 @@ class RhythmOperations:
         `declared` leaves out those that the API made.
         """
         state = state and checked_choice(State, state, "state").value
+        after = optional_text(after, "after")
+        prefix = optional_text(prefix, "prefix") or None
+        containing = optional_text(containing, "containing") or None
         with self._context.read() as tx:
-            rows = tx.rhythms.page(
-                page_size(limit), after, prefix or None, state, containing or None, declared
-            )
+            rows = tx.rhythms.page(page_size(limit), after, prefix, state, containing, declared)
         return [RhythmStatus.of(row) for row in rows]
 
     def upcoming(self, limit: int = 10) -> builtins.list[RhythmStatus]:
@@ -145,8 +148,10 @@ class RhythmOperations:
 
     def run_now(self, name: str, *, connection: Any = None) -> str:
         """Fire the rhythm once, even if it is paused, and return the signal's id."""
-        with self._context.write(connection) as tx:
-            return launching.run_now(tx, _locked(tx, name))
+        with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
+            fire = launching.run_now(tx, row)
+        self._report(tx, [fire])
+        return fire.id
 
     def backfill(
         self,
@@ -163,17 +168,20 @@ class RhythmOperations:
         It refuses a span whose history may have been pruned, unless it is told to `force`.
         """
         span = micros(after, "after"), micros(until, "until")
-        with self._context.read() as tx:
-            row = find_rhythm(tx, name)
+        # Only the caller's own transaction can see a rhythm that it has just put.
+        looking = self._context.read() if connection is None else self._context.write(connection)
+        with looking as tx, _readable(find_rhythm(tx, name)) as row:
             ticks = launching.ticks_to_backfill(tx, row, *span, force=force)
-            if dry_run:
-                return [from_micros(f.intended_at) for f in launching.unfired(tx, row, ticks)]
+            unfired = launching.unfired(tx, row, ticks) if dry_run else None
+        if unfired is not None:
+            return [from_micros(fire.intended_at) for fire in unfired]
         fired = []
-        for start in range(0, len(ticks), launching.BATCH):
-            with self._context.write(connection) as tx:
-                batch = ticks[start : start + launching.BATCH]
-                fired += launching.backfill(tx, _locked(tx, name), batch)
-        return [from_micros(tick) for tick in fired]
+        for start in range(0, len(ticks), BATCH):
+            with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
+                fires = launching.backfill(tx, row, ticks[start : start + BATCH])
+            self._report(tx, fires)
+            fired += [from_micros(fire.intended_at) for fire in fires]
+        return fired
 
     def remove(self, name: str, *, connection: Any = None) -> None:
         """Delete the rhythm, and cancel its deliveries that wait to start or to retry."""
@@ -191,14 +199,19 @@ class RhythmOperations:
     def _edit(
         self, name: str, connection: Any, change: Callable[[Transaction, Instance], Instance]
     ) -> RhythmStatus:
-        with self._context.write(connection) as tx:
-            row = find_rhythm(tx, name, lock=True)
+        with (
+            self._context.write(connection) as tx,
+            _readable(find_rhythm(tx, name, lock=True)) as row,
+        ):
             if row.due_at is not None and row.due_at <= tx.now:
                 # A refusal must come before anything is written to the caller's transaction.
                 change(tx, row)
             (row,) = settle_owed(tx, [row])
             (row,) = save(tx, [change(tx, row)])
         return RhythmStatus.of(row)
+
+    def _report(self, tx: Transaction, fires: Sequence[Fire]) -> None:
+        self._context.store.after_commit(tx, lambda: report.fires(fires, tx.now))
 
 
 def find_rhythm(tx: Transaction, name: str, *, lock: bool = False) -> Instance:
@@ -217,6 +230,22 @@ def _locked(tx: Transaction, name: str) -> Instance:
     if row.state == State.RETIRED:
         raise Conflict(f'"{name}" is retired and cannot fire; its template is gone')
     return row
+
+
+@contextmanager
+def _readable(row: Instance) -> Iterator[Instance]:
+    """Around work on a stored definition, which may be corrupt or beyond this process."""
+    try:
+        yield row
+    except RhythmsError:
+        raise
+    except BEYOND_THIS_PROCESS as error:
+        raise Conflict(f'"{row.name}" cannot be read here: {error}') from error
+    except (ValueError, LookupError, TypeError) as error:
+        remedy = "put it again" if row.origin is None else "apply its template again"
+        raise Conflict(
+            f'"{row.name}" cannot be read here: {error}; {remedy}, and then resume it'
+        ) from error
 
 
 def _override(row: Instance, schedule: Schedule | None, phase: str | int | None) -> str:

@@ -1,12 +1,15 @@
 """`engine.signals`: the signals that history keeps."""
 
 import builtins
+import os
 from datetime import datetime
 
-from rhythms.app.context import Context, optional_micros, page_size
+from rhythms.app.context import Context, optional_micros, optional_text, page_size
 from rhythms.app.statuses import stored_signal
+from rhythms.engine.emitting import Parent
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
+from rhythms.model.receptor import current_attempt
 from rhythms.model.signal import Signal
 
 
@@ -33,7 +36,7 @@ class SignalOperations:
         before: str | None = None,
     ) -> builtins.list[Signal]:
         """A page of signals, newest first, from the id `before` on. `name` may end in `*`."""
-        prefix = None
+        prefix, before = None, optional_text(before, "before")
         if name is not None and "*" in checked_name(name):
             prefix = name.removesuffix("*")
             name = None
@@ -44,3 +47,11 @@ class SignalOperations:
                 page_size(limit), name, prefix, optional_micros(since, "since"), before
             )
         return [stored_signal(row) for row in rows]
+
+
+def current_parent() -> Parent | None:
+    """The signal on whose behalf this code is running, in a receptor or in a step's command."""
+    if (attempt := current_attempt.get()) is not None:
+        return Parent(attempt.signal.depth, attempt.signal.cause)
+    depth, cause = (os.environ.get(f"RHYTHMS_SIGNAL_{each}", "") for each in ("DEPTH", "CAUSE"))
+    return Parent(int(depth), cause) if depth.isdecimal() else None

@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Sequence
 
 from rhythms.engine.editing import save, settle_owed
-from rhythms.engine.firing import BATCH as BATCH
 from rhythms.engine.upkeep import pruned_until
 from rhythms.model.catchup import Due, is_tick, tick_fire
 from rhythms.model.errors import Conflict, InvalidInput
@@ -19,20 +18,17 @@ from rhythms.store.transaction import Transaction
 LARGEST_BACKFILL = 100_000
 
 
-def run_now(tx: Transaction, instance: Instance) -> str:
+def run_now(tx: Transaction, instance: Instance) -> Fire:
     """Fire a locked rhythm under a random id. Its next tick stays, unless it follows each run."""
-    try:
-        follows = decode_schedule(instance.schedule).follows_last_run
-        (fire,) = _fires(tx, instance, [tx.now], Cause.RUN_NOW)
-    except (ValueError, LookupError, TypeError) as error:
-        raise Conflict(f'"{instance.name}" cannot be read here: {error}') from None
+    follows = decode_schedule(instance.schedule).follows_last_run
+    (fire,) = _fires(tx, instance, [tx.now], Cause.RUN_NOW)
     fire = fire._replace(id=random_id(tx.now))
     if follows and instance.state == State.ACTIVE:
         (instance,) = settle_owed(tx, [instance])
         instance = aimed(instance, next_tick_after(instance, tx.now))
     tx.publish([fire])
     save(tx, [instance._replace(last_fired_at=tx.now)])
-    return fire.id
+    return fire
 
 
 def ticks_to_backfill(
@@ -69,7 +65,7 @@ def unfired(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> lis
     return [fire._replace(was_catchup=1) for fire in fires if fire.id not in existing]
 
 
-def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> list[Micros]:
+def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> list[Fire]:
     """Fire a locked rhythm's `ticks` under their own ids, and take them out of its misses."""
     (instance,) = settle_owed(tx, [instance])
     save(tx, [instance])
@@ -88,7 +84,7 @@ def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> li
                 break
     tx.publish(fires)
     tx.signals.amend(amended)
-    return [fire.intended_at for fire in fires]
+    return fires
 
 
 def _fires(

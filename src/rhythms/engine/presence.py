@@ -6,6 +6,7 @@ import secrets
 import socket
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -128,6 +129,12 @@ def live_workers(tx: Transaction) -> list[WorkerRow]:
         for each in tx.workers.unended()
         if abs(tx.now - each.seen_at) <= LEASE and not _is_gone(each)
     ]
+
+
+def hosts_of_receptors(tx: Transaction, *, without: int | None = None) -> Counter[str]:
+    """By receptor, how many live workers have its code, leaving out the worker `without`."""
+    workers = (each for each in live_workers(tx) if each.id != without)
+    return Counter(name for worker in workers for name in json.loads(worker.receptors))
 
 
 def new_token() -> int:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from rhythms.engine.editing import recount, save, settle_owed
 from rhythms.engine.firing import BATCH
-from rhythms.engine.presence import live_workers
+from rhythms.engine.presence import hosts_of_receptors, live_workers
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.instance import (
@@ -29,6 +29,8 @@ from rhythms.store.receptors import ReceptorRow
 from rhythms.store.transaction import Transaction
 
 _PARTS = {"declared": "schedule", "policy": "options", "signal": "signal", "payload": "payload"}
+# The topic of the notes that hold each receptor's previous definition.
+_REPLACED = "replaced receptors"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,16 +80,7 @@ def put_receptors(
     rows, changes = [], []
     for origin, receptor in declared:
         old = stored.get(receptor.name)
-        new = ReceptorRow(
-            receptor.name,
-            receptor.kind,
-            origin,
-            json.dumps(receptor.patterns),
-            receptor.overlap,
-            receptor.concurrency,
-            int(receptor.at_most_once),
-            id=old.id if old else 0,
-        )
+        new = _receptor_row(origin, receptor)._replace(id=old.id if old else 0)
         if old is None or (new != old and not only_new):
             action = "added" if old is None else "changed" if old.retired_at is None else "revived"
             rows.append(new)
@@ -95,19 +88,33 @@ def put_receptors(
                 Change(action, receptor.kind, new.name, f"on {', '.join(receptor.patterns)}")
             )
     write_receptors(tx, rows)
+    replaced = {row.name: _definition(stored[row.name]) for row in rows if row.name in stored}
+    tx.notes.put(_REPLACED, replaced)
     return changes
+
+
+def without_outdated(
+    tx: Transaction, declared: Sequence[tuple[str, Receptor]]
+) -> list[tuple[str, Receptor]]:
+    """`declared`, but for any receptor in a form that has been replaced by one that is running.
+
+    In a rolling deploy, a process of the old release that only writes must not undo the new one.
+    """
+    replaced = tx.notes.all(_REPLACED)
+    hosted = hosts_of_receptors(tx) if replaced else {}
+    return [
+        (origin, receptor)
+        for origin, receptor in declared
+        if receptor.name not in hosted
+        or replaced.get(receptor.name) != _definition(_receptor_row(origin, receptor))
+    ]
 
 
 def retire_receptors(
     tx: Transaction, origins: Collection[str], keep: Collection[str], worker_id: int | None
 ) -> list[Change]:
     """Retire what `origins` no longer declare, unless another live process hosts it."""
-    hosted = {
-        name
-        for worker in live_workers(tx)
-        if worker.id != worker_id
-        for name in json.loads(worker.receptors)
-    }
+    hosted = hosts_of_receptors(tx, without=worker_id)
     gone = [
         row._replace(retired_at=tx.now)
         for row in tx.receptors.all()
@@ -161,6 +168,22 @@ def follow_zone_data(tx: Transaction) -> int:
         return aimed(instance, next_tick_after(instance, tx.now))
 
     return 0 if known is None else recount(tx, recomputed)
+
+
+def _receptor_row(origin: str, receptor: Receptor) -> ReceptorRow:
+    return ReceptorRow(
+        receptor.name,
+        receptor.kind,
+        origin,
+        json.dumps(receptor.patterns),
+        receptor.overlap,
+        receptor.concurrency,
+        int(receptor.at_most_once),
+    )
+
+
+def _definition(row: ReceptorRow) -> list[object]:
+    return [row.origin, row.patterns, row.overlap, row.concurrency, row.at_most_once]
 
 
 def _put_batch(

@@ -76,6 +76,8 @@ class Upkeep:
     def _prune(self, retention: int) -> bool:
         """Walk one batch further through what is old, from a place that survives reboots."""
         with self._store.write() as tx:
+            # Two replicas that walked at once could set back the note of how much has gone.
+            tx.deployments.lock()
             timeline = tx.deployments.timeline()
             if timeline is None or not may_prune(timeline, tx.now):
                 return False
@@ -119,6 +121,8 @@ def _checked(tx: Transaction, instance: Instance) -> tuple[Instance, Fire | None
         within = decode_policy(instance.policy).expect_success_within
     except (ValueError, LookupError, TypeError):
         within = None
+    if within is not None and instance.state == State.PAUSED and instance.due_at is not None:
+        return instance._replace(check_at=max(instance.due_at, tx.now) + within), None
     if within is None or instance.state != State.ACTIVE:
         return instance._replace(check_at=None), None
     last = tx.signals.last_success(instance.id)

@@ -1,0 +1,137 @@
+"""This process's part in a deployment: seeding what it declares, and the runtime that hosts it."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rhythms.app.booting import Seeded, Seeding, announce_boot, seed
+from rhythms.app.context import Context
+from rhythms.app.declaring import Declared
+from rhythms.app.origins import Origin
+from rhythms.app.sourcing import Sourcing
+from rhythms.engine.runtime import Runtime
+from rhythms.engine.seeding import Change, put_receptors, without_outdated
+from rhythms.model.errors import Conflict
+from rhythms.store.dialect import SQLITE
+from rhythms.store.store import Store
+
+log = logging.getLogger("rhythms")
+
+
+class Host:
+    """Keeps the database and the runtime in line with `code`, the origins and the sources."""
+
+    def __init__(
+        self, store: Store, zone: str, retention: int | None, code: Callable[[], Iterable[Declared]]
+    ) -> None:
+        self.context = Context(store, zone, self._store_receptors)
+        self.origins: list[Origin] = []
+        self.sourcing = Sourcing(self.context)
+        self._retention = retention
+        self._code = code
+        self._receptors_stored = True
+        self._seeds = True
+        self._runtime: Runtime | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def runtime(self) -> Runtime | None:
+        """The runtime that this process has booted. Threads do not survive a fork."""
+        runtime = self._runtime
+        return runtime if runtime is not None and runtime.process == os.getpid() else None
+
+    @property
+    def running(self) -> bool:
+        runtime = self.runtime
+        return runtime is not None and runtime.in_background
+
+    def start(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> None:
+        """Boot, and run the loops in the background."""
+        with self._lock:
+            if self.running:
+                raise Conflict("the engine is already running")
+            self.stop(None)
+            self._boot(seeds, loop).start()
+
+    def stepper(self) -> Runtime:
+        """The runtime, booted if need be, for stepping by hand."""
+        with self._lock:
+            if self.running:
+                raise Conflict("the engine is running in the background, so it cannot be stepped")
+            return self.runtime or self._boot(True, None)
+
+    def stop(self, seconds: float | None) -> bool:
+        """Stop the runtime if there is one, and say whether it was running in the background."""
+        runtime = self.runtime
+        if runtime is None:
+            return False
+        runtime.stop(seconds)
+        if self._runtime is runtime:
+            self._runtime = None
+        return runtime.in_background
+
+    def close(self) -> None:
+        """Close the connections. The database that is opened next may be another."""
+        self.context.store.close()
+        self._receptors_stored = not (list(self._code()) or self.origins)
+
+    def seed(self, mode: Seeding) -> Seeded:
+        """Make one pass of seeding, and have the runtime host what it found."""
+        with self._lock:
+            runtime = self.runtime
+            worker = runtime.presence.id if runtime else None
+            code = list(self._code())
+            seeded = seed(self.context, self.origins, code, self.sourcing, mode, worker)
+            if mode is not Seeding.DRY_RUN:
+                self._receptors_stored = True
+                self.sourcing.adopt()
+                _report(seeded)
+                if runtime is not None:
+                    _hand_over(seeded, runtime)
+            return seeded
+
+    def reload(self) -> list[Change]:
+        return self.seed(Seeding.RELOAD if self._seeds else Seeding.NONE).changes
+
+    def declarations_changed(self) -> None:
+        self._receptors_stored = False
+        if self.runtime is not None:
+            self.seed(Seeding.ADD if self._seeds else Seeding.NONE)
+
+    def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
+        self._seeds = seeds
+        seeded = self.seed(Seeding.BOOT if seeds else Seeding.NONE)
+        runtime = Runtime(self.context.store, self._retention, self.sourcing, loop)
+        _hand_over(seeded, runtime)
+        self._runtime = runtime
+        announce_boot(self.context.store)
+        return runtime
+
+    def _store_receptors(self, connection: Any) -> None:
+        """A receptor gets every signal that is emitted after it was declared, booted or not."""
+        if self._receptors_stored:
+            return
+        store = self.context.store
+        receptors = [(each.origin, each.receptor) for each in self._code()]
+        for loaded in (each for origin in self.origins for each in origin.load(templates=False)):
+            receptors += [(loaded.declarations.origin, r) for r in loaded.declarations.receptors]
+        # On SQLite the caller's transaction may be holding the only write lock.
+        with store.write(connection if store.database.dialect is SQLITE else None) as tx:
+            put_receptors(tx, without_outdated(tx, receptors))
+        store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
+
+
+def _report(seeded: Seeded) -> None:
+    for change in seeded.changes:
+        log.info("%s", change, extra={"event": "seeded"})
+    for warning in seeded.warnings:
+        log.warning("%s", warning)
+    for problem in seeded.problems:
+        log.error("%s", problem)
+
+
+def _hand_over(seeded: Seeded, runtime: Runtime) -> None:
+    runtime.host(seeded.receptors, seeded.origins, [str(each) for each in seeded.problems])
