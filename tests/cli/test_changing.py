@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from rhythms import Cue, Period, Rhythm
+
 
 def test_pause_until_and_resume(on_jobs, jobs):
     result = on_jobs("pause", "pulse", "--until", "2027-01-10")
@@ -27,6 +29,11 @@ def test_pause_until_and_resume(on_jobs, jobs):
 def test_retime_and_reset(on_jobs, when, fire):
     assert on_jobs("retime", "pulse", *when, "--json").json["next_fire_at"] == f"{fire}:00+00:00"
     assert on_jobs("reset", "pulse", "--json").json["next_fire_at"] == "2027-01-05T05:00:00+00:00"
+
+
+def test_a_phase_alone_does_not_change_the_zone(on_jobs):
+    result = on_jobs("retime", "pulse", "06:30", "--tz", "Asia/Tokyo")
+    assert (result.status, 'with --tz write "daily 06:00"' in result.err) == (2, True)
 
 
 def test_a_one_time_signal(rhythms, engine, received, clock):
@@ -53,6 +60,8 @@ def test_add_and_remove(on_jobs, jobs):
     ("when", "words"),
     [
         ([], "say when"),
+        (["tomorrow", "9am"], '"tomorrow 9am" is not a schedule; say when'),
+        (["06:00", "--tz", "UTC"], '"06:00" is not a schedule; say when'),
         (["--at", "06:24"], "it is now 2027-01-04T12:00"),
         (["--at", "tomorrow", "--in", "1h"], "given twice"),
         (["@daily", "--every", "1h"], "both schedules"),
@@ -70,6 +79,13 @@ def test_emit_once_for_a_key(on_jobs, jobs):
     assert jobs.signals.get(first.out.strip()).payload == {"n": 1}
     assert len(jobs.deliveries.list()) == 1
     assert 'did you mean "pulse"' in on_jobs("emit", "pules").err
+
+
+def test_a_cue_is_not_said_to_go_unheard(rhythms, engine):
+    cue = Cue("user.awake", earliest="05:00", latest="08:00")
+    engine.rhythms.put(Rhythm("brief", Period("daily", "06:00"), entrainment=cue))
+    assert rhythms("emit", "user.awake", engine=engine).err == ""
+    assert "No receptor listens" in rhythms("emit", "user.asleep", engine=engine).err
 
 
 def test_run_now_waits_for_the_outcome(on_jobs, jobs, folder):

@@ -1,7 +1,7 @@
 """Finding out what a deployment has done."""
 
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -31,6 +31,13 @@ def test_list_and_show(on_jobs, week):
     assert "Schedule at 06:30 every day, Europe/Berlin (retimed) Template at 06:00" in shown
     assert "Received by report" in shown
     assert len(on_jobs("show", "pulse", "--json").json["next_fires"]) == 5
+
+
+def test_the_fires_that_are_shown_are_those_that_come(rhythms, engine, received, clock):
+    engine.rhythms.put(Rhythm("spread", Cron("@daily"), jitter="1h"))
+    shown = rhythms("show", "spread", "--json", engine=engine).json["next_fires"]
+    engine.run_until(clock.now() + timedelta(days=5))
+    assert shown == [each.actual_at.isoformat() for each in received]
 
 
 def test_a_full_page_says_how_to_get_the_next(rhythms, engine):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from rhythms import Every, Rhythm
+
 BERLIN = "--tz", "Europe/Berlin"
 
 
@@ -24,6 +26,7 @@ def test_it_marks_what_a_change_of_offset_moves(rhythms):
         (["every", "90s"], "2027-01-04T00:01:30+00:00"),
         (["1h30m"], "2027-01-04T01:30:00+00:00"),
         (["Weekly thu 6am"], "2027-01-07T05:00:00+00:00"),
+        (["weekly on thu at 6am"], "2027-01-07T05:00:00+00:00"),
         (["DTSTART:20270105T090000\nRRULE:FREQ=WEEKLY"], "2027-01-05T08:00:00+00:00"),
     ],
 )
@@ -37,8 +40,19 @@ def test_a_rhythm_by_its_name(rhythms, folder):
     assert rhythms("next", "pulse").out.startswith("at 06:00 every day, Europe/Berlin")
 
 
+def test_a_rhythm_that_follows_its_last_run_counts_from_that(rhythms, engine, clock):
+    engine.rhythms.put(Rhythm("sync", Every("1d", "last_run")))
+    clock.advance("5h")
+    ticks = rhythms("next", "sync", "--after", clock.now(), "--json", engine=engine).json
+    assert ticks[:2] == ["2027-01-05T12:00:00+00:00", "2027-01-06T12:00:00+00:00"]
+    engine.rhythms.pause("sync")
+    assert '"sync" is paused' in rhythms("next", "sync", engine=engine).err
+
+
 def test_refusals_and_a_schedule_that_never_fires(rhythms):
     wrapped = rhythms("next", "0 22-2 * * *")
     assert (wrapped.status, "write 22-23,0-2" in wrapped.err) == (2, True)
     assert "Europe/Berlin" in rhythms("next", "@daily", "--tz", "Europe/Berln").err
     assert "no occurrence" in rhythms("next", "0 0 30 2 *").out
+    assert 'write "daily 6am"' in rhythms("next", "6am").err
+    assert '"weekly mon 06:00"' in rhythms("next", "every monday").err

@@ -7,6 +7,7 @@ from pathlib import Path
 def test_init_makes_a_deployment_that_checks_clean(rhythms):
     assert rhythms("init", "2027", "--tz", "europe/berlin").status == 0
     assert Path("2027/deployment.yaml").read_text() == 'name: "2027"\ntimezone: Europe/Berlin\n'
+    assert Path("2027/rhythms").is_dir()
     assert rhythms("check", "2027", "--strict").status == 0
     assert rhythms("init", "2027").status == 1
 

@@ -16,7 +16,7 @@ from rhythms.model.secrets import redact
 
 GAP = "  "
 # A last column that would be narrower than this goes under its row instead.
-NARROWEST = 16
+NARROWEST = 24
 
 # Control codes, lone surrogates, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -29,7 +29,7 @@ def read_instant(
     try:
         if words == "now":
             return now
-        if re.fullmatch(_TIME_OF_DAY, words):
+        if is_time_of_day(words):
             words = f"today {words}"
         day, _, time = words.partition(" ")
         if day in _DAYS:
@@ -46,6 +46,11 @@ def read_instant(
         raise InvalidInput(f'{option}: "{text}" lies outside the years 1 to 9999') from None
 
 
+def is_time_of_day(text: str) -> bool:
+    """Whether `text` is such as "06:00" or "6pm"."""
+    return re.fullmatch(_TIME_OF_DAY, text.lower()) is not None
+
+
 def optional_instant(
     text: str | None, option: str, now: datetime, zone: str | None, *, ahead: bool = False
 ) -> datetime | None:
@@ -58,9 +63,14 @@ def schedule_keys(text: str) -> dict[str, Any] | None:
     first, _, rest = " ".join(text.split()).partition(" ")
     word = first.lower()
     if word == "every":
+        if rest[:1].isalpha():
+            raise InvalidInput(
+                f'"{text}" names no length; write "every 90s", or for times on the clock '
+                '"hourly", "daily 06:00" or "weekly mon 06:00"'
+            )
         return {"every": rest}
     if word in _PERIODS or word.startswith("interval:"):
-        return {"period": word, "phase": rest or None}
+        return {"period": word, "phase": re.sub(r"\b(?:at|on) ", "", rest) or None}
     if "FREQ=" in text.upper():
         return {"rrule": text}
     is_cron = word.startswith("@") or "*" in text or rest.count(" ") >= 3

@@ -19,6 +19,10 @@ from rhythms.model.rhythm import Catchup
 from rhythms.model.template import rhythm_from_keys
 from rhythms.schedule import zone_name
 
+_SAY_WHEN = (
+    'say when, as in "0 6 * * *", "daily 06:00" or "every 90s", '
+    'or for one time --in 20m or --at "tomorrow 9am"'
+)
 _SCHEDULE_OPTIONS = (
     click.argument("words", metavar="[WHEN]", nargs=-1),
     click.option("--cron", metavar="EXPR", help="A cron expression."),
@@ -77,6 +81,8 @@ def retime(target: Target, name: str, as_json: bool, **given: Any) -> None:
     keys = _keys(engine, zone, **given)
     if keys.keys() == {"phase"}:
         rhythm = engine.rhythms.retime(name, phase=keys["phase"])
+    elif keys.keys() == {"phase", "timezone"}:
+        raise InvalidInput('a phase keeps the zone; with --tz write "daily 06:00" or cron')
     else:
         rhythm = engine.rhythms.retime(name, schedule_from_keys(keys, zone))
     _report(target, engine, rhythm, f'"{name}" now fires {rhythm.description}.', as_json)
@@ -120,7 +126,10 @@ def add(
     engine = target.for_writing()
     emits = {"signal": signal, "payload": read_payload(payload)}
     keys = {"name": name, "emits": emits, "catchup": catchup, "jitter": jitter}
-    template = rhythm_from_keys(keys | _keys(engine, engine.timezone, **given), engine.timezone)
+    when = _keys(engine, engine.timezone, **given)
+    if when.keys() - {"timezone"} == {"phase"}:
+        raise InvalidInput(f'"{when["phase"]}" is not a schedule; {_SAY_WHEN}')
+    template = rhythm_from_keys(keys | when, engine.timezone)
     earlier = None
     with suppress(NotFound):
         earlier = engine.rhythms.get(name)
@@ -161,7 +170,7 @@ def _keys(
     if keys.keys() & more.keys():
         raise InvalidInput("the schedule is given twice; keep one of them")
     if not (keys | more).keys() - {"timezone", "seconds"}:
-        raise InvalidInput('say when, as in "0 6 * * *", "daily 06:00", --every 90s or --in 20m')
+        raise InvalidInput(_SAY_WHEN)
     return keys | more
 
 

@@ -8,12 +8,12 @@ from itertools import islice
 import click
 
 from rhythms.cli.options import command, json_option
-from rhythms.cli.output import say, table
-from rhythms.cli.reading import optional_instant, schedule_keys
+from rhythms.cli.output import note, say, table
+from rhythms.cli.reading import is_time_of_day, optional_instant, schedule_keys
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS
-from rhythms.schedule import Cron, Schedule, zone_name
+from rhythms.schedule import Cron, Schedule, to_micros, zone_name
 from rhythms.schedule.instants import format_local
 
 
@@ -75,7 +75,13 @@ def _schedule(target: Target, text: str, zone: str | None, seconds: bool) -> Sch
         rhythm = rhythm_called(target.for_reading(), text)
         if rhythm.schedule is None:
             raise InvalidInput(f'the schedule of "{text}" {rhythm.description}')
+        if rhythm.state != "active":
+            note(f'"{text}" is {rhythm.state}, so it may not fire at these times.')
+        if rhythm.schedule.follows_last_run and rhythm.next_fire_at is not None:
+            return rhythm.schedule.starting(to_micros(rhythm.next_fire_at))
         return rhythm.schedule
+    if keys is None and is_time_of_day(text):
+        raise InvalidInput(f'"{text}" is only a time of day; write "daily {text}"')
     if keys is None or "cron" in keys:
         return Cron(text, zone, seconds=seconds)
     from rhythms.calendars import schedule_from_keys

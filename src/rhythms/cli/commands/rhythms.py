@@ -6,6 +6,7 @@ from itertools import islice
 
 import click
 
+from rhythms.app.engine import Engine
 from rhythms.app.statuses import RhythmStatus, to_plain
 from rhythms.app.story import tell_story
 from rhythms.app.wording import local_time
@@ -16,9 +17,12 @@ from rhythms.cli.showing import moment, offer_more, payload_in_brief, relative, 
 from rhythms.cli.target import Target
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.instance import State
+from rhythms.model.jitter import delayed
 from rhythms.model.routing import matches
 from rhythms.model.signal import Cause
-from rhythms.schedule import RunRecord, format_duration
+from rhythms.schedule import RunRecord, format_duration, from_micros, to_micros
+from rhythms.schedule.durations import duration_micros
+from rhythms.schedule.units import LAST
 
 FIRES_SHOWN = 5
 
@@ -70,7 +74,7 @@ def show(target: Target, name: str, as_json: bool) -> None:
         for each in engine.receptors.list()
         if each.state == "active" and any(matches(p, rhythm.signal) for p in each.patterns)
     ]
-    fires = list(islice(_next_fires(rhythm, now), FIRES_SHOWN))
+    fires = list(islice(_next_fires(engine, rhythm), FIRES_SHOWN))
     if as_json:
         print_json(to_plain(rhythm) | {"receptors": receptors, "next_fires": fires})
         return
@@ -140,11 +144,16 @@ def _words(rhythm: RhythmStatus) -> str:
     return brief(rhythm.description, 200) + (" (retimed)" if rhythm.retimed else "")
 
 
-def _next_fires(rhythm: RhythmStatus, now: datetime) -> Iterator[datetime]:
-    if rhythm.next_fire_at is not None:
-        yield rhythm.next_fire_at
-        if rhythm.schedule is not None:
-            yield from rhythm.schedule.occurrences(max(rhythm.next_fire_at, now))
+def _next_fires(engine: Engine, rhythm: RhythmStatus) -> Iterator[datetime]:
+    """When the rhythm is going to fire, each time with its own jitter."""
+    if rhythm.next_fire_at is None:
+        return
+    yield rhythm.next_fire_at
+    if (schedule := rhythm.schedule) is not None:
+        jitter = duration_micros(rhythm.jitter or 0)
+        after = to_micros(max(rhythm.next_fire_at, engine.clock.now()))
+        for tick in schedule.ticks(after, LAST):
+            yield from_micros(delayed(engine.deployment, rhythm.name, tick, schedule, jitter))
 
 
 def _facts(rhythm: RhythmStatus, now: datetime) -> Iterator[tuple[str, str]]:

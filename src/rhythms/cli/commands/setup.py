@@ -14,6 +14,7 @@ from rhythms.cli.options import command, crontab_options, json_option
 from rhythms.cli.output import complain, counted, note, print_json, progress, say, show_text, table
 from rhythms.cli.target import Target
 from rhythms.deployment import Deployment, host_zone, schemas
+from rhythms.deployment.folder import TEMPLATES
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import FILE_BYTES, checked_name
 from rhythms.schedule import zone_name
@@ -40,6 +41,7 @@ def init(target: Target, zone: str | None) -> None:
         raise Conflict(f"{target.folder.absolute()} is a deployment already")
     for file, text in (_settings(target, zone) | {"workflows/hello.yaml": _WORKFLOW}).items():
         _create(target.folder / file, text)
+    (target.folder / TEMPLATES).mkdir(exist_ok=True)
     say(f'Start it with "{target.spell("run")}".')
 
 
