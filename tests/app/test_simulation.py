@@ -83,7 +83,7 @@ def test_a_history_longer_than_a_page_is_whole(engine, monkeypatch):
 @pytest.mark.parametrize(
     ("until", "options", "words"),
     [
-        (day(1), {}, "must be later"),
+        (day(1), {}, "must be later .* from 2027-.* UTC until"),
         (day(31), {}, "the limit is 1,000,000"),
         (day(2), {"outages": [(day(1, 5), day(3))]}, "must lie within"),
         (day(2), {"outages": [(day(1, 5), day(1, 4))]}, "must end after"),

@@ -9,17 +9,18 @@ from functools import partial
 from itertools import pairwise
 from operator import attrgetter, itemgetter
 from pathlib import Path
+from threading import Lock
 
 from rhythms.app.checking import load_all
 from rhythms.app.context import micros
 from rhythms.app.engine import Engine
+from rhythms.app.wording import local_time
 from rhythms.deployment import Loaded
 from rhythms.model.clock import ManualClock
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS, checked_name
 from rhythms.model.signal import Cause, Signal
-from rhythms.model.trouble import iso
-from rhythms.schedule import RunRecord, to_micros
+from rhythms.schedule import RunRecord, from_micros, to_micros
 
 MOST_TICKS = 1_000_000
 # Progress is reported this many times.
@@ -83,11 +84,17 @@ def simulate(
     that is done.
     """
     outages, signals = sorted(outages), list(signals)
-    _refuse_misfits(start, until, outages, signals)
-    started: dict[str, tuple[Signal, list[str]]] = {}
+    _refuse_misfits(start, until, outages, signals, engine.timezone)
+    starts: dict[str, tuple[str, ...]] = {}
+    others: dict[str, Signal] = {}
+    # Each receptor has a thread of its own.
+    noting = Lock()
 
     def note_start(receptor: str, signal: Signal) -> None:
-        started.setdefault(signal.id, (signal, []))[1].append(receptor)
+        with noting:
+            starts[signal.id] = tuple(sorted((*starts.get(signal.id, ()), receptor)))
+            if not signal.rhythm:
+                others[signal.id] = signal
 
     clock = ManualClock(start)
     loaded = [_disarmed(each, note_start) for each in load_all(engine)]
@@ -99,9 +106,7 @@ def simulate(
         names = sorted(rhythm.name for each in loaded for rhythm in each.declarations.rhythms)
         _refuse_too_long(stage, names, start, until)
         emitted = _play(stage, clock, until, outages, signals, progress)
-        others = {each: stage.signals.get(each) for each in emitted}
-        others |= {each: signal for each, (signal, _) in started.items() if not signal.rhythm}
-        starts = {each: tuple(sorted(receptors)) for each, (_, receptors) in started.items()}
+        others = {each: stage.signals.get(each) for each in emitted} | others
         by_rhythm = {
             name: [_happening(name, record, starts) for record in _history(stage, name)]
             for name in names
@@ -148,20 +153,24 @@ def _refuse_misfits(
     until: datetime,
     outages: Sequence[tuple[datetime, datetime]],
     signals: Sequence[tuple[str, datetime]],
+    zone: str,
 ) -> None:
-    span = f"the simulation, which runs from {iso(micros(start, 'start'))}"
-    span += f" until {iso(micros(until, 'until'))}"
+    def shown(instant: datetime, field: str) -> str:
+        return local_time(from_micros(micros(instant, field)), zone)
+
+    span = f"the simulation, which runs from {shown(start, 'start')} until {shown(until, 'until')}"
     if until <= start:
         raise InvalidInput(f"until must be later than the start of {span}", "until")
     for begin, end in outages:
-        outage = f"the outage from {iso(micros(begin, 'outages'))}"
+        outage = f"the outage from {shown(begin, 'outages')}"
         if micros(end, "outages") <= to_micros(begin):
             raise InvalidInput(f"{outage} must end after it begins", "outages")
         if begin < start or end > until:
             raise InvalidInput(f"{outage} must lie within {span}", "outages")
     for (_, end), (begin, _) in pairwise(outages):
         if begin <= end:
-            raise InvalidInput(f"two outages meet at {begin.isoformat()}; join them", "outages")
+            meeting = shown(begin, "outages")
+            raise InvalidInput(f"two outages meet at {meeting}; join them", "outages")
     for name, at in signals:
         checked_name(name, "signal")
         if not to_micros(start) <= micros(at, "signals") <= to_micros(until):
