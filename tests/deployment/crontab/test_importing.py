@@ -13,9 +13,13 @@ from rhythms.model.errors import ConfigurationError
 TAB = "# Copies the photos\n0 3 * * * copy-photos /home\n"
 
 
+def written(imported):
+    return [job.path for job in imported.jobs if job.written]
+
+
 def test_a_job_becomes_a_file_that_explains_itself(tmp_path):
     imported = import_crontab(TAB, tmp_path / "new")
-    [file] = imported.files
+    [file] = written(imported)
     assert file == tmp_path / f"new/workflows/{imported.jobs[0].name}.yaml"
     text = file.read_text()
     assert text.startswith("# Copies the photos\n# From a crontab: runs at 03:00 every day")
@@ -36,7 +40,7 @@ def test_importing_again_adds_only_what_is_new(tmp_path):
 
 
 def test_a_workflow_that_was_edited_and_moved_is_kept(tmp_path):
-    [file] = import_crontab(TAB, tmp_path).files
+    [file] = written(import_crontab(TAB, tmp_path))
     moved = file.rename(file.with_name("photos.yml"))
     edited = moved.read_text().replace("catchup: skip", "catchup: fire_once")
     moved.write_text(edited)
@@ -46,9 +50,9 @@ def test_a_workflow_that_was_edited_and_moved_is_kept(tmp_path):
 
 
 def test_a_broken_file_of_the_same_name_is_kept(tmp_path):
-    [file] = import_crontab(TAB, tmp_path).files
+    [file] = written(import_crontab(TAB, tmp_path))
     file.write_text("half: [")
-    assert (import_crontab(TAB, tmp_path).files, file.read_text()) == ([], "half: [")
+    assert (written(import_crontab(TAB, tmp_path)), file.read_text()) == ([], "half: [")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +72,7 @@ def test_a_folder_that_cannot_be_written_is_named(write):
 
 def test_a_secret_stays_as_private_as_the_crontab_was(tmp_path):
     imported = import_crontab(f"API_TOKEN=correct-horse-battery\n{TAB}", tmp_path)
-    assert imported.files[0].stat().st_mode & 0o777 == 0o600
+    assert written(imported)[0].stat().st_mode & 0o777 == 0o600
     assert "move the secret to .env" in imported.warnings[0].message
 
 

@@ -3,13 +3,14 @@ import time
 
 import pytest
 
-from rhythms.deployment.crontab import load_crontab, load_crontabs
+from rhythms.deployment.crontab import load_crontabs
 
 
 @pytest.fixture
 def crontab(write, surroundings):
     def crontab(text, system=False):
-        return load_crontab(write({"tab": text}) / "tab", system=system, surroundings=surroundings)
+        path = write({"tab": text}) / "tab"
+        return load_crontabs([path], system=system, surroundings=surroundings)[0]
 
     return crontab
 
@@ -32,7 +33,7 @@ def test_a_folder_is_read_by_the_rules_of_cron_d(write, surroundings):
     names = ["a-1", "b_2", "c.sh", "a-1~", "a-1.dpkg-old", ".placeholder", "inner/d"]
     files = {f"d/{name}": f"@daily job {name}" for name in names}
     folder = write(files | {"d/a-1": "ONLY=here\n@daily a"}) / "d"
-    loaded = load_crontab(folder, system=False, surroundings=surroundings)
+    loaded = load_crontabs([folder], system=False, surroundings=surroundings)[0]
     steps = [workflow.steps[0] for workflow in loaded.workflows]
     assert [(step.run, step.env) for step in steps] == [("a", {"ONLY": "here"}), ("job b_2", None)]
     assert [each.file for each in loaded.warnings] == [f"{folder}/c.sh"]
@@ -46,7 +47,8 @@ def test_the_same_line_in_two_crontabs_is_two_jobs(write, surroundings):
 
 
 def test_a_crontab_that_has_gone_retires_nothing(tmp_path, surroundings):
-    declared = load_crontab(tmp_path / "tab", system=False, surroundings=surroundings).declarations
+    [loaded] = load_crontabs([tmp_path / "tab"], system=False, surroundings=surroundings)
+    declared = loaded.declarations
     assert not declared.complete
     assert "cannot be read" in declared.problems[0].message
 
@@ -79,7 +81,7 @@ def test_a_missing_shell_or_home_is_told_at_once(crontab):
 def test_a_file_that_anyone_can_write_is_pointed_out(write, surroundings):
     path = write({"tab": "@daily a"}) / "tab"
     path.chmod(0o666)
-    [warning] = load_crontab(path, system=False, surroundings=surroundings).warnings
+    [warning] = load_crontabs([path], system=False, surroundings=surroundings)[0].warnings
     assert "chmod o-w" in warning.message
 
 

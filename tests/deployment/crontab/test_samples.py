@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rhythms.deployment import Deployment
-from rhythms.deployment.crontab import import_crontab, load_crontab
+from rhythms.deployment.crontab import import_crontab, load_crontabs
 from rhythms.deployment.crontab.translation import Translator
 from rhythms.deployment.files import read_text
 
@@ -120,7 +120,7 @@ def test_macros():
 
 def test_a_containers_file_needs_the_system_option(surroundings):
     assert Sample(8).commands[0] == "/bin/sh -c 'cd /tmp && echo größe' >>/dev/stdout 2>&1"
-    loaded = load_crontab(path(8), system=False, surroundings=surroundings)
+    loaded = load_crontabs([path(8)], system=False, surroundings=surroundings)[0]
     assert loaded.workflows == []
     assert ["--system" in each.message for each in loaded.declarations.problems] == [True, True]
 

@@ -51,11 +51,6 @@ class Imported:
     warnings: Sequence[Problem]
     cutover: Sequence[str]
 
-    @property
-    def files(self) -> list[Path]:
-        """The files that were written."""
-        return [job.path for job in self.jobs if job.written]
-
 
 def import_crontab(
     text: str | bytes,

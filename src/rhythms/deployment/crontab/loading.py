@@ -34,13 +34,6 @@ def load_crontabs(
     ]
 
 
-def load_crontab(
-    path: str | os.PathLike[str], *, system: bool, surroundings: Surroundings
-) -> Loaded:
-    """`load_crontabs`, for one that runs with no other."""
-    return load_crontabs([path], system=system, surroundings=surroundings)[0]
-
-
 def _load(path: Path, translator: Translator, surroundings: Surroundings) -> Loaded:
     jobs: list[tuple[Path, Translated]] = []
     complete = True
