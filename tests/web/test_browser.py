@@ -2,11 +2,13 @@
 
 import shutil
 from contextlib import ExitStack
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from rhythms import Cron, Rhythm
+from rhythms.web.pages.timeline import SCALES
 from rhythms.web.serving import web_beside
 from tests.web.scene import TOKEN
 
@@ -89,6 +91,8 @@ def test_an_operator_pauses_runs_and_retimes_a_rhythm_by_keyboard(engine, page):
     expect(page.locator(".lede")).to_contain_text("06:30")
     button(page, "Reset").click()
     expect(page.locator(".lede")).to_have_text("At 15:00 every day, Europe/Berlin")
+    button(page, "Retime…").click()
+    expect(page.get_by_label("Schedule")).to_have_value("15:00")
 
 
 def test_a_miss_leads_to_its_story_and_is_backfilled(engine, page):
@@ -141,12 +145,23 @@ def test_a_signal_is_emitted_and_a_deadline_cancelled_after_signing_in_again(eng
     expect(page.get_by_text("No deadlines are pending")).to_be_visible()
 
 
-def test_no_page_is_wider_than_a_phone(engine, page, scene):
+def test_the_timelines_labels_keep_apart_on_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for span in SCALES:
+        page.goto(f"/?span={span}")
+        boxes = [each.bounding_box() for each in page.locator(".axis text:visible").all()]
+        ends = sorted((each["x"], each["x"] + each["width"]) for each in boxes)
+        assert len(ends) > 2
+        assert all(left[1] < right[0] for left, right in pairwise(ends)), span
+
+
+@pytest.mark.parametrize("width", [360, 660])
+def test_no_page_is_wider_than_a_small_screen(engine, page, scene, width):
     name = "long" * 60
     engine.rhythms.put(Rhythm(name, Cron("0 6 * * *"), payload={name: name}))
     signal_id = engine.rhythms.run_now(name)
-    page.set_viewport_size({"width": 360, "height": 700})
+    page.set_viewport_size({"width": width, "height": 700})
     details = [f"/rhythms/{name}", f"/signals/{signal_id}", f"/runs/{scene.failed}"]
     for address in "/", "/runs", "/failures", "/deadlines", "/signals", "/replicas", *details:
         page.goto(address)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+        assert page.evaluate("document.documentElement.scrollWidth") == width, address

@@ -71,11 +71,15 @@ def test_the_timeline_marks_what_became_of_each_tick(client, scene):
     assert marks(client.get("/").text, "Deadlines") == [
         ("trial:42: expires Mon 4 Jan, 21:00", "deadline")
     ]
-    # It was down before noon, and from 14:30 to 17:30. The width is nine hours from 11:30.
+    # It began at noon, and was down from 14:30 to 17:30. The width is nine hours from 11:30.
     assert set(re.findall(r'class="down" x="([\d.]+)" width="([\d.]+)', page)) == {
-        ("0.0", "5.56"),
-        ("33.33", "33.34"),
+        ("33.33", "33.34")
     }
+
+
+def test_a_failure_is_drawn_over_the_ticks_around_it(client, scene):
+    (lane,) = (each for each in client.get("/?span=30d").text.split("<li") if "<b>nightly" in each)
+    assert re.findall(r'<use class="([\w-]+)"', lane)[-2:] == ["to-come", "failed"]
 
 
 @on_both_databases
@@ -121,7 +125,10 @@ def test_an_entrained_rhythm_shows_its_drift(engine, clock, client):
 def test_times_are_in_the_viewers_zone_and_the_rhythms(client, scene):
     page = client.get("/rhythms/nightly", headers={"Cookie": "rhythms_zone=Asia%2FTokyo"}).text
     assert "Tue 5 Jan, 23:00" in page
-    assert "15:00 in Europe/Berlin" in page
+    assert ">15:00 in Europe/Berlin" in page
+    far = client.get("/rhythms/nightly", headers={"Cookie": "rhythms_zone=Pacific%2FAuckland"})
+    assert "Wed 6 Jan, 03:00" in far.text
+    assert "Tue 15:00 in Europe/Berlin" in far.text
     assert "Times in UTC" in client.get("/", headers={"Cookie": "rhythms_zone=Mars"}).text
 
 

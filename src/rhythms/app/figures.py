@@ -129,8 +129,13 @@ def failed_signals(context: Context, name: str, since: Micros) -> set[str]:
 
 
 def downtime(context: Context, start: Micros) -> list[Span]:
-    """The spans since `start` in which no engine was up."""
+    """The spans since `start` in which no engine was up.
+
+    Before the first engine on record there was no deployment, or its history has been pruned.
+    """
     with context.read() as tx:
+        first = tx.workers.around(0, tx.now, 1)
+        start = max(start, first[0].started_at if first else tx.now)
         workers = tx.workers.around(start - LEASE, tx.now, WORKER_SPANS)
         known_to_end = len(workers) < WORKER_SPANS and not live_workers(tx)
     gaps, covered = [], start

@@ -58,8 +58,8 @@ async function refresh() {
   const selection = getSelection();
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    const beingRead = !selection.isCollapsed && part.contains(selection.anchorNode);
-    if (fresh && !beingRead && !fresh.isEqualNode(part)) swap(part, fresh);
+    const inUse = part.open || (!selection.isCollapsed && part.contains(selection.anchorNode));
+    if (fresh && !inUse && !fresh.isEqualNode(part)) swap(part, fresh);
   }
 }
 

@@ -9,13 +9,13 @@ from rhythms.schedule import Micros, RunRecord, Schedule
 
 
 class Kind(StrEnum):
-    """Each has a shape of that name in `layout.html`."""
+    """Each has a shape of that name in `layout.html`. A later one is drawn over an earlier."""
 
+    TO_COME = "to-come"
     ON_TIME = "on-time"
     MISSED = "missed"
     CAUGHT_UP = "caught-up"
     FAILED = "failed"
-    TO_COME = "to-come"
     DEADLINE = "deadline"
     SHIFT = "shift"
 

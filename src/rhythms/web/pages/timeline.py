@@ -103,10 +103,11 @@ class Timeline:
         first = self._view.local(from_micros(self._start)).date()
         monday = first - timedelta(days=first.weekday())
         wall = datetime.combine(monday, time(), ZoneInfo(self._view.zone))
+        weekly = self._scale.step > DAY
         while (instant := to_micros(wall)) < self._end:
             local = self._view.local(from_micros(instant))
             if instant > self._start:
-                day = f"{local:%a} {local.day}" + (f" {local:%b}" if self._scale.step > DAY else "")
+                day = f"{local.day} {local:%b}" if weekly else f"{local:%a} {local.day}"
                 midnight = wall.time() == time()
                 yield Label(self._x(instant), day if midnight else f"{local:%H:%M}", midnight)
             wall += timedelta(microseconds=self._scale.step)
