@@ -80,6 +80,15 @@ def test_the_database_of_an_embedded_engine(rhythms, any_database, monkeypatch):
     assert "of-billing" in rhythms("list", "--name", "billing").out
 
 
+@pytest.mark.parametrize("option", ["-d", "--db", "--name"])
+def test_a_programs_engine_is_not_changed_in_place_of_another(rhythms, engine, option):
+    engine.rhythms.put(Rhythm("kept", Cron("@daily")))
+    result = rhythms("remove", "kept", option, "staging", engine=engine)
+    assert (result.status, f"{option} cannot redirect" in result.err) == (2, True)
+    assert len(engine.rhythms.list()) == 1
+    assert "--db cannot redirect" in rhythms("list", "-d", "app:engine", "--db", "x.db").err
+
+
 def test_a_mistake_in_a_module_names_its_line(rhythms, write, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     write({"faulty_jobs.py": "import rhythms\nengine = rhythms.Engine(timezone='Mars')\n"})

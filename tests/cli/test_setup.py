@@ -28,6 +28,23 @@ def test_a_warning_fails_only_a_strict_check(rhythms, folder, write):
     assert len(rhythms("check", "--json").json["warnings"]) == 1
 
 
+def test_check_finds_a_module_that_is_missing_and_imports_none(rhythms, folder, write):
+    steps = "[{name: a, call: 'jobs:a'}, {name: b, call: 'json:dumps'}, {name: c, call: 'jobz:c'}]"
+    write({"jobs.py": "1 / 0", "workflows/w.yaml": f"name: w\non: pulse\nsteps: {steps}"})
+    [warning] = rhythms("check").err.splitlines()
+    assert 'no module "jobz", so "w" will fail at its step "c"' in warning
+
+
+def test_a_unit_that_leaves_out_a_crontab_says_so(rhythms, write):
+    folder = write({"tab": "0 3 * * * backup\n"})
+    rhythms("apply", "--crontab", "tab")
+    assert f"add --crontab {folder}/tab" in rhythms("service").err
+    assert "warning" not in rhythms("service", "--crontab", "./tab").err
+    rhythms("import-crontab", "tab")
+    rhythms("apply")
+    assert "warning" not in rhythms("service").err
+
+
 def test_a_dry_run(rhythms, folder):
     assert "added rhythm pulse\n2 changes would be made." in rhythms("apply", "--dry-run").out
     assert not (folder / ".rhythms").exists()

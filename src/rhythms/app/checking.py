@@ -2,14 +2,19 @@
 
 import json
 import os
+import shlex
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rhythms.app.booting import from_code, without_duplicates
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
+from rhythms.deployment.folder import CRONTAB
 from rhythms.model.declarations import FOLDER, Declarations
 from rhythms.model.errors import DatabaseError, Problem, did_you_mean
 from rhythms.model.routing import matches
@@ -44,6 +49,7 @@ def check(engine: "Engine") -> Checkup:
     problems = [problem for each in declared for problem in each.problems]
     warnings = [warning for each in loaded for warning in each.warnings]
     warnings += unset_variables(engine, loaded)
+    warnings += _missing_modules(engine, loaded)
     # A file that is broken may hold the other end of any signal.
     sound = not problems
     try:
@@ -89,12 +95,38 @@ def unset_variables(engine: "Engine", loaded: Iterable[Loaded]) -> list[Problem]
     ]
 
 
+def crontabs_left_out(engine: "Engine") -> list[Problem]:
+    """A warning for each crontab that the deployment has run, and that this engine lacks."""
+    with engine.context.read() as tx:
+        origins = {row.origin for row in tx.receptors.all() if row.retired_at is None}
+    known = {each.removeprefix(CRONTAB) for each in origins if each.startswith(CRONTAB)}
+    given = {os.path.normpath(path) for origin in engine.origins for path in origin.paths()}
+    return [
+        Problem(f"the jobs of {path} will not run here; add --crontab {shlex.quote(path)}")
+        for path in sorted(known - given)
+    ]
+
+
 def is_unseeded(engine: "Engine") -> bool:
     """Whether the engine has a folder whose files have never been applied."""
     if engine.folder is None:
         return False
     with engine.context.read() as tx:
         return tx.notes.get("origins", FOLDER) is None
+
+
+def _missing_modules(engine: "Engine", loaded: Iterable[Loaded]) -> Iterator[Problem]:
+    # Importing would run the module, so only its top level is looked for.
+    folder = [str(engine.surroundings().folder)]
+    for workflow in (workflow for each in loaded for workflow in each.workflows):
+        for step in (*workflow.steps, *workflow.on_failure):
+            if step.call is not None and isinstance(step.call.function, str):
+                top = step.call.function.partition(":")[0].partition(".")[0]
+                if not (top in sys.modules or PathFinder.find_spec(top, folder) or find_spec(top)):
+                    yield Problem(
+                        f'there is no module "{top}", so "{workflow.name}" will fail at its step '
+                        f'"{step.name}"; put {top}.py in the deployment\'s folder, or install it'
+                    )
 
 
 def _unwritable(engine: "Engine") -> list[Problem]:

@@ -83,11 +83,14 @@ def target_of(context: click.Context) -> "Target":
     if given.get("place") and given["folder"] and Path(given["place"]) != Path(given["folder"]):
         raise click.UsageError("name the folder once, as the argument or with -d")
     folder = given.get("place") or given["folder"] or before.get("folder")
+    database, name = given["database"] or before.get("database"), given["deployment_name"]
+    options = {"-d": folder, "--db": database, "--name": name}
     return Target(
         Path(folder or os.environ.get("RHYTHMS_DEPLOYMENT_FOLDER") or "."),
-        given["database"] or before.get("database"),
-        given["deployment_name"],
+        database,
+        name,
         context.ensure_object(Settings).engine,
+        tuple(option for option, value in options.items() if value),
     )
 
 

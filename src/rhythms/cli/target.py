@@ -32,6 +32,7 @@ class Target:
     database: str | None = None
     name: str | None = None
     given: "Engine | None" = None
+    typed: tuple[str, ...] = ()
 
     def for_reading(self) -> "Engine":
         """The engine, with a word on what to do if its folder has never been seeded."""
@@ -74,6 +75,7 @@ class Target:
     def open(self, *, may_be_empty: bool = False, may_be_new: bool = False) -> "Engine":
         """The engine as it is. One that `may_be_new` needs neither files nor any state."""
         if self.given is not None:
+            self._refuse("-d", "--db", "--name")
             return self.given
         engine = self._engine(may_be_empty, may_be_new)
         return click.get_current_context().with_resource(closing(engine))
@@ -97,6 +99,7 @@ class Target:
         from rhythms.deployment import Deployment
 
         if self._names_a_module():
+            self._refuse("--db", "--name")
             return _imported(str(self.folder))
         database = self.database or os.environ.get("RHYTHMS_DB")
         if Deployment.is_deployment(self.folder) or (may_be_new and not database):
@@ -104,6 +107,14 @@ class Target:
         if not database or not self.folder.is_dir():
             raise self._no_deployment()
         return Engine(database, self._name_in(database, may_be_empty, may_be_new))
+
+    def _refuse(self, *options: str) -> None:
+        # To pass over one would change a deployment other than the one that was meant.
+        if unusable := [option for option in self.typed if option in options]:
+            raise InvalidInput(
+                f"{unusable[0]} cannot redirect an engine that a program has made; "
+                'for another deployment, use "rhythms" with --db alone'
+            )
 
     def _names_a_module(self) -> bool:
         return bool(_MODULE_AND_NAME.fullmatch(str(self.folder))) and not self.folder.is_dir()
@@ -127,6 +138,8 @@ class Target:
     def _no_deployment(self) -> ConfigurationError:
         what = "holds no deployment" if self.folder.is_dir() else "is not a folder"
         remedy = 'name one with -d FOLDER, or start one with "rhythms init"'
+        if self.database or os.environ.get("RHYTHMS_DB"):
+            remedy = "name one with -d FOLDER, or a program's engine with -d MODULE:NAME"
         if self.folder.is_file():
             remedy = "name a deployment's folder, or run a crontab with --crontab FILE"
         return ConfigurationError([Problem(f"{what}; {remedy}", str(self.folder.absolute()))])

@@ -32,6 +32,8 @@ TEMPLATES = "rhythms"
 WORKFLOWS = "workflows"
 SOURCES = "sources"
 STATE = ".rhythms"
+# A crontab's origin is this, and then its path.
+CRONTAB = "crontab:"
 
 
 @dataclass(frozen=True, slots=True)

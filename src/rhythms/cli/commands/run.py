@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 
 import click
 
+from rhythms.app.checking import crontabs_left_out
 from rhythms.app.engine import Engine
 from rhythms.cli.chores import Chore, Pinger, Reloader, chores, warn_of_unset_variables
 from rhythms.cli.logbook import logbook
@@ -186,6 +187,8 @@ def _run(engine: Engine, beside: Sequence[Chore], *, seed: bool) -> None:
         def started() -> None:
             _announce(engine)
             warn_of_unset_variables(engine)
+            for warning in crontabs_left_out(engine):
+                log.warning("%s", warning)
             for chore in beside:
                 start(chore)
 

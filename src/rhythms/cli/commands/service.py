@@ -5,14 +5,16 @@ import plistlib
 import re
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from rhythms.app.checking import crontabs_left_out
 from rhythms.cli.options import command, crontab_options
-from rhythms.cli.output import note
+from rhythms.cli.output import complain, note
 from rhythms.cli.target import Target
-from rhythms.model.errors import InvalidInput
+from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.model.secrets import redact
 
 # Seconds that running work has in which to end, before the service manager kills it.
@@ -70,6 +72,10 @@ def service(target: Target, systemd: bool, crontabs: tuple[str, ...], system: bo
     if not all(part.isprintable() for part in (*argv, str(folder))):
         raise InvalidInput("a path holds a control character, which no unit can; rename it")
     (_systemd if systemd else _launchd)(label, argv, folder, os.environ.get("PATH", os.defpath))
+    # A unit may be made before its database can be reached.
+    with suppress(DatabaseError):
+        for warning in crontabs_left_out(engine):
+            complain(str(warning), "warning:")
 
 
 def _systemd(label: str, argv: list[str], folder: Path, path: str) -> None:

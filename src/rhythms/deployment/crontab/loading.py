@@ -11,7 +11,7 @@ from pathlib import Path
 from rhythms.actions import Surroundings
 from rhythms.deployment.crontab.translation import Translated, Translator
 from rhythms.deployment.files import read_text, unreadable, visible
-from rhythms.deployment.folder import Loaded
+from rhythms.deployment.folder import CRONTAB, Loaded
 from rhythms.model.declarations import Declarations
 from rhythms.model.errors import ConfigurationError, Problem
 
@@ -53,7 +53,7 @@ def _load(path: Path, translator: Translator, surroundings: Surroundings) -> Loa
             jobs += [(file, each) for each in translator.translate(text, str(file))]
     workflows = [each.workflow for _, each in jobs]
     declarations = Declarations(
-        f"crontab:{path}",
+        f"{CRONTAB}{path}",
         [rhythm for workflow in workflows if (rhythm := workflow.rhythm())],
         [workflow.receptor(surroundings) for workflow in workflows],
         translator.problems,
