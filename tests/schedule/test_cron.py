@@ -212,7 +212,7 @@ def test_a_refusal_names_the_cause_and_the_remedy(expression, message):
         ("0 9 */2 * MON", "at 09:00 on every odd date, but only if it is a Monday"),
         ("0 9 1-31 * MON", "at 09:00 every day"),
         ("30 6 31 2 1", "at 06:30 on the 31st, and on every Monday, in February"),
-        ("0 8,18 * * 1-5", "at 08:00 and 18:00 on every Monday to Friday"),
+        ("0 8,18 * * 1-5", "at 08:00 and 18:00 on Monday to Friday"),
         ("0 0 31 * *", "at 00:00 on the 31st of every month that has one"),
         ("@yearly", "at 00:00 on the 1st of January"),
         (

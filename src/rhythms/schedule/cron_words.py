@@ -120,7 +120,10 @@ def _dates(dates: Field) -> str:
 
 
 def _weekdays(weekdays: Field) -> str:
-    words = [f"every {weekday_names(weekdays.values)}"] if weekdays.values else []
+    words = []
+    if weekdays.values:
+        names = weekday_names(weekdays.values)
+        words.append(names if " to " in names else f"every {names}")
     return listed(words + [f"the {_NTH[nth]} {WEEKDAYS[day]}" for _, day, nth in weekdays.marks])
 
 
