@@ -1,10 +1,12 @@
 """Changing a deployment, and making things happen in it."""
 
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from rhythms import Cue, Period, Rhythm
+from rhythms.cli.commands import launching
 
 
 def test_pause_until_and_resume(on_jobs, jobs):
@@ -95,6 +97,14 @@ def test_run_now_waits_for_the_outcome(on_jobs, jobs, folder):
         bad = on_jobs("run-now", "pulse", "--wait", "--json")
     assert (good.status, "    gathered\n" in good.out) == (0, True)
     assert (bad.status, bad.json["deliveries"][0]["state"]) == (1, "failed")
+
+
+def test_run_now_stops_waiting_when_the_engine_has_gone(on_jobs, jobs, write, monkeypatch):
+    write({"workflows/slow.yaml": "name: slow\non: pulse\nsteps: [{name: nap, sleep: 1d}]"})
+    jobs.run_until_idle()
+    monkeypatch.setattr(launching, "time", SimpleNamespace(sleep=lambda _: jobs.stop()))
+    result = on_jobs("run-now", "pulse", "--wait")
+    assert (result.status, "No engine is running" in result.err) == (1, True)
 
 
 def test_run_now_does_not_wait_for_an_engine_that_is_not_there(on_jobs):

@@ -17,6 +17,8 @@ from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.limits import PAGE_ROWS
 
+_WAITS = "the work waits until one starts"
+
 
 @command("run-now backup", "run-now backup --wait")
 @rhythm_argument
@@ -34,8 +36,11 @@ def run_now(target: Target, name: str, wait: bool, as_json: bool) -> None:
     deliveries = engine.deliveries.list(signal_id=signal_id, limit=PAGE_ROWS)
     if not deliveries:
         note(f'Nothing receives "{rhythm.signal}", so nothing runs.')
-    elif not target.say_if_stopped(engine, "the work waits until one starts") and wait:
-        deliveries = _await(engine, signal_id, None if as_json else rhythm.timezone or "UTC")
+    elif wait:
+        zone = None if as_json else rhythm.timezone or "UTC"
+        deliveries = _await(target, engine, signal_id, zone)
+    else:
+        target.say_if_stopped(engine, _WAITS)
     if as_json:
         print_json({"signal_id": signal_id, "deliveries": deliveries})
     if wait and {each.state for each in deliveries} != {DeliveryState.SUCCEEDED}:
@@ -67,17 +72,22 @@ def backfill(
             say(local_time(tick, zone))
         say(f'{"Would fire" if dry_run else "Fired"} {counted(len(ticks), "tick")} of "{name}".')
     if ticks and not dry_run:
-        target.say_if_stopped(engine, "the work waits until one starts")
+        target.say_if_stopped(engine, _WAITS)
 
 
-def _await(engine: Engine, signal_id: str, zone: str | None) -> list[DeliveryStatus]:
-    """The signal's deliveries once all have ended. With a `zone`, their news is printed."""
+def _await(
+    target: Target, engine: Engine, signal_id: str, zone: str | None
+) -> list[DeliveryStatus]:
+    """The signal's deliveries once all have ended, or no engine is left to end them.
+
+    With a `zone`, their news is printed.
+    """
     follower = Follower(engine, zone)
     while True:
         deliveries = engine.deliveries.list(signal_id=signal_id, limit=PAGE_ROWS)
         for each in reversed(deliveries) if zone else ():
             if each.started_at or each.ended_at or each.state == DeliveryState.RUNNING:
                 follower.tell(each)
-        if all(each.ended_at for each in deliveries):
+        if all(each.ended_at for each in deliveries) or target.say_if_stopped(engine, _WAITS):
             return deliveries
         time.sleep(POLL_SECONDS)
