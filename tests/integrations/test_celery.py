@@ -181,6 +181,13 @@ def test_a_signal_becomes_a_task_whose_fixed_arguments_no_payload_changes(app, e
     assert sent(app) == [("greet", ["hi"], {"user": 42, "admin": False})]
 
 
+def test_an_immutable_signature_takes_nothing_from_the_payload(app, engine):
+    send_task_on(engine, "user.*", app.signature("recount", ["users"], immutable=True))
+    engine.emit("user.joined", {"user": 42})
+    engine.run_until_idle()
+    assert sent(app) == [("recount", ["users"], {})]
+
+
 def test_a_payload_that_the_task_cannot_take_fails_at_once(app, engine):
     @app.task(shared=False)
     def greet(user):

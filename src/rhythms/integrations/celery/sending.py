@@ -34,14 +34,13 @@ def send_task_on(
         )
     signature = task if isinstance(task, Mapping) else task.s()
     name = name or signature["task"]
-    handler = sender(
-        task.app,
-        signature["task"],
-        name,
-        lambda signal: (signature["args"], {**signal.payload, **signature["kwargs"]}),
-        signature["options"],
-        sys._getframe(1).f_globals["__name__"],
-    )
+
+    def arguments(signal: Signal) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        payload = {} if signature["immutable"] else signal.payload
+        return signature["args"], {**payload, **signature["kwargs"]}
+
+    module = sys._getframe(1).f_globals["__name__"]
+    handler = sender(task.app, signature["task"], name, arguments, signature["options"], module)
     if not options.get("at_most_once"):
         options.setdefault("retries", NETWORK_RETRIES)
     receptors.on(pattern, name=name, **options)(handler)
