@@ -105,7 +105,7 @@ def test_a_failure_is_not_retried_by_default_and_is_kept(engine, clock, trouble)
     assert calls == [failed.signal_id] * 2
     assert [s.name for s in trouble] == ["rhythms.failed", "rhythms.recovered"]
     assert "no disk" in trouble[0].payload["message"]
-    with pytest.raises(Conflict, match="is succeeded"):
+    with pytest.raises(Conflict, match="has succeeded"):
         engine.deliveries.retry(failed.id)
 
 

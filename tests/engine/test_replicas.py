@@ -7,7 +7,7 @@ from textwrap import dedent
 
 import pytest
 
-from rhythms import Cron, Engine, Every, Rhythm
+from rhythms import Cron, Deadline, Engine, Every, Rhythm
 from rhythms.engine.dispatch import Dispatcher
 from tests.conftest import START
 from tests.support.waiting import wait_until
@@ -236,3 +236,20 @@ def test_health_fails_when_ticks_fire_but_nothing_is_delivered(engine, clock, mo
         freed.set()
         wait_until(lambda: engine.health().healthy)
     assert problems == ("the engine has let its lease run out, so it is delivering nothing",)
+
+
+def test_health_names_a_source_that_no_engine_scans(make_engine):
+    class Trials:
+        name = "trials"
+
+        def scan(self, stopping):
+            return [Deadline("trial", START + timedelta(hours=1), "trial.ended")]
+
+    scanning, other = make_engine(), make_engine()
+    scanning.add_source(Trials())
+    scanning.run_until_idle()
+    scanning.stop()
+    other.run_until(START + timedelta(hours=2))
+    assert other.health().problems == (
+        'firing is 1h behind; check that an engine is scanning the source "trials"',
+    )

@@ -84,7 +84,7 @@ class DeliveryOperations:
         with self._context.write(connection) as tx:
             found = _held(tx, delivery_id)
             if found.state not in _RETRIABLE:
-                raise Conflict(f"delivery {delivery_id} is {found.state}, so it cannot be retried")
+                raise Conflict(f"{_standing(found)}, so it cannot be retried")
             tx.deliveries.reopen(delivery_id)
             tx.events.append([Entry(delivery_id, tx.now, EventKind.RETRIED, None, "{}")])
             tx.wakes |= Wake.DISPATCH
@@ -97,9 +97,7 @@ class DeliveryOperations:
             if found.state in (*OPEN_STATES, DeliveryState.FAILED):
                 cancel(tx, [found], "cancelled by hand")
             elif found.state != DeliveryState.CANCELLED:
-                raise Conflict(
-                    f"delivery {delivery_id} is {found.state}, so it cannot be cancelled"
-                )
+                raise Conflict(f"{_standing(found)}, so it cannot be cancelled")
             return _status(tx, delivery_id)
 
 
@@ -116,3 +114,8 @@ def _held(tx: Transaction, delivery_id: int) -> Open:
     if not found:
         raise NotFound(f"delivery {delivery_id} has just been pruned")
     return found[0]
+
+
+def _standing(delivery: Open) -> str:
+    verb = "has" if delivery.state == DeliveryState.SUCCEEDED else "is"
+    return f"delivery {delivery.id} {verb} {delivery.state}"

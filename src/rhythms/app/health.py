@@ -97,7 +97,7 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
     elif tx.now - ticked > SILENCE:
         problems.append(f"the engine has not looked for due ticks for {span(tx.now - ticked)}")
     elif fires and tx.now - min(fires) > BEHIND:
-        problems.append(f"firing is {span(tx.now - min(fires))} behind")
+        problems.append(f"firing is {span(tx.now - min(fires))} behind{_waiting_for(tx, fires)}")
     elif runtime is not None and all(worker.id != runtime.presence.id for worker in workers):
         problems.append("the engine has let its lease run out, so it is delivering nothing")
 
@@ -122,3 +122,11 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
         tuple(unattended),
         tuple(Failure(r, rhythm or None, n) for r, rhythm, n in tx.listings.failing(FAILING_SHOWN)),
     )
+
+
+def _waiting_for(tx: Transaction, overdue: list[int]) -> str:
+    """A source's deadlines fire only in a process that has scanned it."""
+    for deadline in tx.deadlines.upcoming(1):
+        if deadline.source is not None and deadline.due_at == min(overdue):
+            return f'; check that an engine is scanning the source "{deadline.source}"'
+    return ""
