@@ -162,6 +162,35 @@ def test_no_replica_takes_a_job_that_is_draining(make_engine, clock):
     assert len(staying.health().workers) == 1
 
 
+def test_one_stop_that_arrives_twice_still_drains(database, engine):
+    result = run_program(
+        database,
+        """
+        import asyncio
+
+        @engine.on("job")
+        async def job(fired):
+            began.set()
+            while not current_attempt.get().draining:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.3)
+
+        def stop():
+            began.wait()
+            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
+
+        import threading
+        from rhythms.model.receptor import current_attempt
+        began = threading.Event()
+        engine.emit("job")
+        engine.run(started=stop)
+        """,
+    )
+    assert result.returncode == 0, result.stderr
+    assert [each.state for each in engine.deliveries.list()] == ["succeeded"]
+
+
 def test_sigterm_drains_and_a_second_signal_interrupts(database, engine):
     result = run_program(
         database,

@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -11,6 +12,9 @@ from typing import Any, Self
 from rhythms.model.errors import RhythmsError
 
 log = logging.getLogger("rhythms")
+
+# A wrapper such as `timeout` signals its child and then its group, so one stop can arrive twice.
+ECHO_SECONDS = 0.2
 
 _STOPPED = 0
 _HANDLED = [
@@ -46,17 +50,17 @@ class Foreground:
 
     def wait(self) -> None:
         """Obey signals until the engine has stopped."""
-        stopping = False
+        first, first_at = None, 0.0
         while (number := self._next()) != _STOPPED:
             if number not in (signal.SIGTERM, signal.SIGINT):
                 self._try_reload()
-            elif stopping:
+            elif first is None:
+                log.info("stopping once the work under way has ended; signal again to interrupt it")
+                first, first_at = number, time.monotonic()
+                threading.Thread(target=self._stop, daemon=True).start()
+            elif number != first or time.monotonic() - first_at > ECHO_SECONDS:
                 log.warning("interrupting the work under way")
                 self._stop(0)
-            else:
-                log.info("stopping once the work under way has ended; signal again to interrupt it")
-                stopping = True
-                threading.Thread(target=self._stop, daemon=True).start()
 
     def _next(self) -> int:
         # A signal that the kernel hands to another thread is noticed only when this one wakes.
