@@ -40,6 +40,20 @@ def test_the_id_is_derived_from_the_signals():
     assert first == again == task_id("a", "digest") != other
 
 
+def test_an_eager_app_needs_no_broker():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        app = Celery(broker=f"amqp://127.0.0.1:{closed.getsockname()[1]}//", set_as_current=False)
+        app.conf.task_always_eager, ran = True, []
+
+        @app.task(name="note", shared=False)
+        def note(user):
+            ran.append(user)
+
+        send_task(app, "note", "a", args=[42])
+    assert ran == [42]
+
+
 def test_a_broker_that_is_down_is_retried(bench):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

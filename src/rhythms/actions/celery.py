@@ -46,7 +46,8 @@ def send_task(
     # A task that the app knows keeps the queue, limits and other options of its decorator.
     signature = app.signature(task, args=tuple(args), kwargs=dict(kwargs or {}))
     with app.connection_for_write(connect_timeout=timeout) as connection:
-        connection.ensure_connection(max_retries=0)
+        if not app.conf.task_always_eager:
+            connection.ensure_connection(max_retries=0)
         signature.apply_async(
             **{**(options or {}), "task_id": identity, "connection": connection, "retry": False}
         )
