@@ -223,3 +223,7 @@ def test_a_workflow_in_a_deployments_folder_runs_with_its_variables(tmp_path, cl
         engine.run_until(datetime(2027, 1, 6, tzinfo=UTC))
         [run] = engine.deliveries.list()
     assert (run.output, run.ended_at) == ("Ann 06:00", datetime(2027, 1, 5, 16, 30, tzinfo=UTC))
+
+
+def test_a_number_may_be_quoted():
+    assert Step(name="dump", run="true", retries="2").retries == 2

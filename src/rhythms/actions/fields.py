@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PlainValidator, ValidationError, WithJsonS
 from rhythms.actions.keys import Fault, Keys, Location, refusal
 from rhythms.actions.sandbox import to_json, to_text
 from rhythms.actions.templates import VARIABLE, Template
-from rhythms.model.limits import checked_count, checked_name
+from rhythms.model.limits import checked_count, checked_name, unquoted
 from rhythms.schedule import Duration, parse_duration
 
 _STORED = "is stored in the database, so it cannot take a ${NAME}; write the value itself"
@@ -117,7 +117,7 @@ def one_or_more(check: Callable[[object], Any]) -> PlainValidator:
 
 def counted(least: int, most: int) -> BeforeValidator:
     """Takes a whole number in a range."""
-    return BeforeValidator(lambda value: checked_count(value, "it", least, most))
+    return BeforeValidator(lambda value: checked_count(unquoted(value), "it", least, most))
 
 
 SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})

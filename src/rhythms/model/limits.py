@@ -60,6 +60,11 @@ def checked_count(value: object, field: str, least: int = 1, most: int = 1_000_0
     return value
 
 
+def unquoted(value: Any) -> Any:
+    """`value`, or the whole number that a file has written as text."""
+    return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,20}", value) else value
+
+
 def checked_duration(value: Duration, field: str, *, signed: bool = False) -> int:
     """`value` in microseconds."""
     try:

@@ -9,7 +9,7 @@ from typing import Any
 from rhythms.calendars import SCHEDULE_KEYS, schedule_from_keys
 from rhythms.model.entrainment import Cue
 from rhythms.model.errors import InvalidInput, did_you_mean
-from rhythms.model.limits import NESTING, checked_name, encode_payload
+from rhythms.model.limits import NESTING, checked_name, encode_payload, unquoted
 from rhythms.model.rhythm import Rhythm
 from rhythms.schedule import Every, Schedule, ScheduleError, zone_name
 from rhythms.schedule.errors import quoted
@@ -75,7 +75,7 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
     if cue is not None and schedule is not None:
         with noting(faults, "entrainment"):
             cue.check(schedule)
-    policy = {key: _unquoted(given[key]) for key in POLICY_KEYS if key in given}
+    policy = {key: unquoted(given[key]) for key in POLICY_KEYS if key in given}
     for key, value in policy.items():
         with noting(faults, key):
             replace(_STAND_IN, **{key: _single(value, key)})
@@ -152,10 +152,6 @@ def _single(value: Any, field: str) -> Any:
     if isinstance(value, Mapping | list):
         raise InvalidInput(f"{field} must be a single value, not a list or mapping", field)
     return value
-
-
-def _unquoted(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,20}", value) else value
 
 
 def _emits(emits: object, faults: list[InvalidInput]) -> tuple[str | None, Any]:
