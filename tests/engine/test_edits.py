@@ -289,3 +289,34 @@ def test_an_edit_among_a_hundred_thousand_rhythms_is_no_more_work_than_among_ten
     among_ten = work()
     engine.rhythms.put_many(Rhythm(f"r{n}", DAILY) for n in range(100_000))
     assert 0 < work() < 1.5 * among_ten
+
+
+def test_success_is_expected_again_when_a_pause_runs_out(engine, trouble):
+    engine.rhythms.put(Rhythm("job", Every("1h"), expect_success_within="3h"))
+    engine.rhythms.pause("job", until=START + timedelta(hours=5))
+    engine.run_until(START + timedelta(hours=12))
+    assert [(s.name, s.actual_at) for s in trouble] == [
+        ("rhythms.overdue", START + timedelta(hours=8))
+    ]
+
+
+def test_success_is_expected_again_when_a_completed_rhythm_is_retimed(engine, trouble):
+    engine.rhythms.put(Rhythm("job", At(START + timedelta(hours=1)), expect_success_within="3h"))
+    engine.run_until(START + timedelta(hours=5))
+    engine.rhythms.retime("job", Every("1h"))
+    engine.run_until(START + timedelta(hours=12))
+    assert [(s.name, s.actual_at) for s in trouble] == [
+        ("rhythms.overdue", START + timedelta(hours=8))
+    ]
+
+
+def test_only_a_rhythm_can_be_put(engine):
+    with pytest.raises(InvalidInput, match=r"only a Rhythm\(name, schedule\)"):
+        engine.rhythms.put("brief")
+
+
+def test_a_corrupt_payload_spoils_no_list(engine, database):
+    engine.emit("first", {"user": 1})
+    engine.emit("second")
+    execute(database, "UPDATE rhythms_signals SET payload = '{' WHERE name = 'second'")
+    assert [each.payload for each in engine.signals.list()] == [{"unreadable": "{"}, {"user": 1}]

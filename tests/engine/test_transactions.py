@@ -1,3 +1,5 @@
+import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -5,11 +7,13 @@ from datetime import timedelta
 import psycopg2
 import pytest
 import sqlalchemy
+from psycopg.rows import dict_row
 from sqlalchemy.orm import Session
 
 from rhythms import Deadline, Every, InvalidInput, Rhythm
 from tests.conftest import START
 from tests.support.sql import connect, execute
+from tests.support.waiting import wait_until
 
 
 @contextmanager
@@ -125,3 +129,49 @@ def test_the_caller_can_read_the_engine_while_other_writers_wait_for_it(engine, 
             assert engine.rhythms.get("a").state == "active"
         connection.commit()
         assert waiting.result().state == "paused"
+
+
+@pytest.mark.parametrize("own", ["rhythms.db", ":memory:"])
+@pytest.mark.parametrize("other", ["shop.db", ":memory:"])
+def test_a_connection_to_another_file_is_refused(make_engine, tmp_path, monkeypatch, own, other):
+    monkeypatch.chdir(tmp_path)
+    engine = make_engine(database=own)
+    engine.on("order", name="ship")(print)
+    with closing(sqlite3.connect(other)) as connection:
+        with pytest.raises(InvalidInput, match=f"is to .*{other}, but the engine is on .*{own}"):
+            engine.emit("order", connection=connection)
+        assert connection.execute("SELECT name FROM sqlite_master").fetchall() == []
+
+
+def test_a_receptors_row_factory_is_its_own(engine, database, received):
+    def named(cursor, row):
+        return {column[0]: value for column, value in zip(cursor.description, row, strict=True)}
+
+    @engine.on("ask", transactional=True)
+    def ask(signal, connection):
+        assert connection.execute("SELECT 1 AS one").fetchone() == (1,)
+        connection.row_factory = named if "sqlite" in database else dict_row
+        engine.emit("answer", connection=connection)
+        engine.signals.list()
+
+    for _ in range(2):
+        engine.emit("ask")
+        engine.run_until_idle()
+    assert [d.state for d in engine.deliveries.list(receptor="ask")] == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("quarantine_after", [None, 1])
+def test_a_failing_rhythm_that_a_caller_holds_stops_no_delivery(
+    make_engine, postgres_url, quarantine_after
+):
+    engine, pinged = make_engine(database=postgres_url), threading.Event()
+    engine.on("ping", name="ping")(lambda signal: pinged.set())
+    engine.scheduled(Every("1h"), name="bad", quarantine_after=quarantine_after)(lambda _: 1 / 0)
+    engine.apply()
+    engine.rhythms.run_now("bad")
+    with closing(connect(postgres_url)) as connection:
+        engine.rhythms.retime("bad", Every("2h"), connection=connection)
+        engine.start(seed=False)
+        wait_until(lambda: engine.deliveries.list("failed"))
+        engine.emit("ping")
+        assert pinged.wait(10)

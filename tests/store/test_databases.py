@@ -134,3 +134,16 @@ def test_the_engine_rides_out_a_restart_of_the_database(postgres, clock):
             server.start()
             wait_until(lambda: len(got) == 3 and engine.health().healthy)
         engine.close()
+
+
+def test_an_older_sqlite_says_why_it_keeps_out_of_a_log_that_is_in_use(
+    make_engine, sqlite_url, monkeypatch
+):
+    newer, older = make_engine(database=sqlite_url), make_engine(database=sqlite_url)
+    monkeypatch.setattr("rhythms.store.sqlite.wal_is_safe", lambda version: True)
+    newer.emit("ping")
+    monkeypatch.setattr("rhythms.store.sqlite.wal_is_safe", lambda version: False)
+    with pytest.raises(DatabaseError, match="write-ahead log") as refusal:
+        older.signals.list()
+    newer.close()
+    assert len(older.signals.list()) == 1, refusal

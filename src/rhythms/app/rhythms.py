@@ -41,6 +41,8 @@ class RhythmOperations:
     def put_many(self, rhythms: Iterable[Rhythm], *, connection: Any = None) -> None:
         """`put` each, all in one transaction."""
         templates = tuple(rhythms)
+        if not all(isinstance(each, Rhythm) for each in templates):
+            raise InvalidInput("only a Rhythm(name, schedule) can be put", "rhythm")
         if len({each.name for each in templates}) < len(templates):
             ((name, _),) = Counter(each.name for each in templates).most_common(1)
             raise InvalidInput(f'"{name}" is given more than once', "name")

@@ -117,7 +117,7 @@ class DeadlineStatus:
             instant(row.due_at),
             instant(row.fired_at),
             row.signal,
-            None if row.payload is None else json.loads(row.payload),
+            None if row.payload is None else _payload(row.payload),
             duration(row.min_interval),
             warning,
             tuple(timedelta(microseconds=lead) for lead in leads),
@@ -197,7 +197,7 @@ def stored_signal(row: SignalRow) -> Signal:
     return Signal(
         row.signal_id,
         row.name,
-        json.loads(row.payload),
+        _payload(row.payload),
         from_micros(row.intended_at),
         from_micros(row.actual_at),
         row.rhythm,
@@ -208,6 +208,14 @@ def stored_signal(row: SignalRow) -> Signal:
         row.cause,
         row.depth,
     )
+
+
+def _payload(text: str) -> dict[str, Any]:
+    # One corrupt row must not spoil the list that it is in.
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        return {"unreadable": text}
 
 
 def instant(micros: Micros | None) -> datetime | None:

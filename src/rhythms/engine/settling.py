@@ -72,7 +72,8 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
 def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
     """Quarantine the rhythms that have failed as often as they allow.
 
-    It has a transaction of its own, since rhythms are always locked before receptors.
+    It has a transaction of its own, since rhythms are always locked before receptors. One that
+    a caller holds is left until its next failure: waiting would stop every delivery and lease.
     """
     if not streaks:
         return
@@ -81,7 +82,7 @@ def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
             tx,
             [
                 (each.id, each.name, f"{streaks[each.name]} deliveries in a row have failed")
-                for each in tx.rhythms.lock(streaks)
+                for each in tx.rhythms.lock_free(streaks)
                 if each.id is not None
                 and each.state == State.ACTIVE
                 and 0 < (decode_policy(each.policy).quarantine_after or 0) <= streaks[each.name]

@@ -93,7 +93,7 @@ def created(
         due_at(deployment, template.name, tick, decode_schedule(schedule), policy.jitter),
         State.COMPLETED if tick is None else State.ACTIVE,
         _first_check(policy, now),
-        policy.entrainment and policy.entrainment.signal,
+        policy.entrainment.signal if policy.entrainment else None,
     )
 
 
@@ -154,7 +154,9 @@ def paused(instance: Instance, until: Micros | None, now: Micros) -> Instance:
     _refuse_retired(instance, "paused")
     if until is not None and until <= now:
         raise InvalidInput("a pause must end in the future", "until")
-    return _recounted(_stopped(instance, State.PAUSED, None, now)._replace(due_at=until), now)
+    check_at = until and _first_check(decode_policy(instance.policy), until)
+    stopped = _stopped(instance, State.PAUSED, None, now)
+    return _recounted(stopped._replace(due_at=until, check_at=check_at), now)
 
 
 def quarantined(instance: Instance, reason: str, now: Micros) -> Instance:
@@ -183,6 +185,8 @@ def retimed(instance: Instance, override: str | None, now: Micros) -> Instance:
     if override is not None and (cue := decode_policy(instance.policy).entrainment):
         cue.check(decode_schedule(override))
     schedule, _ = _first_tick(override or instance.declared, now)
+    if instance.state == State.COMPLETED:
+        instance = instance._replace(check_at=_first_check(decode_policy(instance.policy), now))
     return _recounted(instance._replace(override=override, schedule=schedule, shift=0), now)
 
 

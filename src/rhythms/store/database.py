@@ -72,7 +72,7 @@ def open_database(url: str | PathLike[str]) -> Database:
             from rhythms.store.postgres import Postgres
         except ImportError:
             raise InvalidInput(
-                "PostgreSQL needs psycopg; install rhythms-engine[postgres]", "database"
+                'PostgreSQL needs an extra: pip install "rhythms-engine[postgres]"', "database"
             ) from None
         return Postgres(f"postgresql://{rest}")
     if scheme != "sqlite" or not text.strip() or rest[:1] not in ("", "/") or "password=" in text:

@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, InvalidInput, Outage
@@ -141,6 +142,8 @@ class Postgres:
             if link.connection.broken:
                 raise self._refusal(error) from None
             raise
+        finally:
+            link.connection.row_factory, link.connection.cursor_factory = tuple_row, psycopg.Cursor
         link.run(_SET_LOCAL)
 
     @contextmanager

@@ -1,6 +1,6 @@
 """The table of rhythms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from rhythms.model.catchup import Advance, Due
@@ -16,7 +16,6 @@ _INSERT = f"""INSERT INTO rhythms_rhythms ({columns(Instance, without="id")})
 _UPDATE = f"""UPDATE rhythms_rhythms SET {assignments(Instance, without="id deployment name")}
     FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)"""
 _LOCK = select_by(Instance, "rhythms_rhythms", "name")
-_EVALUABLE = "deployment = :deployment AND CAST(schedule AS text) NOT IN @texts(beyond_us)"
 
 
 class _Quarantine(NamedTuple):
@@ -24,26 +23,31 @@ class _Quarantine(NamedTuple):
     reason: str
 
 
+def _evaluable(beyond_us: Collection[str]) -> str:
+    others = {"CAST(schedule AS text) NOT IN @texts(beyond_us)": beyond_us or None}
+    return f"deployment = :deployment{where(others)}"
+
+
 class Rhythms(Table):
     __slots__ = ()
 
-    def next_due(self, beyond_us: Iterable[str] = ()) -> Micros | None:
+    def next_due(self, beyond_us: Collection[str] = ()) -> Micros | None:
         """When the earliest rhythm is due, leaving out those on the schedules `beyond_us`."""
         found: Micros | None = self.link.value(
-            f"""SELECT due_at FROM rhythms_rhythms WHERE {_EVALUABLE} AND due_at IS NOT NULL
-            ORDER BY due_at LIMIT 1""",
+            f"""SELECT due_at FROM rhythms_rhythms WHERE {_evaluable(beyond_us)}
+            AND due_at IS NOT NULL ORDER BY due_at LIMIT 1""",
             beyond_us=listed(beyond_us),
         )
         return found
 
-    def lock_due(self, limit: int, beyond_us: Iterable[str]) -> list[Due]:
+    def lock_due(self, limit: int, beyond_us: Collection[str]) -> list[Due]:
         """Take due rhythms that no other process has, the longest due first."""
         # The casts keep one row of rubbish from spoiling the whole batch's JSON.
         return self.link.rows(
             Due,
             f"""SELECT id, name, CAST(signal AS text), CAST(schedule AS text), CAST(policy AS text),
                 next_tick
-            FROM rhythms_rhythms WHERE {_EVALUABLE} AND due_at <= :now
+            FROM rhythms_rhythms WHERE {_evaluable(beyond_us)} AND due_at <= :now
             ORDER BY due_at LIMIT :limit @lock_or_skip""",
             limit=limit,
             beyond_us=listed(beyond_us),
@@ -75,6 +79,10 @@ class Rhythms(Table):
     def lock(self, names: Iterable[str]) -> list[Instance]:
         """Take the named rhythms, waiting for any that another transaction has."""
         return self.link.rows(Instance, _LOCK, keys=listed(sorted(names)))
+
+    def lock_free(self, names: Iterable[str]) -> list[Instance]:
+        """Take those of the named rhythms that no other transaction has."""
+        return self.link.rows(Instance, f"{_LOCK}_or_skip", keys=listed(sorted(names)))
 
     def lock_cued_by(self, signal: str) -> list[Instance]:
         return self.link.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)

@@ -53,6 +53,10 @@ class _Patience:
         return True
 
 
+def _as_text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
 def _code(error: Exception) -> int:
     code: int = getattr(error, "sqlite_errorcode", 0)
     return code & 0xFF
@@ -124,6 +128,8 @@ class Sqlite:
             if isinstance(refusal := self._refusal(error), Outage):
                 raise refusal from error
             raise
+        finally:
+            link.connection.row_factory, link.connection.text_factory = None, _as_text
 
     @contextmanager
     def snapshot(self) -> Iterator[Link]:
@@ -161,7 +167,8 @@ class Sqlite:
         waiting = None
         while True:
             try:
-                return self._connection.execute(sql, parameters)
+                # A cursor of our own returns tuples, whatever row factory a receptor has set.
+                return sqlite3.Cursor(self._connection).execute(sql, parameters)
             except sqlite3.Error as error:
                 # Only a read outside a transaction or a commit finds it busy, and both may retry.
                 waiting = waiting or _Patience()
@@ -187,7 +194,7 @@ class Sqlite:
                 check_same_thread=False,
                 cached_statements=256,
             )
-            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            connection.text_factory = _as_text
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA cache_size = -16000")
             connection.execute("PRAGMA temp_store = MEMORY")
@@ -224,7 +231,17 @@ class Sqlite:
                     sqlite3.sqlite_version,
                 )
                 return
-        connection.execute("PRAGMA journal_mode = PERSIST")
+        try:
+            connection.execute("PRAGMA journal_mode = PERSIST")
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or value("PRAGMA journal_mode") != "wal":
+                raise
+            # Left open, this connection would itself keep the next one from changing the journal.
+            connection.close()
+            raise Outage(
+                f"{self.describe()}: another process has its write-ahead log open, which SQLite "
+                f"{sqlite3.sqlite_version} could corrupt; use the Python that the other does"
+            ) from None
 
     def _before_fork(self) -> None:
         # A child inherits SQLite's record of the locks that are held, but not the locks.

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rhythms.model.clock import Clock
-from rhythms.model.errors import DatabaseError
+from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.store.borrowed import borrow, through_driver
 from rhythms.store.database import Database, Wake, open_database
 from rhythms.store.deployments import RouteCache
@@ -101,7 +102,7 @@ class Store:
     def _join(self, link: Link, alone: bool) -> Transaction:
         if link.dialect is SQLITE:
             # The caller then holds the file's one write lock, so no other connection can prepare.
-            lock_borrowed_file(link)
+            lock_borrowed_file(link, lambda: None if alone else self._refuse_another_file(link))
         elif not alone:
             self._prepare()
         if self._registered:
@@ -110,6 +111,22 @@ class Store:
         tx = self._transaction(link, borrowed=True)
         self.after_commit(tx, self._note_registered)
         return tx
+
+    def _refuse_another_file(self, link: Link) -> None:
+        """What is written there would be accepted, and never fire."""
+        ours = self.database.describe()
+        theirs = link.value("SELECT file FROM pragma_database_list WHERE name = 'main'")
+        if theirs:
+            same = theirs == ours or Path(theirs).resolve() == Path(ours).resolve()
+        else:
+            with self.database.reading() as own:
+                same = own.connection is link.connection
+        if not same:
+            raise InvalidInput(
+                f"the connection is to {theirs or ':memory:'}, but the engine is on {ours}; "
+                "a write can join a transaction only in the engine's own database",
+                "connection",
+            )
 
     def _note_registered(self) -> None:
         self._migrated = self._registered = True

@@ -1,5 +1,6 @@
 """What the modules of the tables share."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rhythms.store.link import Link
@@ -39,7 +40,7 @@ def select_by(kind: type[Any], table: str, key: str) -> str:
             WHERE deployment = :deployment AND {key} = wanted.value @end @lock"""
 
 
-def where(conditions: dict[str, object]) -> str:
+def where(conditions: Mapping[str, object]) -> str:
     """The conditions whose values were given, each preceded by AND."""
     return "".join(f" AND {sql}" for sql, value in conditions.items() if value is not None)
 

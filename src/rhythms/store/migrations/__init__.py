@@ -1,5 +1,6 @@
 """The schema's versions. Each is one SQL file here, applied once, at boot, under a lock."""
 
+from collections.abc import Callable
 from importlib.resources import files
 
 from rhythms.model.errors import DatabaseError
@@ -46,11 +47,12 @@ def migrate(link: Link) -> None:
     link.run("INSERT INTO rhythms_schema VALUES (:version)", version=LATEST)
 
 
-def lock_borrowed_file(link: Link) -> None:
+def lock_borrowed_file(link: Link, check: Callable[[], None]) -> None:
     """Begin writing on the caller's SQLite connection, without changing anything.
 
     SQLite refuses a reader's upgrade without waiting, so this comes before any read. It also
     makes Python's driver open its transaction, which no statement of a migration would.
+    `check` may read, and may refuse the file before anything is created in it.
     """
     write_nothing = "UPDATE rhythms_schema SET version = version WHERE 0"
     try:
@@ -58,5 +60,8 @@ def lock_borrowed_file(link: Link) -> None:
     except Exception as error:
         if "no such table" not in str(error):
             raise
+        check()
         link.run(_CREATE_VERSIONS)
         link.run(write_nothing)
+    else:
+        check()
