@@ -80,6 +80,21 @@ def test_coroutines_share_a_loop_that_outlives_an_exit(bench):
     assert loops[0] is loops[1]
 
 
+def test_a_coroutine_runs_on_the_hosts_loop(bench):
+    async def host():
+        ran_on = asyncio.get_running_loop().create_future()
+
+        async def step():
+            ran_on.set_result(asyncio.get_running_loop())
+
+        bench.declare({"name": "only", "call": step})
+        async with bench.engine:
+            await bench.engine.aio.emit("go")
+            assert await asyncio.wait_for(ran_on, 30) is asyncio.get_running_loop()
+
+    asyncio.run(host())
+
+
 @pytest.mark.parametrize(
     ("function", "output"),
     [(lambda dry_run=False: dry_run, "false"), (lambda signal=None: signal.name, "go")],

@@ -314,3 +314,12 @@ def test_deliveries_and_signals_are_listed_in_pages(engine, clock):
     assert engine.deliveries.count()["waiting"] == 1
     with pytest.raises(NotFound, match='did you mean "two"'):
         engine.deliveries.list(receptor="twoo")
+
+
+def test_dismissing_a_failure_keeps_when_it_ended(engine, clock):
+    engine.on("job", name="job")(lambda signal: 1 / 0)
+    engine.emit("job")
+    engine.run_until_idle()
+    [failed] = engine.deliveries.list("failed")
+    clock.advance("1h")
+    assert engine.deliveries.cancel(failed.id).ended_at == failed.ended_at

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from rhythms.actions.action import Action, ActionFailed, Context, Result
-from rhythms.actions.coroutines import complete, lasting_loop
+from rhythms.actions.coroutines import complete
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.process import timed_out
@@ -46,7 +46,7 @@ class Call(Action):
         with _exit_ends_the_step(), _flagged_if_stuck(context):
             value = function(*arguments, **keywords)
         if inspect.isawaitable(value):
-            value = complete(_awaited(value), context, lasting_loop())
+            value = complete(_awaited(value), context, context.attempt.loop())
         try:
             return Result(to_text(value))
         except (TypeError, ValueError):

@@ -1,8 +1,6 @@
 """Runs a coroutine for a step's thread, and cancels it on a timeout or an interruption."""
 
 import asyncio
-import os
-import threading
 import time
 from collections.abc import Awaitable
 from typing import TypeVar
@@ -15,10 +13,6 @@ Value = TypeVar("Value")
 
 _POLL = 0.05
 
-# By process, since a loop's thread does not survive a fork.
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-_lock = threading.Lock()
-
 
 def complete(
     work: Awaitable[Value], context: Context, loop: asyncio.AbstractEventLoop | None = None
@@ -27,15 +21,6 @@ def complete(
     if loop is None:
         return asyncio.run(_supervise(work, context))
     return asyncio.run_coroutine_threadsafe(_supervise(work, context), loop).result()
-
-
-def lasting_loop() -> asyncio.AbstractEventLoop:
-    """One loop for all steps, since a client or pool works only on the loop that first used it."""
-    with _lock:
-        if os.getpid() not in _loops:
-            loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="rhythms-calls", daemon=True).start()
-        return _loops[os.getpid()]
 
 
 async def _supervise(work: Awaitable[Value], context: Context) -> Value:

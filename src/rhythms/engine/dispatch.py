@@ -1,4 +1,4 @@
-"""Claim: settle what has ended and lease what may start, for every receptor in one transaction."""
+"""Dispatch: settle what has ended and lease what may start, all in one transaction."""
 
 import logging
 import threading
@@ -6,29 +6,25 @@ from collections import deque
 from collections.abc import Mapping
 
 from rhythms.engine import report
-from rhythms.engine.job import Job, Stop
+from rhythms.engine.claiming import Claimer
+from rhythms.engine.job import Job, Premises, Stop
+from rhythms.engine.journal import Journal
 from rhythms.engine.presence import new_token
 from rhythms.engine.settling import fence, quarantine_failing, settle
 from rhythms.engine.station import Finished, Station
 from rhythms.engine.threads import Threads
-from rhythms.model.admission import Admission, Room, admit
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import EventKind, Receptor
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
-from rhythms.store.deliveries import LaneOf, Lease
+from rhythms.store.deliveries import Lease
 from rhythms.store.receptors import Held
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 log = logging.getLogger("rhythms")
 
-# Due deliveries are looked at beyond what there is room for, so that overlap is applied promptly.
-LOOK_AHEAD = 16
-LONG_LOOK = 1_000
-# One transaction claims no more than this, however many receptors have work.
-LARGEST_ROUND = 2_000
 # Seconds between rounds while deliveries are pending, which bounds how late an outcome is written.
 BUSY_INTERVAL = 0.02
 # Seconds between looks at a receptor that has no room, and at the leases of long work.
@@ -55,7 +51,8 @@ class Dispatcher:
         # The stations that have work, among them any whose receptor is no longer hosted.
         self._active: set[Station] = set()
         self._visited_at: dict[int, float] = {}
-        self._overlapping: set[int] = set()
+        self._claimer = Claimer()
+        self._premises = Premises(store, Journal(store), self.draining, threads.loop)
         self._leases_checked_at = 0.0
         self._contended = False
 
@@ -176,49 +173,16 @@ class Dispatcher:
             (job.claim.crashes for s in self._active for job in (*s.jobs(), *s.pending.copy())),
             default=0,
         )
-        started: list[int] = []
-        changed = False
-        for station in stations:
-            if len(started) >= LARGEST_ROUND:
-                break
+        admissions = self._claimer.admit(tx, stations, held, suspicion)
+        for station, admission in admissions.items():
             self._visited_at[station.id] = elapsed
-            admission = self._admit(tx, station, held[station.id], suspicion)
-            changed |= bool(admission.start or admission.queue or admission.drop)
             if admission.start:
-                started += [claim.id for claim in admission.start]
-                suspicion = max(suspicion, *(claim.crashes for claim in admission.start))
                 claimed[station] = [
-                    Job(self._store, self.draining, claim, lease, tx.now)
-                    for claim in admission.start
+                    Job(self._premises, claim, lease, tx.now) for claim in admission.start
                 ]
+        started = [claim.id for each in admissions.values() for claim in each.start]
         tx.deliveries.lease(started, self._worker_id, lease)
-        return changed
-
-    def _admit(self, tx: Transaction, station: Station, held: Held, suspicion: int) -> Admission:
-        room = station.room()
-        if held.concurrency is not None:
-            # This is a statement of its own, so it sees all that was committed before the lock.
-            room = min(room, held.concurrency - tx.deliveries.count_running(held.id))
-        look = LONG_LOOK if station.id in self._overlapping else max(room, LOOK_AHEAD)
-        due = tx.deliveries.due(held.id, look)
-        lanes = tx.deliveries.lanes(held.id, [claim for claim in due if claim.crowded])
-        admission = admit(
-            due,
-            lanes,
-            Room(room, station.free, suspicion),
-            at_most_once=bool(held.at_most_once),
-        )
-        tx.deliveries.queue(admission.queue)
-        if admission.drop:
-            tx.deliveries.drop(admission.drop.items())
-            tx.deliveries.wake_next(LaneOf(held.id, lane) for lane in admission.cleared)
-            log.info("%s: %d deliveries gave way to others", held.name, len(admission.drop))
-        # Where much of a page was set aside, more of the same may hide other lanes' work.
-        if 2 * (len(admission.queue) + len(admission.drop) + admission.passed_over) >= look:
-            self._overlapping.add(station.id)
-        else:
-            self._overlapping.discard(station.id)
-        return admission
+        return any(each.start or each.queue or each.drop for each in admissions.values())
 
     def _watch(self) -> None:
         """Look after the work in hand: its threads, its timeouts and its leases."""

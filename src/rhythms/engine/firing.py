@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from rhythms.calendars import MissingExtra
 from rhythms.engine import report
 from rhythms.model.arming import plan_deadline
-from rhythms.model.catchup import Advance, Due, plan
+from rhythms.model.catchup import Advance, Due, Precedents, plan
 from rhythms.model.clock import MINUTE
 from rhythms.model.ids import derived_id, random_id
 from rhythms.model.outcome import describe_error
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Trouble, iso, trouble
 from rhythms.schedule import Micros, UnknownScheduleKind, UnknownZone
+from rhythms.schedule.units import LAST
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -38,13 +39,17 @@ class Firer:
     def problems(self) -> list[str]:
         return list(self._beyond_us.values())[:10]
 
-    def fire_due(self) -> bool:
-        """Fire a batch of each kind, and say whether there was any."""
+    def fire_due(self, foresight: int = LAST) -> bool:
+        """Fire a batch of each kind, and say whether there was any.
+
+        `next_due` may leave out what is more than `foresight` away, and so need not walk past all
+        the deadlines of a source that only another process has.
+        """
         with self._store.read() as tx:
             if abs(tx.now - self._reconsider_at) > MINUTE:
                 self._beyond_us, self._reconsider_at = {}, tx.now
             rhythms_at = tx.rhythms.next_due(self._beyond_us)
-            deadlines_at = tx.deadlines.next_due(self._unscanned())
+            deadlines_at = tx.deadlines.next_due(self._unscanned(), tx.now + foresight)
         self.next_due = min(
             (at for at in (rhythms_at, deadlines_at) if at is not None), default=None
         )
@@ -59,13 +64,15 @@ class Firer:
         fires: list[Fire] = []
         advances: list[Advance] = []
         corrupt: list[tuple[Due, str]] = []
+        precedents: Precedents = {}
         with self._store.write() as tx:
             due = tx.rhythms.lock_due(BATCH, self._beyond_us)
             signalled = already_signalled(tx, due)
             for rhythm in due:
+                spent = signalled.get(rhythm.id, ())
                 try:
                     planned, advance = plan(
-                        tx.deployment, rhythm, tx.now, signalled.get(rhythm.id, ())
+                        tx.deployment, rhythm, tx.now, spent, precedents=precedents
                     )
                 except BEYOND_THIS_PROCESS as error:
                     self._pass_over(rhythm, error)

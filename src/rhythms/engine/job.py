@@ -1,27 +1,26 @@
 """One claimed delivery in this process: the attempt that its receptor sees."""
 
+import asyncio
 import json
 import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from rhythms.engine.emitting import Parent, emit
+from rhythms.engine.journal import Journal
 from rhythms.model.delivery import Claim, Entry
-from rhythms.model.errors import Outage
 from rhythms.model.receptor import Event, EventKind, Interrupted
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, from_micros
 from rhythms.store.store import Store
 
-RECORD_RETRIES = 30
-RECORD_INTERVAL = 0.5
-
 # The signals of a burst share their instants.
 _instant = lru_cache(maxsize=256)(from_micros)
-_decode = json.JSONDecoder().decode
+# A stored payload has no white space around it to look for.
+_decode = json.JSONDecoder().raw_decode
 _lazy_event = threading.Lock()
 
 
@@ -31,6 +30,15 @@ class Stop(Enum):
     TIMEOUT = auto()
     REVOKED = auto()
     SHUTDOWN = auto()
+
+
+class Premises(NamedTuple):
+    """What all the jobs of a process share."""
+
+    store: Store
+    journal: Journal
+    draining: threading.Event
+    loop: Callable[[], asyncio.AbstractEventLoop]
 
 
 class Job:
@@ -49,11 +57,8 @@ class Job:
     on_stop: Callable[[], object] | None = None
     _interrupted: threading.Event | None = None
 
-    def __init__(
-        self, store: Store, draining: threading.Event, claim: Claim, lease: int, claimed_at: Micros
-    ) -> None:
-        self._store = store
-        self._draining = draining
+    def __init__(self, premises: Premises, claim: Claim, lease: int, claimed_at: Micros) -> None:
+        self._premises = premises
         self.claim = claim
         self.lease = lease
         self.claimed_at = claimed_at
@@ -63,12 +68,12 @@ class Job:
         claim = self.claim
         payload = claim.payload
         if payload is None:
-            with self._store.read() as tx:
+            with self._premises.store.read() as tx:
                 payload = tx.signals.payload(claim.signal_id)
         self.signal = Signal(
             claim.signal_id,
             claim.name,
-            {} if payload == "{}" else _decode(payload),
+            {} if payload == "{}" else _decode(payload)[0],
             _instant(claim.intended_at),
             _instant(claim.actual_at),
             claim.rhythm,
@@ -104,37 +109,31 @@ class Job:
 
     @property
     def draining(self) -> bool:
-        return self._draining.is_set()
+        return self._premises.draining.is_set()
 
     def now(self) -> datetime:
-        return self._store.clock.now()
+        return self._premises.store.clock.now()
 
     def journal(self) -> list[Event]:
         if self.claim.started_at is None:
             return []
-        with self._store.read() as tx:
+        with self._premises.store.read() as tx:
             return tx.events.of(self.claim.id)
 
     def record(
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
-        now = self._store.clock.micros()
+        now = self._premises.store.clock.micros()
         entry = Entry(self.claim.id, now, kind.value, step, json.dumps(dict(detail or {})))
-        # A step that has run but is not recorded runs again, so a short outage is waited out.
-        for patience in range(RECORD_RETRIES, -1, -1):
-            try:
-                with self._store.write() as tx:
-                    if patience < RECORD_RETRIES and tx.events.has(entry):
-                        return
-                    held = tx.events.append_if_leased(entry, self.lease)
-                break
-            except Outage:
-                if not patience or self.interrupted.wait(RECORD_INTERVAL):
-                    raise
-        if not held:
+        if not self._premises.journal.append(entry, self.lease, self.interrupted):
             raise Interrupted
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self._premises.loop()
 
     def emit(
         self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
     ) -> str:
-        return emit(self._store, name, payload, key, Parent(self.claim.depth, self.claim.cause))
+        return emit(
+            self._premises.store, name, payload, key, Parent(self.claim.depth, self.claim.cause)
+        )

@@ -20,6 +20,7 @@ from rhythms.model.receptor import Receptor
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.store import Store
+from rhythms.store.transaction import SOON
 
 log = logging.getLogger("rhythms")
 
@@ -198,7 +199,7 @@ class Runtime:
         self._wake_firing.clear()
         self._timekeeper.look()
         began = clock.micros()
-        fired = self._firer.fire_due()
+        fired = self._firer.fire_due(foresight=SOON)
         now = self.ticked_at = clock.micros()
         due = self._firer.next_due
         if fired or due is None:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -44,6 +45,8 @@ LARGEST_CLAIM = 1_000
 HORIZON = 0.04
 # Work that is quicker than this gains nothing from a second thread.
 QUICK = 0.0002
+# Quick work lets other threads run after this many deliveries.
+STREAK = 16
 # A claim that has not started by now goes back, for another replica or for a later look.
 STALE = 3 * SECOND
 
@@ -166,6 +169,10 @@ class Station:
 
     def _run_pending(self) -> None:
         while (job := self._next(leaving=True)) is not None:
+            # A loop needs the interpreter lock for a moment between statements, and would wait
+            # 5 ms for it each time. Given it sooner, the database works while receptors do.
+            if len(self.pending) % STREAK == STREAK - 1 and (self._pace or 0) < QUICK:
+                time.sleep(0)
             receptor = self.receptor
             token = current_attempt.set(job)
             try:

@@ -20,6 +20,7 @@ class Threads:
         self._idle = threading.Semaphore(0)
         self._host_loop = host_loop
         self._own_loop: asyncio.AbstractEventLoop | None = None
+        self._starting_loop = threading.Lock()
 
     def submit(self, task: Callable[[], None]) -> None:
         """Start `task` at once."""
@@ -31,15 +32,16 @@ class Threads:
         """The host's event loop or, if there is none, one on a thread of our own."""
         if self._host_loop is not None and not self._host_loop.is_closed():
             return self._host_loop
-        if self._own_loop is None:
-            loop = self._own_loop = asyncio.new_event_loop()
+        with self._starting_loop:
+            if self._own_loop is None:
+                loop = self._own_loop = asyncio.new_event_loop()
 
-            def serve() -> None:
-                loop.run_forever()
-                loop.close()
+                def serve() -> None:
+                    loop.run_forever()
+                    loop.close()
 
-            threading.Thread(target=serve, name="rhythms-async", daemon=True).start()
-        return self._own_loop
+                threading.Thread(target=serve, name="rhythms-async", daemon=True).start()
+            return self._own_loop
 
     def close(self) -> None:
         """Let the idle threads and our own loop end."""

@@ -1,6 +1,6 @@
 """What a due rhythm fires. On time, after a restart or after a clock jump: it is one decision."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from rhythms.model.ids import derived_id, random_id
@@ -12,6 +12,7 @@ from rhythms.schedule import Schedule
 from rhythms.schedule.instants import Micros
 
 _TICK = Cause.TICK.value
+_MISSED = Cause.MISSED.value
 # Where each tick is meant to count, none may displace another.
 _OVERLAP = {
     Catchup.FIRE_ONCE: Overlap.LATEST.value,
@@ -83,6 +84,32 @@ class _Unsignalled:
 Ticks = Schedule | _Unsignalled
 
 
+class _Verdict(NamedTuple):
+    """A row of history, before it has an id: `tick`'s signal, or a run of misses up to it."""
+
+    tick: Micros
+    signalled: bool = True
+    was_catchup: int = 0
+    missed_count: int = 0
+    missed_from: Micros | None = None
+    accounted: int = 0
+    coalesced: int = 0
+
+
+class _Course(NamedTuple):
+    """What is decided for a rhythm, and holds for every other that stands where it does."""
+
+    verdicts: Sequence[_Verdict]
+    overlap: str
+    next_tick: Micros | None
+    due_at: Micros | None
+    last_tick: Micros | None
+    fired: int
+
+
+Precedents = dict[tuple[str, str, Micros | None], _Course]
+
+
 def plan(
     deployment: str,
     rhythm: Due,
@@ -90,11 +117,47 @@ def plan(
     signalled: Collection[Micros] = (),
     *,
     missing_all: bool = False,
+    precedents: Precedents | None = None,
 ) -> tuple[list[Fire], Advance]:
-    """Account for each of the rhythm's due ticks exactly once, and say where it goes on from."""
+    """Account for each of the rhythm's due ticks exactly once, and say where it goes on from.
+
+    The rhythms of one batch may share `precedents`, so that those alike are decided only once.
+    """
+    case = rhythm.schedule, rhythm.policy, rhythm.next_tick
+    if precedents is None or signalled:
+        precedents = {}
+    course = precedents.get(case)
+    if course is None:
+        policy = decode_policy(rhythm.policy)
+        course = _decide(deployment, rhythm, policy, now, signalled, missing_all)
+        if not policy.jitter:
+            precedents[case] = course
+    verdicts, overlap, next_tick, next_due, last_tick, fired = course
+    fires = [_fire(deployment, rhythm, overlap, verdict, now) for verdict in verdicts]
+    return fires, Advance(rhythm.id, next_tick, next_due, last_tick, fired)
+
+
+def tick_fire(deployment: str, rhythm: Due, policy: Policy, tick: Micros) -> Fire:
+    """The signal of one tick, from which run-now and backfill start."""
+    return _fire(deployment, rhythm, _OVERLAP[policy.catchup], _Verdict(tick), tick)
+
+
+def is_tick(schedule: Schedule, instant: Micros) -> bool:
+    """Whether `instant` is one of the schedule's ticks."""
+    return schedule.next_micros(instant - 1) == instant
+
+
+def _decide(
+    deployment: str,
+    rhythm: Due,
+    policy: Policy,
+    now: Micros,
+    signalled: Collection[Micros],
+    missing_all: bool,
+) -> _Course:
     whole = decode_schedule(rhythm.schedule)
-    policy = decode_policy(rhythm.policy)
     name, first, jitter = rhythm.name, rhythm.next_tick, policy.jitter
+    overlap = _OVERLAP[policy.catchup]
     schedule: Ticks = whole
     if signalled:
         schedule = _Unsignalled(whole, signalled)
@@ -103,7 +166,7 @@ def plan(
 
     ready_at = due_at(deployment, name, first, whole, jitter)
     if first is None or ready_at is None or ready_at > now:
-        return [], Advance(rhythm.id, first, ready_at, None, 0)
+        return _Course((), overlap, first, ready_at, None, 0)
 
     latest = first
     following = schedule.next_micros(now if schedule.follows_last_run else first)
@@ -116,55 +179,26 @@ def plan(
 
     late = now - ready_at
     if missing_all:
-        fires = [_misses(rhythm, schedule, first, latest, now)]
+        verdicts = [_misses(schedule, first, latest)]
     elif latest == first and late <= policy.grace:
-        fires = [tick_fire(deployment, rhythm, policy, first)]
+        verdicts = [_Verdict(first)]
     else:
-        fires = _catch_up(deployment, rhythm, schedule, policy, first, latest, late, now)
+        verdicts = _catch_up(schedule, policy, first, latest, late, now)
     next_due = due_at(deployment, name, following, whole, jitter)
-    return fires, Advance(rhythm.id, following, next_due, latest, int(fires[-1].name is not None))
-
-
-def tick_fire(deployment: str, rhythm: Due, policy: Policy, tick: Micros) -> Fire:
-    """The signal of one tick. Catch-up, run-now and backfill all start from it."""
-    return Fire(
-        derived_id(deployment, "tick", rhythm.name, tick),
-        rhythm.signal,
-        _TICK,
-        tick,
-        _OVERLAP[policy.catchup],
-        rhythm.id,
-        rhythm.name,
-    )
-
-
-def is_tick(schedule: Schedule, instant: Micros) -> bool:
-    """Whether `instant` is one of the schedule's ticks."""
-    return schedule.next_micros(instant - 1) == instant
+    return _Course(verdicts, overlap, following, next_due, latest, int(verdicts[-1].signalled))
 
 
 def _catch_up(
-    deployment: str,
-    rhythm: Due,
-    schedule: Ticks,
-    policy: Policy,
-    first: Micros,
-    latest: Micros,
-    late: int,
-    now: Micros,
-) -> list[Fire]:
+    schedule: Ticks, policy: Policy, first: Micros, latest: Micros, late: int, now: Micros
+) -> list[_Verdict]:
     window = policy.catchup_window
     too_old = window is not None and late > window
     if too_old or (policy.catchup is Catchup.SKIP and late > policy.grace):
-        return [_misses(rhythm, schedule, first, latest, now)]
+        return [_misses(schedule, first, latest)]
 
-    def signal(tick: Micros, missed: int = 0) -> Fire:
-        return tick_fire(deployment, rhythm, policy, tick)._replace(
-            was_catchup=1,
-            missed_count=missed,
-            missed_from=first if missed else None,
-            schedule=rhythm.schedule if missed else None,
-        )
+    def signal(tick: Micros, missed: int = 0) -> _Verdict:
+        since = first if missed else None
+        return _Verdict(tick, was_catchup=1, missed_count=missed, missed_from=since)
 
     earlier = schedule.count_micros(first, latest) if latest > first else 0
     oldest = first
@@ -181,25 +215,34 @@ def _catch_up(
         covering = signal(latest, earlier)._replace(coalesced=1, missed_from=oldest)
         if oldest == first:
             return [covering]
-        missed = _misses(
-            rhythm, schedule, first, _last_tick_until(schedule, oldest - 1, first), now
-        )
+        missed = _misses(schedule, first, _last_tick_until(schedule, oldest - 1, first))
         return [missed, covering._replace(accounted=missed.missed_count)]
     return [signal(latest, earlier)]
 
 
-def _misses(rhythm: Due, schedule: Ticks, first: Micros, last: Micros, now: Micros) -> Fire:
+def _misses(schedule: Ticks, first: Micros, last: Micros) -> _Verdict:
+    count = 1 + (schedule.count_micros(first, last) if last > first else 0)
+    return _Verdict(last, signalled=False, missed_count=count, missed_from=first)
+
+
+def _fire(deployment: str, rhythm: Due, overlap: str, verdict: _Verdict, now: Micros) -> Fire:
+    tick, signalled, was_catchup, missed_count, missed_from, accounted, coalesced = verdict
     return Fire(
-        random_id(now),
+        derived_id(deployment, "tick", rhythm.name, tick) if signalled else random_id(now),
+        rhythm.signal if signalled else None,
+        _TICK if signalled else _MISSED,
+        tick,
+        overlap,
+        rhythm.id,
+        rhythm.name,
         None,
-        Cause.MISSED,
-        last,
-        rhythm_id=rhythm.id,
-        rhythm=rhythm.name,
-        payload="{}",
-        missed_count=1 + (schedule.count_micros(first, last) if last > first else 0),
-        missed_from=first,
-        schedule=rhythm.schedule,
+        None if signalled else "{}",
+        was_catchup,
+        missed_count,
+        missed_from,
+        rhythm.schedule if missed_count else None,
+        accounted,
+        coalesced,
     )
 
 

@@ -25,6 +25,9 @@ class DeliveryState(StrEnum):
 class Claim(NamedTuple):
     """A due delivery and its signal. A large payload is None, to be read when the work starts."""
 
+    # Claims sort by these three. One that is already running is not due.
+    receptor_id: int
+    due_at: Micros | None
     id: int
     lane: str | None
     overlap: str

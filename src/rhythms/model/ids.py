@@ -6,6 +6,7 @@ pages of an index and not one page for each signal.
 
 import os
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 
 from rhythms.schedule.instants import Micros, to_micros
@@ -20,8 +21,10 @@ def tick_id(deployment: str, rhythm: str, intended_at: datetime) -> str:
 
 def derived_id(deployment: str, kind: str, name: str, instant: Micros) -> str:
     """The id of whatever happens to `name` at `instant`."""
-    digest = blake2b(f"{deployment}\0{kind}\0{name}\0{instant}".encode(), digest_size=10)
-    return f"{instant // 1000 & _INSTANT_MASK:012x}{digest.hexdigest()}"
+    prefix, begun = _begin(deployment, kind, instant)
+    digest = begun.copy()
+    digest.update(name.encode())
+    return prefix + digest.hexdigest()
 
 
 def keyed_id(deployment: str, signal: str, key: str) -> str:
@@ -31,4 +34,14 @@ def keyed_id(deployment: str, signal: str, key: str) -> str:
 
 def random_id(now: Micros) -> str:
     """An id that no other signal has."""
-    return f"{now // 1000 & _INSTANT_MASK:012x}{os.urandom(10).hex()}"
+    return _prefix(now) + os.urandom(10).hex()
+
+
+@lru_cache(maxsize=256)
+def _begin(deployment: str, kind: str, instant: Micros) -> tuple[str, blake2b]:
+    """The part of the work that the ids of a burst share."""
+    return _prefix(instant), blake2b(f"{deployment}\0{kind}\0{instant}\0".encode(), digest_size=10)
+
+
+def _prefix(instant: Micros) -> str:
+    return f"{instant // 1000 & _INSTANT_MASK:012x}"

@@ -6,13 +6,16 @@ from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
 from rhythms.model.signal import Overlap, Signal
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
+
+if TYPE_CHECKING:
+    import asyncio
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +143,9 @@ class Attempt(Protocol):
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
         """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+
+    def loop(self) -> "asyncio.AbstractEventLoop":
+        """The event loop on which the engine runs coroutines: the host's, if it has one."""
 
     def emit(
         self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None

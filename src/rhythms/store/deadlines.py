@@ -1,10 +1,11 @@
 """The table of deadlines, and the marks of the instants that they have had."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from rhythms.model.arming import Armed, Mark
 from rhythms.schedule.instants import Micros
+from rhythms.schedule.units import LAST
 from rhythms.store.link import listed
 from rhythms.store.table import Table, assignments, columns, prefix_end, select_by, where
 
@@ -15,7 +16,6 @@ _INSERT = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without
 _UPDATE = f"""UPDATE rhythms_deadlines SET {assignments(Armed, without="id key")}
     FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)"""
 _LOCK = select_by(Armed, "rhythms_deadlines", "key")
-_SCANNED = "deployment = :deployment AND (source IS NULL OR source NOT IN @texts(unscanned))"
 # Only a warning adds to the payload. An expiry's is copied inside the database.
 _DUE_COLUMNS = columns(Armed).replace("payload", "CASE WHEN warn IS NOT NULL THEN payload END")
 
@@ -34,24 +34,30 @@ class _Instant(NamedTuple):
     at: Micros
 
 
+def _scanned(unscanned: Collection[str]) -> str:
+    others = {"(source IS NULL OR source NOT IN @texts(unscanned))": unscanned or None}
+    return f"deployment = :deployment{where(others)}"
+
+
 class Deadlines(Table):
     __slots__ = ()
 
-    def next_due(self, unscanned: Iterable[str] = ()) -> Micros | None:
+    def next_due(self, unscanned: Collection[str] = (), by: Micros = LAST) -> Micros | None:
         """When the earliest deadline is due, leaving out those of the `unscanned` sources."""
         found: Micros | None = self.link.value(
-            f"""SELECT due_at FROM rhythms_deadlines WHERE {_SCANNED} AND due_at IS NOT NULL
+            f"""SELECT due_at FROM rhythms_deadlines WHERE {_scanned(unscanned)} AND due_at <= :by
             ORDER BY due_at LIMIT 1""",
             unscanned=listed(unscanned),
+            by=by,
         )
         return found
 
-    def lock_due(self, limit: int, unscanned: Iterable[str]) -> list[Armed]:
+    def lock_due(self, limit: int, unscanned: Collection[str]) -> list[Armed]:
         """Take due deadlines that no other process has, the longest due first."""
         return self.link.rows(
             Armed,
-            f"""SELECT {_DUE_COLUMNS} FROM rhythms_deadlines WHERE {_SCANNED} AND due_at <= :now
-            ORDER BY due_at LIMIT :limit @lock_or_skip""",
+            f"""SELECT {_DUE_COLUMNS} FROM rhythms_deadlines WHERE {_scanned(unscanned)}
+            AND due_at <= :now ORDER BY due_at LIMIT :limit @lock_or_skip""",
             limit=limit,
             unscanned=listed(unscanned),
         )

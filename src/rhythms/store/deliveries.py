@@ -1,6 +1,8 @@
 """The table of deliveries, as the engine works through it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from rhythms.model.admission import Lane
@@ -23,7 +25,7 @@ _ORPHANED = f"""d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
     AND d.worker_id NOT IN (
         SELECT id FROM rhythms_workers WHERE deployment = :deployment AND ended = 0)"""
 
-_CLAIMS = f"""SELECT d.id, d.lane, d.overlap,
+_CLAIMS = f"""SELECT d.receptor_id, d.due_at, d.id, d.lane, d.overlap,
         coalesce((SELECT 1 FROM rhythms_deliveries AS o WHERE o.lane = d.lane
             AND o.receptor_id = d.receptor_id AND o.ended_at IS NULL AND o.id <> d.id LIMIT 1), 0),
         d.state, d.started_at, d.attempts, d.failures, d.crashes, d.signal_id, s.name,
@@ -47,6 +49,10 @@ def _last_droppable(state: str) -> str:
 _LANES = f"""SELECT b.lane, {_first("running")}, {_first("retrying")},
     {_first("waiting")}, {_first("queued")},
     {_last_droppable("waiting")}, {_last_droppable("queued")} FROM @batch AS b"""
+
+
+class _Receptor(NamedTuple):
+    receptor_id: int
 
 
 class _Question(NamedTuple):
@@ -104,16 +110,25 @@ class Deliveries(Table):
             postings,
         )
 
-    def due(self, receptor_id: int, limit: int) -> list[Claim]:
-        """A receptor's due deliveries, the longest due first."""
-        return self.link.rows(
-            Claim,
-            f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE s.id @is(d.signal_id) AND d.receptor_id = :receptor_id AND d.due_at <= :now
-            ORDER BY d.due_at, d.id LIMIT :limit""",
-            receptor_id=receptor_id,
-            limit=limit,
-        )
+    def due(self, limits: Mapping[int, int]) -> dict[int, list[Claim]]:
+        """By receptor, its due deliveries up to its limit, the longest due first."""
+        found: dict[int, list[Claim]] = {}
+        # SQLite takes no limit from a row, so receptors with the same one share a statement.
+        for limit in set(limits.values()):
+            claims = self.link.rows(
+                Claim,
+                f"""{_CLAIMS} FROM @batch AS b
+                    CROSS JOIN rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
+                WHERE s.id @is(d.signal_id) AND d.id @among SELECT id FROM rhythms_deliveries
+                    WHERE receptor_id = b.receptor_id AND due_at <= :now
+                    ORDER BY due_at, id LIMIT :limit @end""",
+                [_Receptor(each) for each, wanted in limits.items() if wanted == limit],
+                limit=limit,
+            )
+            claims.sort()
+            for receptor_id, its in groupby(claims, itemgetter(0)):
+                found[receptor_id] = list(its)
+        return found
 
     def lanes(self, receptor_id: int, claims: Sequence[Claim]) -> dict[str, Lane]:
         """The lanes of `claims`, by name."""
@@ -154,7 +169,8 @@ class Deliveries(Table):
     def drop(self, states: Iterable[tuple[int, str]]) -> None:
         """End deliveries that are not running."""
         self.link.run_batch(
-            """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL, ended_at = :now
+            """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL,
+                ended_at = coalesce(ended_at, :now)
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             [_Drop(*each) for each in states],
         )

@@ -99,18 +99,20 @@ def render(
 ) -> str:
     """`sql` in `dialect`. `@batch` has the columns of the named tuple `batch_of`.
 
-    Those at the positions `varying` are in the JSON, and each of the others is a parameter. With
-    no `varying` at all, the batch is a single row.
+    Those at the positions `varying` are in the JSON, and each of the others is a parameter. One
+    that varies alone is a plain list. With no `varying` at all, the batch is a single row.
     """
     if batch_of is not None:
-        columns = []
+        columns, source = [], "" if varying is None else " FROM @rows"
         for index, (name, kind) in enumerate(batch_of.__annotations__.items()):
             macro = "@integer" if int in (kind, *get_args(kind)) else "@text"
-            if varying and index in varying:
-                columns.append(f'{macro}_at({varying.index(index)}) AS "{name}"')
+            if varying == (index,):
+                value, source = "value", f" FROM {macro}s(batch) AS list"
+            elif varying and index in varying:
+                value = f"{macro}_at({varying.index(index)})"
             else:
-                columns.append(f'{macro}(column{index}) AS "{name}"')
-        source = "" if varying is None else " FROM @rows"
+                value = f"{macro}(column{index})"
+            columns.append(f'{value} AS "{name}"')
         sql = sql.replace("@batch", f"(SELECT {', '.join(columns)}{source})")
     return _expand(dialect, sql)
 

@@ -1,11 +1,13 @@
 """A connection as the tables use it, whether it is ours or the caller's."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
+import orjson
+
+from rhythms.model.errors import InvalidInput
 from rhythms.store.dialect import SQLITE, Dialect, render
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
@@ -14,7 +16,6 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 LARGEST_BATCH_BYTES = 32 << 20
 
 _PARAMETER = re.compile(r"(?<![:\w%]):(\w+)")
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Result(Protocol):
@@ -92,7 +93,7 @@ class Link:
         if self.dialect is not SQLITE:
             return self._execute(text, self.common | parameters).fetchall()
         ((packed,),) = self._execute(_as_json(text, width), self.common | parameters).fetchall()
-        return json.loads(packed)  # type: ignore[no-any-return]
+        return orjson.loads(packed)  # type: ignore[no-any-return]
 
 
 def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dict[str, Any]]:
@@ -111,8 +112,16 @@ def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dic
             columns.append(column)
     if len(batch) == 1:
         return None, parameters
-    parameters["batch"] = _encode(list(zip(*columns, strict=True)) or [()] * len(batch))
+    rows = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    parameters["batch"] = _encode(rows or [()] * len(batch))
     return tuple(varying), parameters
+
+
+def _encode(values: Sequence[object]) -> str:
+    try:
+        return orjson.dumps(values).decode()
+    except TypeError as error:
+        raise InvalidInput(f"a value cannot be stored: {error}") from None
 
 
 def listed(values: Iterable[object]) -> str:

@@ -113,7 +113,8 @@ CREATE TABLE rhythms_signals (
     payload TEXT NOT NULL
 );
 
-CREATE INDEX rhythms_signals_by_time ON rhythms_signals (deployment, actual_at, sequence);
+-- With the name in it, a search by name reads no row that it passes over.
+CREATE INDEX rhythms_signals_by_time ON rhythms_signals (deployment, actual_at, sequence, name);
 
 CREATE INDEX rhythms_signals_by_rhythm ON rhythms_signals (rhythm_id, intended_at)
     WHERE rhythm_id IS NOT NULL;
@@ -170,7 +171,7 @@ CREATE INDEX rhythms_deliveries_by_lane ON rhythms_deliveries (lane, receptor_id
 CREATE INDEX rhythms_deliveries_by_state ON rhythms_deliveries (state, id)
     WHERE state || '' NOT IN ('waiting', 'succeeded');
 
-CREATE INDEX rhythms_deliveries_by_receptor ON rhythms_deliveries (receptor_id, id)
+CREATE INDEX rhythms_deliveries_by_receptor ON rhythms_deliveries (receptor_id, id, ended_at, state)
     WHERE ended_at IS NOT NULL;
 
 CREATE TABLE rhythms_events (

@@ -1,0 +1,78 @@
+"""Claim: for receptors that are locked, apply the overlap policies and choose what starts."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+from rhythms.engine.station import Station
+from rhythms.model.admission import Admission, Room, admit
+from rhythms.model.delivery import Claim
+from rhythms.store.deliveries import LaneOf
+from rhythms.store.receptors import Held
+from rhythms.store.transaction import Transaction
+
+log = logging.getLogger("rhythms")
+
+# Due deliveries are looked at beyond what there is room for, so that overlap is applied promptly.
+LOOK_AHEAD = 16
+LONG_LOOK = 1_000
+# One transaction stops claiming here, however many receptors have work.
+LARGEST_ROUND = 2_000
+RECEPTORS_AT_ONCE = LARGEST_ROUND // LOOK_AHEAD
+
+
+class Claimer:
+    """Reads the due deliveries of many receptors at once, and admits each one's by its policy."""
+
+    def __init__(self) -> None:
+        self._overlapping: set[int] = set()
+
+    def admit(
+        self, tx: Transaction, stations: Sequence[Station], held: Mapping[int, Held], suspicion: int
+    ) -> dict[Station, Admission]:
+        """Queue and drop what must be, and return what each station that was visited may start.
+
+        `suspicion` is the crashes of the most suspect delivery that the process has.
+        """
+        admissions: dict[Station, Admission] = {}
+        for start in range(0, len(stations), RECEPTORS_AT_ONCE):
+            if sum(len(each.start) for each in admissions.values()) >= LARGEST_ROUND:
+                break
+            group = stations[start : start + RECEPTORS_AT_ONCE]
+            rooms = {each.id: _room(tx, each, held[each.id]) for each in group}
+            looks = {each: self._look(each, room, len(group)) for each, room in rooms.items()}
+            due = tx.deliveries.due(looks)
+            for station in group:
+                room = Room(rooms[station.id], station.free, suspicion)
+                admission = _admit(tx, held[station.id], due.get(station.id, ()), room)
+                admissions[station] = admission
+                suspicion = max([suspicion, *(claim.crashes for claim in admission.start)])
+                # Where much of a page was set aside, more of the same may hide other lanes' work.
+                set_aside = len(admission.queue) + len(admission.drop) + admission.passed_over
+                if 2 * set_aside >= looks[station.id]:
+                    self._overlapping.add(station.id)
+                else:
+                    self._overlapping.discard(station.id)
+        return admissions
+
+    def _look(self, receptor_id: int, room: int, receptors: int) -> int:
+        if receptor_id in self._overlapping:
+            return LONG_LOOK
+        return max(min(room, LARGEST_ROUND // receptors), LOOK_AHEAD)
+
+
+def _room(tx: Transaction, station: Station, held: Held) -> int:
+    if held.concurrency is None:
+        return station.room()
+    # This is a statement of its own, so it sees all that was committed before the lock.
+    return min(station.room(), held.concurrency - tx.deliveries.count_running(held.id))
+
+
+def _admit(tx: Transaction, held: Held, due: Sequence[Claim], room: Room) -> Admission:
+    lanes = tx.deliveries.lanes(held.id, [claim for claim in due if claim.crowded])
+    admission = admit(due, lanes, room, at_most_once=bool(held.at_most_once))
+    tx.deliveries.queue(admission.queue)
+    if admission.drop:
+        tx.deliveries.drop(admission.drop.items())
+        tx.deliveries.wake_next(LaneOf(held.id, lane) for lane in admission.cleared)
+        log.info("%s: %d deliveries gave way to others", held.name, len(admission.drop))
+    return admission
