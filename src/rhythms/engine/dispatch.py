@@ -10,8 +10,9 @@ from rhythms.engine.claiming import Claimer
 from rhythms.engine.job import Job, Premises, Stop
 from rhythms.engine.journal import Journal
 from rhythms.engine.presence import new_token
+from rhythms.engine.report import Ending
 from rhythms.engine.settling import fence, quarantine_failing, settle
-from rhythms.engine.station import Finished, Station
+from rhythms.engine.station import Station
 from rhythms.engine.threads import Threads
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Entry
@@ -45,8 +46,8 @@ class Dispatcher:
         self._worker_id = worker_id
         self._threads = threads
         self._wake = wake
-        self._finished: deque[Finished] = deque()
-        self._unsettled: list[Finished] = []
+        self._finished: deque[Ending] = deque()
+        self._unsettled: list[Ending] = []
         self._hosted: dict[int, Station] = {}
         # The stations that have work, among them any whose receptor is no longer hosted.
         self._active: set[Station] = set()
@@ -112,13 +113,13 @@ class Dispatcher:
         claimed: dict[Station, list[Job]] = {}
         try:
             with self._store.write() as tx:
-                wanted = {ending.receptor_id for ending, _ in self._unsettled}
+                wanted = {each.claim.receptor_id for each in self._unsettled}
                 wanted.update(station.id for station in ready)
                 # A receptor that another replica has is left for the next round.
                 held = tx.receptors.lock(wanted, wait=False)
                 self._contended = len(held) < len(wanted)
-                ours = [each for each in self._unsettled if each[0].receptor_id in held]
-                endings = fence(tx, [each[0] for each in ours], [each[1] for each in ours])
+                ours = [each for each in self._unsettled if each.claim.receptor_id in held]
+                endings = fence(tx, ours)
                 streaks = settle(tx, endings)
                 changed = self._claim(
                     tx, [each for each in ready if each.id in held], held, claimed
@@ -134,7 +135,7 @@ class Dispatcher:
         for station, jobs in claimed.items():
             self._active.add(station)
             station.take(jobs)
-        self._unsettled = [each for each in self._unsettled if each[0].receptor_id not in held]
+        self._unsettled = [each for each in self._unsettled if each.claim.receptor_id not in held]
         report.outcomes(endings, tx.now)
         quarantine_failing(self._store, streaks)
         return changed or bool(ours)

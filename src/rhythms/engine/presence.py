@@ -114,7 +114,7 @@ class Presence:
                     ended = crashed(claim, tx.now, at_most_once=bool(held.at_most_once))
                     if claim.id in cancelled:
                         ended = as_cancelled(ended, tx.now)
-                    endings.append(Ending(held.id, held.name, claim, ended, EventKind.CUT_OFF))
+                    endings.append(Ending(held.name, claim, None, ended, EventKind.CUT_OFF))
             streaks = settle(tx, endings)
             tx.wakes |= Wake.DISPATCH
         report.outcomes(endings, tx.now)

@@ -14,11 +14,14 @@ log = logging.getLogger("rhythms")
 
 
 class Ending(NamedTuple):
-    """The end of one attempt, or of a claim that was never `attempted`. `event` is journalled."""
+    """The end of one attempt, or of a claim that was never `attempted`. `event` is journalled.
 
-    receptor_id: int
+    `lease` is None if the claim was that of a process which has died.
+    """
+
     receptor: str
     claim: Claim
+    lease: int | None
     settlement: Settlement
     event: str | None = None
     attempted: bool = True

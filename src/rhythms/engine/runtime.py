@@ -177,7 +177,8 @@ class Runtime:
             try:
                 wait = work()
             except Exception as error:
-                self._note_fault(name, error)
+                if not until.is_set():
+                    self._note_fault(name, error)
                 until.wait(RETRY_INTERVAL)
             else:
                 if self._faults.pop(name, None) and not self._faults:

@@ -28,8 +28,9 @@ _FAILED = DeliveryState.FAILED.value
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
 
-def fence(tx: Transaction, endings: Sequence[Ending], leases: Sequence[Lease]) -> list[Ending]:
+def fence(tx: Transaction, endings: Sequence[Ending]) -> list[Ending]:
     """The endings whose leases still stand. One that was cancelled meanwhile ends as that."""
+    leases = [Lease(ending.claim.id, ending.lease) for ending in endings]
     revoked = tx.deliveries.revoked(leases)
     if not revoked:
         return list(endings)
@@ -61,7 +62,7 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
         return {}
     tx.deliveries.settle([ending.settlement for ending in endings])
     tx.deliveries.wake_next(
-        LaneOf(ending.receptor_id, ending.claim.lane)
+        LaneOf(ending.claim.receptor_id, ending.claim.lane)
         for ending in endings
         if ending.claim.lane is not None
     )
@@ -102,14 +103,14 @@ def _entry(ending: Ending, now: Micros) -> Entry:
 
 
 def _count_streaks(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
-    watched = tx.streaks.failing({ending.receptor_id for ending in endings})
-    watched.update(e.receptor_id for e in endings if e.settlement.state == _FAILED)
+    watched = tx.streaks.failing({ending.claim.receptor_id for ending in endings})
+    watched.update(e.claim.receptor_id for e in endings if e.settlement.state == _FAILED)
     if not watched:
         return {}
     final = [
-        ((ending.receptor_id, ending.claim.rhythm or ""), ending)
+        ((ending.claim.receptor_id, ending.claim.rhythm or ""), ending)
         for ending in endings
-        if ending.receptor_id in watched and ending.settlement.state in (_FAILED, _SUCCEEDED)
+        if ending.claim.receptor_id in watched and ending.settlement.state in (_FAILED, _SUCCEEDED)
     ]
     streaks = tx.streaks.get({key for key, _ in final})
     touched, alerts = set(), []

@@ -33,7 +33,6 @@ from rhythms.model.receptor import (
 )
 from rhythms.model.secrets import redact
 from rhythms.store.borrowed import borrow
-from rhythms.store.deliveries import Lease
 from rhythms.store.store import Store
 
 log = logging.getLogger("rhythms")
@@ -50,8 +49,6 @@ STREAK = 16
 # A claim that has not started by now goes back, for another replica or for a later look.
 STALE = 3 * SECOND
 
-Finished = tuple[Ending, Lease]
-
 
 class Station:
     """Runs one receptor's claimed deliveries, and hands their endings to `finished`."""
@@ -62,7 +59,7 @@ class Station:
         receptor: Receptor,
         store: Store,
         threads: Threads,
-        finished: deque[Finished],
+        finished: deque[Ending],
         wake: threading.Event,
     ) -> None:
         self.id = receptor_id
@@ -102,7 +99,7 @@ class Station:
         """How many to claim: none while it has plenty, so that claims come in batches."""
         ahead = 0
         if self._pace is not None and not self._is_held_up(HORIZON):
-            ahead = min(int(self.width * HORIZON / max(self._pace, 1e-6)), LARGEST_CLAIM)
+            ahead = min(int(self.width * HORIZON / max(self._pace, 1e-6)), 2 * LARGEST_CLAIM)
         if len(self.pending) > ahead // 2:
             return 0
         return max(min(self.free + ahead, LARGEST_CLAIM), 0)
@@ -137,8 +134,8 @@ class Station:
     def release(self, job: Job) -> None:
         """Return a delivery that never started."""
         settlement = outcome.released(job.claim, self._store.clock.micros())
-        ending = Ending(self.id, self.receptor.name, job.claim, settlement, attempted=False)
-        self._finished.append((ending, Lease(job.claim.id, job.lease)))
+        ending = Ending(self.receptor.name, job.claim, job.lease, settlement, attempted=False)
+        self._finished.append(ending)
 
     def jobs(self) -> list[Job]:
         """The deliveries that are running."""
@@ -198,7 +195,7 @@ class Station:
                 raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
             tx.receptors.lock([self.id], wait=True)
             ending = self._success(job, result)
-            if fence(tx, [ending], [Lease(job.claim.id, job.lease)]) != [ending]:
+            if fence(tx, [ending]) != [ending]:
                 raise Interrupted
             settle(tx, [ending])
         report.outcomes([ending], tx.now)
@@ -240,7 +237,7 @@ class Station:
 
     def _success(self, job: Job, result: object) -> Ending:
         settlement = outcome.succeeded(job.claim, result, job.began, self._store.clock.micros())
-        return Ending(self.id, self.receptor.name, job.claim, settlement)
+        return Ending(self.receptor.name, job.claim, job.lease, settlement)
 
     def _failure(self, job: Job, error: BaseException) -> Ending:
         receptor, now = self.receptor, self._store.clock.micros()
@@ -270,13 +267,13 @@ class Station:
                     log.warning(
                         "%s raised an exception\n%s", receptor.name, storable_text(redact(trace))
                     )
-        return Ending(self.id, receptor.name, job.claim, settlement, event)
+        return Ending(receptor.name, job.claim, job.lease, settlement, event)
 
     def _end(self, job: Job, ending: Ending | None) -> None:
         took = self._store.clock.elapsed() - job.began_elapsed
         self._pace = took if self._pace is None else 0.8 * self._pace + 0.2 * took
         if ending is not None:
-            self._finished.append((ending, Lease(job.claim.id, job.lease)))
+            self._finished.append(ending)
         with self._lock:
             self.running.discard(job)
         # While deliveries are pending, the dispatcher comes round by itself.

@@ -72,7 +72,7 @@ class Lease(NamedTuple):
     """The token under which a delivery was claimed."""
 
     id: int
-    lease: int
+    lease: int | None
 
 
 class Revoked(NamedTuple):
@@ -100,13 +100,15 @@ class _Drop(NamedTuple):
 class Deliveries(Table):
     __slots__ = ()
 
-    def post(self, postings: Sequence[Posting]) -> int:
-        """Add the deliveries of signals that are about to be written, unless those exist."""
+    def post(self, postings: Sequence[Posting], *, all_new: bool) -> int:
+        """Add the deliveries of the signals that this transaction has just written."""
+        only_ours = """WHERE (SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id) = :now
+            ON CONFLICT DO NOTHING"""
         return self.link.run_batch(
-            """INSERT INTO rhythms_deliveries (signal_id, receptor_id, lane, overlap, state, due_at)
+            f"""INSERT INTO rhythms_deliveries
+                (signal_id, receptor_id, lane, overlap, state, due_at)
             SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now FROM @batch AS b
-            WHERE (SELECT 1 FROM rhythms_signals AS s WHERE s.id = b.signal_id) IS NULL
-            ON CONFLICT DO NOTHING""",
+            {"" if all_new else only_ours}""",
             postings,
         )
 

@@ -54,9 +54,11 @@ class Transaction:
         """Write signals with their deliveries, and return how many of them are new."""
         if not fires:
             return 0
-        if self.deliveries.post(self.deployments.routes().postings(fires)):
+        new = self.signals.insert(fires)
+        postings = self.deployments.routes().postings(fires) if new else []
+        if self.deliveries.post(postings, all_new=new == len(fires)):
             self.wakes |= Wake.DISPATCH
-        return self.signals.insert(fires)
+        return new
 
     def publish_if_heard(self, fires: Sequence[Fire]) -> None:
         """Write those signals that have a receptor. The rest would add nothing to history."""
