@@ -81,6 +81,7 @@ ROWS = {
         [
             Entrant(OURS, "cron", REPEATS),
             Entrant("apscheduler", "cron"),
+            Entrant("apscheduler", "cron", 2, {"misfire_grace_time": None}),
             Entrant("apscheduler", "cron", 2, APSCHEDULER),
             Entrant("dbos", "cron", share=0.2),
             Entrant("dbos", "cron", 1, DBOS, share=0.2),
