@@ -77,7 +77,7 @@ def encode_payload(payload: Mapping[str, Any] | None) -> str:
     """`payload` as the JSON text that is stored."""
     if payload is None:
         return "{}"
-    if not isinstance(payload, Mapping):
+    if not isinstance(payload, (dict, Mapping)):
         kind = type(payload).__name__
         raise InvalidInput(f"payload must be a mapping of names to values, not a {kind}", "payload")
     try:

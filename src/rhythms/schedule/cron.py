@@ -54,24 +54,9 @@ class Cron(WallSchedule):
     def __init__(
         self, expression: str, timezone: str | None = None, *, seconds: bool = False
     ) -> None:
-        seconds = bool(seconds)
-        second, minute, hour, dates, months, weekdays = split_fields(expression, seconds)
-        timezone = stated_zone(timezone)
-        zone = zone_table(timezone)
-        second_bits = parse_field(second, SECONDS).bits
-        minute_bits = parse_field(minute, MINUTES).bits * _hour_starts(hour)
-        vars(self).update(
-            expression=" ".join(expression.split()),
-            timezone=timezone,
-            seconds=seconds,
-            _zone=zone,
-            _steady=zone.steady if second_bits == 1 else None,
-            _fixed=minute[0] != "*" and hour[0] != "*",
-            _seconds=second_bits,
-            _minutes=minute_bits,
-            _first_minute=_lowest(minute_bits),
-            _days=_days(dates, months, weekdays),
-        )
+        # What is not text may not be fit for the cache, and is refused in the parse.
+        parse = _parse if isinstance(expression, str) else _parse.__wrapped__
+        vars(self).update(parse(expression, stated_zone(timezone), bool(seconds)))
 
     def next_occurrence(self, after: datetime) -> datetime | None:
         zone = self._zone
@@ -204,6 +189,27 @@ class _Times:
         for minute in set_bits(self.minutes):
             if low - MINUTE < (start := self.midnight + minute * MINUTE) < high:
                 yield from [start + each for each in seconds if low <= start + each < high]
+
+
+@lru_cache(256)
+def _parse(expression: str, timezone: str | None, seconds: bool) -> dict[str, object]:
+    """A `Cron`'s attributes. A program that makes thousands has few different ones."""
+    second, minute, hour, dates, months, weekdays = split_fields(expression, seconds)
+    zone = zone_table(timezone)
+    second_bits = parse_field(second, SECONDS).bits
+    minute_bits = parse_field(minute, MINUTES).bits * _hour_starts(hour)
+    return {
+        "expression": " ".join(expression.split()),
+        "timezone": timezone,
+        "seconds": seconds,
+        "_zone": zone,
+        "_steady": zone.steady if second_bits == 1 else None,
+        "_fixed": minute[0] != "*" and hour[0] != "*",
+        "_seconds": second_bits,
+        "_minutes": minute_bits,
+        "_first_minute": _lowest(minute_bits),
+        "_days": _days(dates, months, weekdays),
+    }
 
 
 @lru_cache(FIELDS_KEPT)

@@ -74,9 +74,9 @@ POSTGRESQL = Dialect(
         "in_texts": "= ANY(ARRAY@texts({}))",
         "in_integers": "= ANY(ARRAY@integers({}))",
         "texts": '(SELECT value COLLATE "C" AS value FROM '
-        "jsonb_array_elements_text(CAST(CAST(:{} AS text) AS jsonb)))",
+        "json_array_elements_text(CAST(CAST(:{} AS text) AS json)))",
         "integers": "(SELECT CAST(value AS bigint) AS value FROM "
-        "jsonb_array_elements_text(CAST(CAST(:{} AS text) AS jsonb)))",
+        "json_array_elements_text(CAST(CAST(:{} AS text) AS json)))",
         "size": "octet_length({})",
         "timestamp": "to_timestamp({} / 1e6)",
         "period": "(CAST({} AS json) ->> 'period')",

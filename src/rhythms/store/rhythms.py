@@ -78,7 +78,11 @@ class Rhythms(Table):
 
     def lock(self, names: Iterable[str]) -> list[Instance]:
         """Take the named rhythms, waiting for any that another transaction has."""
-        return self.link.rows(Instance, _LOCK, keys=listed(sorted(names)))
+        keys = sorted(names)
+        # A bulk load's names are mostly all new, and one look between them can tell.
+        if len(keys) > 1 and all(name > keys[-1] for name in self.names_from(keys[0], 1)):
+            return []
+        return self.link.rows(Instance, _LOCK, keys=listed(keys))
 
     def lock_free(self, names: Iterable[str]) -> list[Instance]:
         """Take those of the named rhythms that no other transaction has."""
