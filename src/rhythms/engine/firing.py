@@ -34,6 +34,8 @@ class Firer:
         # The schedules that this process cannot evaluate, and why.
         self._beyond_us: dict[str, str] = {}
         self._reconsider_at: Micros = 0
+        self._rhythms_at: Micros | None = None
+        self._deadlines_at: Micros | None = None
         self.next_due: Micros | None = None
 
     def problems(self) -> list[str]:
@@ -45,18 +47,26 @@ class Firer:
         `next_due` may leave out what is more than `foresight` away, and so need not walk past all
         the deadlines of a source that only another process has.
         """
+        # After a sleep until what the last look found, another look would only make it later.
+        if self._fire_expected(self._store.clock.micros()):
+            return True
         with self._store.read() as tx:
             if abs(tx.now - self._reconsider_at) > MINUTE:
                 self._beyond_us, self._reconsider_at = {}, tx.now
-            rhythms_at = tx.rhythms.next_due(self._beyond_us)
-            deadlines_at = tx.deadlines.next_due(self._unscanned(), tx.now + foresight)
+            self._rhythms_at = tx.rhythms.next_due(self._beyond_us)
+            self._deadlines_at = tx.deadlines.next_due(self._unscanned(), tx.now + foresight)
         self.next_due = min(
-            (at for at in (rhythms_at, deadlines_at) if at is not None), default=None
+            (at for at in (self._rhythms_at, self._deadlines_at) if at is not None), default=None
         )
+        return self._fire_expected(tx.now)
+
+    def _fire_expected(self, now: Micros) -> bool:
         fired = False
-        if rhythms_at is not None and rhythms_at <= tx.now:
+        if self._rhythms_at is not None and self._rhythms_at <= now:
+            self._rhythms_at = None
             fired |= self._fire_rhythms()
-        if deadlines_at is not None and deadlines_at <= tx.now:
+        if self._deadlines_at is not None and self._deadlines_at <= now:
+            self._deadlines_at = None
             fired |= self._fire_deadlines()
         return fired
 
