@@ -1,6 +1,6 @@
 """Times every page and list over HTTP, with 100,000 rhythms and a million fires.
 
-    python benchmarks/pages.py [DATABASE_URL]
+    python -m benchmarks.pages [DATABASE_URL]
 
 A database that it has filled before is used again. It exits 1 if a median is over 200 ms.
 """
@@ -40,8 +40,9 @@ FIRES = """WITH RECURSIVE ticks(at) AS (
     WHERE r.deployment = :deployment AND r.name >= :prefix AND r.name < :prefix || '~'
     ORDER BY t.at, r.id"""
 DELIVERIES = """INSERT INTO rhythms_deliveries
-        (receptor_id, started_at, ended_at, attempts, signal_id, state, overlap, lane, error)
-    SELECT r.id, s.actual_at, s.actual_at + 5000, 1, s.id,
+        (receptor_id, created_at, started_at, ended_at, attempts, signal_id, state, overlap, lane,
+            error)
+    SELECT r.id, s.actual_at, s.actual_at, s.actual_at + 5000, 1, s.id,
         CASE WHEN s.sequence / :one_in * :one_in = s.sequence THEN 'failed' ELSE 'succeeded' END,
         'latest', 'r:' || s.rhythm,
         CASE WHEN s.sequence / :one_in * :one_in = s.sequence THEN 'TimeoutError' END

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from rhythms.model.arming import EXPIRED, Armed
@@ -57,7 +58,7 @@ class RhythmStatus:
         try:
             policy, payload = decode_policy(row.policy), json.loads(row.payload)
             declared, schedule = decode_schedule(row.declared), decode_schedule(row.schedule)
-            description = schedule.describe()
+            description = _described(row.schedule)
         except (ValueError, LookupError, TypeError) as error:
             description = f"cannot be read here: {error}"
         return cls(
@@ -208,6 +209,11 @@ def stored_signal(row: SignalRow) -> Signal:
         row.cause,
         row.depth,
     )
+
+
+@lru_cache(maxsize=1_024)
+def _described(schedule: str) -> str:
+    return decode_schedule(schedule).describe()
 
 
 def _payload(text: str) -> dict[str, Any]:

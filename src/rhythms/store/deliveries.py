@@ -20,6 +20,8 @@ INDEXED_STATE = "d.state || '' NOT IN ('waiting', 'succeeded')"
 RECEPTORS = "SELECT id FROM rhythms_receptors WHERE deployment = :deployment"
 # Adding zero keeps a condition from choosing the index.
 OF_DEPLOYMENT = f"d.receptor_id + 0 IN ({RECEPTORS})"
+# The deliveries of the signal `s`, written so that they can be found only from it.
+OF_SIGNAL = "d.created_at @is(s.actual_at) AND d.signal_id = s.id || ''"
 
 _ORPHANED = f"""d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
     AND d.worker_id NOT IN (
@@ -32,6 +34,12 @@ _CLAIMS = f"""SELECT d.receptor_id, d.due_at, d.id, d.lane, d.overlap,
         CASE WHEN @size(s.payload) <= {INLINE_PAYLOAD_BYTES} THEN CAST(s.payload AS text) END,
         s.intended_at, s.actual_at, s.rhythm, s.key, s.was_catchup, s.missed_count,
         CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth"""
+
+
+def of_signals(condition: str) -> str:
+    """The condition that a delivery's signal `s` meets `condition`."""
+    return f"""id @among SELECT d.id FROM rhythms_signals AS s CROSS JOIN rhythms_deliveries AS d
+        WHERE {condition} AND {OF_SIGNAL} @end"""
 
 
 def _first(state: str, ending: str = "ORDER BY id") -> str:
@@ -106,9 +114,9 @@ class Deliveries(Table):
             ON CONFLICT DO NOTHING"""
         return self.link.run_batch(
             f"""INSERT INTO rhythms_deliveries
-                (signal_id, receptor_id, lane, overlap, state, due_at)
-            SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now FROM @batch AS b
-            {"" if all_new else only_ours}""",
+                (signal_id, receptor_id, lane, overlap, state, created_at, due_at)
+            SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now, :now
+            FROM @batch AS b {"" if all_new else only_ours}""",
             postings,
         )
 

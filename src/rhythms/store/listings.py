@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
 from rhythms.store.link import listed
 from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
@@ -119,7 +119,7 @@ class Listings(Table):
                     missed_count - accounted AS missed, missed_from, coalesced, note
                 FROM rhythms_signals WHERE rhythm_id = :rhythm_id{span}
                 ORDER BY {order} LIMIT :limit
-            ) AS s LEFT JOIN rhythms_deliveries AS d ON d.signal_id @is(s.id)
+            ) AS s LEFT JOIN rhythms_deliveries AS d ON {OF_SIGNAL}
             GROUP BY s.intended_at, s.sequence, s.rhythm_id, s.id, s.name, s.cause, s.actual_at,
                 s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note
             ORDER BY {order} LIMIT :limit""",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
+from rhythms.store.deliveries import OF_SIGNAL, of_signals
 from rhythms.store.link import listed
 from rhythms.store.table import Table
 
@@ -21,7 +22,7 @@ class Old(NamedTuple):
 
 _OLD = f"""SELECT s.id, s.actual_at, s.sequence,
     CASE WHEN (
-        SELECT 1 FROM rhythms_deliveries WHERE signal_id = s.id
+        SELECT 1 FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}
         AND (ended_at IS NULL OR ended_at >= :cutoff OR state = 'failed') LIMIT 1) = 1 THEN 1
     WHEN (SELECT 1 FROM rhythms_rhythms WHERE id = s.rhythm_id) = 1 AND (
         SELECT 1 FROM rhythms_signals AS newer
@@ -30,6 +31,7 @@ _OLD = f"""SELECT s.id, s.actual_at, s.sequence,
         LIMIT 1 OFFSET {FIRES_ALWAYS_KEPT - 1}) IS NULL THEN 1
     ELSE 0 END
     FROM rhythms_signals AS s WHERE s.deployment = :deployment"""
+_THEIR_DELIVERIES = f"rhythms_deliveries WHERE {of_signals('s.id @in_texts(ids)')}"
 
 
 class Pruning(Table):
@@ -56,16 +58,16 @@ class Pruning(Table):
 
     def receptors_of(self, signal_ids: Sequence[str]) -> list[int]:
         return self.link.values(
-            "SELECT DISTINCT receptor_id FROM rhythms_deliveries WHERE signal_id @in_texts(ids)",
+            f"SELECT DISTINCT receptor_id FROM {_THEIR_DELIVERIES}",
             ids=listed(signal_ids),
         )
 
     def delete(self, signal_ids: Sequence[str]) -> None:
         """Delete signals, with their deliveries and those deliveries' journals."""
         for statement in (
-            """DELETE FROM rhythms_events WHERE delivery_id @among
-                SELECT id FROM rhythms_deliveries WHERE signal_id @in_texts(ids) @end""",
-            "DELETE FROM rhythms_deliveries WHERE signal_id @in_texts(ids)",
+            f"""DELETE FROM rhythms_events
+                WHERE delivery_id @among SELECT id FROM {_THEIR_DELIVERIES} @end""",
+            f"DELETE FROM {_THEIR_DELIVERIES}",
             "DELETE FROM rhythms_signals WHERE id @in_texts(ids)",
         ):
             self.link.run(statement, ids=listed(signal_ids))

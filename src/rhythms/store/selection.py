@@ -5,15 +5,13 @@ from dataclasses import asdict, dataclass
 
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule.instants import Micros
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS, of_signals
 from rhythms.store.link import Link, listed
 from rhythms.store.table import where
 
 # With more fires than this, walking back through all deliveries is quicker than sorting its own.
 MANY_FIRES = 20_000
 
-_FIRES = "FROM rhythms_signals WHERE rhythm_id = :rhythm_id"
-_ITS_SIGNAL = "FROM rhythms_signals WHERE id = d.signal_id"
 # The open states that the index of what is due leaves out.
 _NOT_DUE = ("queued", "running")
 
@@ -39,17 +37,20 @@ class Selection:
                 "d.receptor_id + 0 @in_integers(receptor_ids)": self.receptor_ids,
                 "d.id < :before": self.before,
                 "d.lane || '' = :lane": lane,
-                f"coalesce(d.ended_at, (SELECT actual_at {_ITS_SIGNAL})) >= :since": self.since,
-                f"(SELECT rhythm_id {_ITS_SIGNAL}) = :rhythm_id": (
+                "coalesce(d.ended_at, d.created_at) >= :since": self.since,
+                "(SELECT rhythm_id FROM rhythms_signals WHERE id = d.signal_id) = :rhythm_id": (
                     None if by_fires else self.rhythm_id
                 ),
             }
         )
         # Sorting by an expression keeps the planner from walking all ids for a signal's few.
         if self.signal_id is not None:
-            ways, order = [f"d.signal_id = :signal_id AND {OF_DEPLOYMENT}"], "d.id + 0"
+            ways, order = (
+                [of_signals("s.id = :signal_id AND s.deployment = :deployment")],
+                "d.id + 0",
+            )
         elif by_fires:
-            ways, order = [f"d.signal_id @among SELECT id {_FIRES} @end"], "d.id + 0"
+            ways, order = [of_signals("s.rhythm_id = :rhythm_id")], "d.id + 0"
         else:
             ways, order = list(self._ways_by_id(link)), "d.id"
         values = asdict(self) | {"receptor_ids": listed(self.receptor_ids or ()), "lane": lane}
@@ -69,8 +70,9 @@ class Selection:
         if self.rhythm_id is None:
             return None
         name = link.value(
-            f"""SELECT name FROM rhythms_rhythms
-            WHERE id = :rhythm_id AND (SELECT 1 {_FIRES} LIMIT 1 OFFSET :many) = 1""",
+            """SELECT name FROM rhythms_rhythms WHERE id = :rhythm_id AND (
+                SELECT 1 FROM rhythms_signals WHERE rhythm_id = :rhythm_id
+                LIMIT 1 OFFSET :many) = 1""",
             rhythm_id=self.rhythm_id,
             many=MANY_FIRES,
         )

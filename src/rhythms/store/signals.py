@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rhythms.model.signal import Fire
 from rhythms.schedule.instants import Micros
+from rhythms.store.deliveries import OF_SIGNAL
 from rhythms.store.link import listed
 from rhythms.store.table import Table, columns
 
@@ -114,11 +115,11 @@ class Signals(Table):
     def last_success(self, rhythm_id: int | None) -> Micros | None:
         """When the deliveries of one of the rhythm's signals last all succeeded."""
         found: Micros | None = self.link.value(
-            """SELECT (SELECT max(ended_at) FROM rhythms_deliveries WHERE signal_id = s.id)
+            f"""SELECT (SELECT max(ended_at) FROM rhythms_deliveries AS d WHERE {OF_SIGNAL})
             FROM rhythms_signals AS s
             WHERE rhythm_id = :rhythm_id AND (
                 SELECT min(CASE WHEN state = 'succeeded' THEN 1 ELSE 0 END)
-                FROM rhythms_deliveries WHERE signal_id = s.id) = 1
+                FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}) = 1
             ORDER BY intended_at DESC LIMIT 1""",
             rhythm_id=rhythm_id,
         )

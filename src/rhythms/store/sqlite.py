@@ -196,7 +196,7 @@ class Sqlite:
             )
             connection.text_factory = _as_text
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA cache_size = -16000")
+            connection.execute("PRAGMA cache_size = -12000")
             connection.execute("PRAGMA temp_store = MEMORY")
             if self._path is not None:
                 self._choose_journal(connection)

@@ -35,6 +35,7 @@ _RECEPTOR_ID = (
     "(SELECT id FROM rhythms_receptors WHERE deployment = :deployment AND name = b.receptor)"
 )
 _OF_OURS = "receptor_id + 0 IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)"
+_SIGNALLED_AT = "(SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id)"
 _OF_DELIVERY = "FROM rhythms_deliveries WHERE id = t.delivery_id"
 _ITS_RECEPTOR_ID = f"(SELECT receptor_id {_OF_DELIVERY})"
 
@@ -102,7 +103,8 @@ KINDS = (
         texts="signal_id state overlap lane flag error output", numbers="attempts failures crashes",
         instants="due_at started_at ended_at", belongs=_OF_OURS,
         # One that was running has no worker here, so it is recovered as after a crash.
-        names=(("receptor", _RECEPTOR),), ids=(("receptor_id", _RECEPTOR_ID), ("worker_id", "0")),
+        names=(("receptor", _RECEPTOR),),
+        ids=(("receptor_id", _RECEPTOR_ID), ("worker_id", "0"), ("created_at", _SIGNALLED_AT)),
     ),
     Kind(
         "event", "events", "id",
@@ -114,7 +116,8 @@ KINDS = (
         ),
         ids=(
             ("delivery_id", f"""(SELECT id FROM rhythms_deliveries
-                WHERE signal_id = b.signal_id AND receptor_id = {_RECEPTOR_ID})"""),
+                WHERE created_at = {_SIGNALLED_AT} AND signal_id = b.signal_id
+                    AND receptor_id = {_RECEPTOR_ID})"""),
         ),
     ),
     Kind(

@@ -140,6 +140,8 @@ CREATE TABLE rhythms_receptors (
 CREATE TABLE rhythms_deliveries (
     id @id,
     receptor_id BIGINT NOT NULL,
+    -- Its signal's actual_at.
+    created_at BIGINT NOT NULL,
     -- Set exactly while it can be claimed.
     due_at BIGINT,
     started_at BIGINT,
@@ -158,7 +160,8 @@ CREATE TABLE rhythms_deliveries (
     flag TEXT,
     error TEXT,
     output TEXT,
-    UNIQUE (signal_id, receptor_id)
+    -- The ids of a burst are in no order, so by them alone a batch would touch a page for each.
+    UNIQUE (created_at, signal_id, receptor_id)
 );
 
 CREATE INDEX rhythms_deliveries_due ON rhythms_deliveries (receptor_id, due_at, id)
