@@ -127,7 +127,6 @@ StoredText = Annotated[str, PlainValidator(stored_template), SCALAR]
 Setting = Annotated[str, PlainValidator(setting), SCALAR]
 Name = Annotated[str, BeforeValidator(stored_name)]
 Json = Annotated[Any, PlainValidator(lambda value: tree(value, template))]
-StoredJson = Annotated[Any, PlainValidator(lambda value: tree(value, stored_template))]
 Span = Annotated[
     Duration,
     PlainValidator(_span),
