@@ -6,7 +6,7 @@ from importlib import import_module
 
 from rhythms.schedule.errors import UnknownZone, closest, quoted
 
-# These stand for whatever zone the host is in, or for none.
+# These stand for whatever zone the host is in, or for none, in whichever folder they are.
 _NOT_ZONES = {"localtime", "posixrules", "Factory"}
 
 
@@ -59,4 +59,5 @@ def zone_data_version() -> str:
 
 @cache
 def _names() -> dict[str, str]:
-    return {name.lower(): name for name in sorted(zoneinfo.available_timezones() - _NOT_ZONES)}
+    found = sorted(zoneinfo.available_timezones())
+    return {name.lower(): name for name in found if name.rpartition("/")[2] not in _NOT_ZONES}
