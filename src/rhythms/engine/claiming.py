@@ -1,7 +1,7 @@
 """Claim: for receptors that are locked, apply the overlap policies and choose what starts."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rhythms.engine.station import Station
 from rhythms.model.admission import Admission, Room, admit
@@ -15,9 +15,8 @@ log = logging.getLogger("rhythms")
 # Due deliveries are looked at beyond what there is room for, so that overlap is applied promptly.
 LOOK_AHEAD = 16
 LONG_LOOK = 1_000
-# One transaction stops claiming here, however many receptors have work.
+# One transaction stops once it has dealt with this many, however many receptors have work.
 LARGEST_ROUND = 2_000
-RECEPTORS_AT_ONCE = LARGEST_ROUND // LOOK_AHEAD
 
 
 class Claimer:
@@ -34,10 +33,10 @@ class Claimer:
         `suspicion` is the crashes of the most suspect delivery that the process has.
         """
         admissions: dict[Station, Admission] = {}
-        for start in range(0, len(stations), RECEPTORS_AT_ONCE):
-            if sum(len(each.start) for each in admissions.values()) >= LARGEST_ROUND:
+        dealt_with = 0
+        for group in self._groups(stations):
+            if dealt_with >= LARGEST_ROUND:
                 break
-            group = stations[start : start + RECEPTORS_AT_ONCE]
             rooms = {each.id: _room(tx, each, held[each.id]) for each in group}
             looks = {each: self._look(each, room, len(group)) for each, room in rooms.items()}
             due = tx.deliveries.due(looks)
@@ -45,6 +44,7 @@ class Claimer:
                 room = Room(rooms[station.id], station.free, suspicion)
                 admission = _admit(tx, held[station.id], due.get(station.id, ()), room)
                 admissions[station] = admission
+                dealt_with += len(admission.start) + len(admission.queue) + len(admission.drop)
                 suspicion = max([suspicion, *(claim.crashes for claim in admission.start)])
                 # Where much of a page was set aside, more of the same may hide other lanes' work.
                 set_aside = len(admission.queue) + len(admission.drop) + admission.passed_over
@@ -53,6 +53,19 @@ class Claimer:
                 else:
                     self._overlapping.discard(station.id)
         return admissions
+
+    def _groups(self, stations: Sequence[Station]) -> Iterator[list[Station]]:
+        """`stations` in order, as many at a time as have shortest looks that fit in a round."""
+        group: list[Station] = []
+        rows = 0
+        for station in stations:
+            shortest = LONG_LOOK if station.id in self._overlapping else LOOK_AHEAD
+            if rows + shortest > LARGEST_ROUND:
+                yield group
+                group, rows = [], 0
+            group.append(station)
+            rows += shortest
+        yield group
 
     def _look(self, receptor_id: int, room: int, receptors: int) -> int:
         if receptor_id in self._overlapping:
