@@ -29,7 +29,7 @@ def derived_id(deployment: str, kind: str, name: str, instant: Micros) -> str:
 
 def keyed_id(deployment: str, signal: str, key: str) -> str:
     """The id of a signal that is emitted once for `key`, whenever that happens."""
-    return blake2b(f"{deployment}\0emit\0{signal}\0{key}".encode(), digest_size=16).hexdigest()
+    return blake2b(_joined(deployment, "emit", signal, key), digest_size=16).hexdigest()
 
 
 def random_id(now: Micros) -> str:
@@ -40,7 +40,12 @@ def random_id(now: Micros) -> str:
 @lru_cache(maxsize=256)
 def _begin(deployment: str, kind: str, instant: Micros) -> tuple[str, blake2b]:
     """The part of the work that the ids of a burst share."""
-    return _prefix(instant), blake2b(f"{deployment}\0{kind}\0{instant}\0".encode(), digest_size=10)
+    return _prefix(instant), blake2b(_joined(deployment, kind, str(instant), ""), digest_size=10)
+
+
+def _joined(*parts: str) -> bytes:
+    # Formatting would spell a member of an enumeration by its name.
+    return "\0".join(parts).encode()
 
 
 def _prefix(instant: Micros) -> str:

@@ -81,5 +81,5 @@ def _posting(fire: Fire, subscription: Subscription) -> Posting:
     elif fire.cause == Cause.DEADLINE and fire.key is not None:
         lane = deadline_lane(fire.key)
     else:
-        lane = None if overlap == Overlap.ALLOW else f"s:{fire.name}"
+        lane = None if overlap == Overlap.ALLOW else "s:" + (fire.name or "")
     return Posting(fire.id, subscription.id, lane, overlap)

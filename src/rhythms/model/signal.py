@@ -81,9 +81,10 @@ class Fire(NamedTuple):
 
 def rhythm_lane(name: str) -> str:
     """The lane of a rhythm's deliveries. Overlap applies to one receptor and one lane."""
-    return f"r:{name}"
+    # Formatting would spell a member of an enumeration by its name.
+    return "r:" + name
 
 
 def deadline_lane(key: str) -> str:
     """The lane of a deadline's deliveries."""
-    return f"d:{key}"
+    return "d:" + key

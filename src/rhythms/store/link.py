@@ -105,8 +105,8 @@ def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dic
     for index, column in enumerate(zip(*batch, strict=True)):
         value = column[0]
         if value == column[-1] and column.count(value) == len(column):
-            # A driver would write a member of an enumeration by its name.
-            parameters[f"column{index}"] = str(value) if isinstance(value, str) else value
+            # A driver, and `str` itself, may spell a member of an enumeration by its name.
+            parameters[f"column{index}"] = str.__str__(value) if isinstance(value, str) else value
         else:
             varying.append(index)
             columns.append(column)
