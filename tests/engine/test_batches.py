@@ -4,11 +4,15 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 from datetime import timedelta
+from enum import Enum
 
-from rhythms import Cron, Rhythm
-from rhythms.engine import journal
+import pytest
+
+from rhythms import Cron, Deadline, Retry, Rhythm, Snooze
+from rhythms.engine import claiming, journal
 from rhythms.model.errors import Outage
 from rhythms.model.receptor import EventKind, current_attempt
+from rhythms.store.deliveries import Deliveries
 from rhythms.store.store import Store
 from tests.conftest import START
 
@@ -88,3 +92,61 @@ def test_events_whose_commit_seemed_to_fail_are_recorded_once(engine, monkeypatc
     assert not faults
     journals = [engine.deliveries.journal(each.id) for each in engine.deliveries.list("succeeded")]
     assert [[event.step for event in each] for each in journals] == [["a", "b", "c"]] * 8
+
+
+def test_many_receptors_with_long_backlogs_are_not_all_read_at_once(engine, monkeypatch):
+    # With real payloads, one statement over them all is more than SQLite can return.
+    due, pages, got = Deliveries.due, [], []
+
+    def counted(deliveries, limits):
+        found = due(deliveries, limits)
+        pages.append(sum(map(len, found.values())))
+        return found
+
+    monkeypatch.setattr(Deliveries, "due", counted)
+    monkeypatch.setattr(claiming, "LONG_LOOK", 50)
+    monkeypatch.setattr(claiming, "LARGEST_ROUND", 100)
+    for number in range(6):
+        engine.on("go", name=f"r{number}", overlap="latest")(got.append)
+    for number in range(150):
+        engine.emit("go", {"number": number})
+    engine.run_until_idle()
+    assert [signal.payload for signal in got] == [{"number": 149}] * 6
+    assert max(pages) <= 100
+
+
+def test_a_member_of_an_enumeration_names_by_its_value_alone_or_in_a_batch(engine, clock, received):
+    names = Enum("Names", {each.upper(): each for each in ("a", "b", "c", "due")}, type=str)
+    engine.rhythms.put(Rhythm(names.A, HOURLY, signal=names.DUE))
+    engine.rhythms.put_many(Rhythm(each, HOURLY, signal=names.DUE) for each in (names.B, names.C))
+    engine.deadlines.arm(Deadline(names.A, START, names.DUE))
+    assert engine.emit(names.DUE, key=names.B) == engine.emit("due", key="b")
+    clock.advance("1h")
+    engine.run_until_idle()
+    assert sorted((each.name, each.rhythm or "", each.key or "") for each in received) == [
+        ("due", "", "a"),
+        ("due", "", "b"),
+        *[("due", name, "") for name in "abc"],
+    ]
+    assert engine.rhythms.get(names.A).name == engine.deadlines.get(names.A).key == "a"
+
+
+def test_a_deadline_whose_key_is_of_an_enumeration_is_cancelled_with_its_retries(engine):
+    key = Enum("Keys", {"TRIAL": "trial"}, type=str).TRIAL
+    engine.on("due", name="failing", retries=1)(lambda signal: 1 / 0)
+    engine.deadlines.arm(Deadline(key, START - timedelta(seconds=1), "due"))
+    engine.run_until_idle()
+    engine.deadlines.cancel(key)
+    assert [each.state for each in engine.deliveries.list()] == ["cancelled"]
+
+
+@pytest.mark.parametrize("wait", [Snooze("3000000d"), Retry("not now", after="3000000d")])
+def test_a_wait_past_the_calendars_end_holds_up_no_other_outcome(engine, received, wait):
+    @engine.on("go")
+    def put_off(signal):
+        raise wait
+
+    engine.emit("go")
+    engine.run_until_idle()
+    assert len(received) == 1
+    assert [each.due_at.year for each in engine.deliveries.list(receptor="put_off")] == [9999]

@@ -6,6 +6,7 @@ from rhythms.model.receptor import GiveUp, Receptor, Retry, Snooze
 from rhythms.model.retry import backoff_delay
 from rhythms.model.secrets import redact
 from rhythms.schedule.instants import Micros
+from rhythms.schedule.units import FIRST, LAST
 
 # The first crash may have been any delivery's in its batch. The rest follow single claims.
 CRASH_LIMIT = 5
@@ -36,7 +37,7 @@ def raised(
     ended = succeeded(claim, None, began, now)
     if isinstance(error, Snooze):
         return ended._replace(
-            state=DeliveryState.SLEEPING, ended_at=None, due_at=error.wake_at(now)
+            state=DeliveryState.SLEEPING, ended_at=None, due_at=_in_calendar(error.wake_at(now))
         )
     failed = ended._replace(failures=claim.failures + 1, error=describe_error(error))
     if isinstance(error, Retry):
@@ -46,7 +47,9 @@ def raised(
     else:
         first = checked_duration(receptor.backoff, "backoff")
         delay = backoff_delay(first, failed.failures, claim.signal_id)
-    return failed._replace(state=DeliveryState.RETRYING, ended_at=None, due_at=now + delay)
+    return failed._replace(
+        state=DeliveryState.RETRYING, ended_at=None, due_at=_in_calendar(now + delay)
+    )
 
 
 def released(claim: Claim, now: Micros) -> Settlement:
@@ -82,6 +85,11 @@ def crashed(claim: Claim, now: Micros, *, at_most_once: bool) -> Settlement:
     if ended.crashes >= CRASH_LIMIT:
         return _failed(ended, f"its process died {ended.crashes} times while it ran", now)
     return ended
+
+
+def _in_calendar(instant: Micros) -> Micros:
+    """An instant that has no date could not be journalled, nor could the rest of its batch."""
+    return max(FIRST, min(instant, LAST))
 
 
 def _failed(settlement: Settlement, reason: str, now: Micros) -> Settlement:
