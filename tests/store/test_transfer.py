@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -108,3 +110,26 @@ def test_what_is_declared_is_unchanged_after_an_import(make_engine, tmp_path):
     assert list(target.export()) == list(source.export())
     assert target.apply() == []
     assert target.deadlines.list() == source.deadlines.list()
+
+
+@pytest.mark.parametrize("rhythms", [1, 3])
+@pytest.mark.parametrize(
+    "spoilt", [{"shift": 2**63}, {"shift": True}, {"reason": "\ud800"}, {"reason": "\0"}], ids=repr
+)
+def test_a_value_that_no_database_holds_is_refused_with_its_line(
+    make_engine, tmp_path, rhythms, spoilt
+):
+    source, target = make_engine(), make_engine(database=tmp_path / "new.db")
+    source.rhythms.put_many(Rhythm(f"r{n}", Every("1h")) for n in range(rhythms))
+    lines = list(source.export())
+    lines[1] = json.dumps(json.loads(lines[1]) | spoilt)
+    with pytest.raises(InvalidInput, match=f"line 2: {next(iter(spoilt))} cannot be"):
+        target.restore(lines)
+
+
+def test_bytes_that_are_not_text_spoil_no_export(make_engine, tmp_path):
+    engine = make_engine(database=tmp_path / "spoilt.db")
+    engine.rhythms.put(Rhythm("job", Every("1h")))
+    with closing(sqlite3.connect(tmp_path / "spoilt.db")) as connection, connection:
+        connection.execute("UPDATE rhythms_rhythms SET policy = CAST(x'ff' AS text)")
+    assert json.loads(list(engine.export())[1])["policy_as_stored"] == "\ufffd"

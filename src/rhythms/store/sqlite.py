@@ -137,6 +137,7 @@ class Sqlite:
         with closing(sqlite3.connect("", check_same_thread=False)) as copy:
             with self.reading() as link:
                 link.connection.backup(copy)
+            copy.text_factory = _as_text
             yield Link(SQLITE, copy.execute, copy)
 
     def set_clock(self, link: Link) -> None:

@@ -5,6 +5,7 @@ to each other by name, since the ids of one database mean nothing in another.
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 PAGE = 250
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 # Definitions are compared as text, so each comes back spelt as it was first written.
 _COMPACT: dict[str, Any] = {"separators": (",", ":")}
@@ -232,9 +235,15 @@ def _storable(kind: Kind, record: dict[str, Any]) -> Any:
     for name in record.keys() & kind.documents.split():
         values[name] = json.dumps(record[name], **_SPELLING.get(name, {}))
     for name, wanted in kind.row.__annotations__.items():
-        if not isinstance(values[name], wanted | None):
+        if values[name] is not None and not _fits(values[name], wanted):
             raise TypeError(f"{name} cannot be {values[name]!r:.80}")
     return kind.row(**values)
+
+
+def _fits(value: Any, wanted: type) -> bool:
+    if wanted is int:
+        return type(value) is int and value.bit_length() < 64
+    return isinstance(value, str) and not _UNSTORABLE.search(value)
 
 
 def _insert(link: Link, kinds: dict[str, Kind], batch: list[Any]) -> None:
