@@ -97,6 +97,12 @@ def test_a_mistake_in_a_module_names_its_line(rhythms, write, monkeypatch):
     assert "No module named" in rhythms("run", "absent_jobs:engine").err
 
 
+def test_a_python_file_in_place_of_a_folder_is_told_to_name_its_engine(rhythms, write):
+    write({"app.py": ""})
+    result = rhythms("run", "app.py")
+    assert (result.status, "as in app.py:engine" in result.err) == (2, True)
+
+
 def test_a_shell_completes_names(rhythms, folder, monkeypatch):
     rhythms("apply")
     monkeypatch.setenv("_RHYTHMS_COMPLETE", "bash_complete")

@@ -29,6 +29,14 @@ def test_tables_fit_80_columns_and_cut_no_name(rhythms, engine):
         assert max(map(cell_len, out.splitlines())) <= 80
 
 
+def test_a_pipe_gets_each_row_on_one_line(rhythms, folder, monkeypatch):
+    rhythms("add", "a.rather.long.name.for.a.rhythm", "*/7 3-9 1,15 JAN-JUN MON")
+    monkeypatch.delenv("COLUMNS")
+    # Given no `env`, a child would inherit the COLUMNS that readline sets behind Python's back.
+    lines = subprocess.check_output([*RHYTHMS, "list"], text=True, env=os.environ).splitlines()
+    assert [line.split()[0] for line in lines[1:]] == ["a.rather.long.name.for.a.rhythm", "pulse"]
+
+
 def test_colour_is_for_terminals_that_want_it(rhythms, folder):
     def on_terminal(**variables):
         ours, theirs = pty.openpty()

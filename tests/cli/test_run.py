@@ -122,6 +122,12 @@ def test_watch_nudges_flow(start, write, tmp_path):
     assert Path("nudged").read_text() == "evaluate 7\n"
 
 
+def test_watch_warns_at_once_that_flow_is_missing(start, write, tmp_path):
+    write({"bundles/a.json": json.dumps({"source": "ci", "claims": []})})
+    with start("watch", "bundles", "--flow-cmd", "no-flow -v", "--db", tmp_path / "a.db") as run:
+        run.wait_for('"no-flow" is not on the PATH')
+
+
 def test_an_agent_is_served_on_standard_output_alone(folder):
     client = {"name": "test", "version": "1"}
     asked = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}

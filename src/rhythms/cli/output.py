@@ -79,7 +79,7 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """Print columns that fit the terminal. The last wraps, and nothing is cut."""
+    """Print columns, and cut nothing. On a terminal the last wraps; a pipe gets a line a row."""
     cells = [[safe(cell).replace("\t", " ") for cell in row] for row in rows]
     columns = [
         index for index in range(len(cells[0]) if cells else 0) if any(row[index] for row in cells)
@@ -88,7 +88,8 @@ def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent:
         cells.insert(0, list(headings))
     cells = [[row[index] for index in columns] for row in cells] if columns else []
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    lead, screen = len(indent) + sum(width + len(GAP) for width in widths[:-1]), _screen()
+    lead = len(indent) + sum(width + len(GAP) for width in widths[:-1])
+    screen = _screen(otherwise=sys.maxsize)
     beside = screen - lead >= min(NARROWEST, widths[-1] if widths else 0)
     margin = " " * lead if beside else f"{indent}    "
     for number, (*first, last) in enumerate(cells):
@@ -127,8 +128,8 @@ def _painted(cell: str) -> str:
     return click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
 
 
-def _screen() -> int:
-    return max(shutil.get_terminal_size().columns, 40)
+def _screen(otherwise: int = 80) -> int:
+    return max(shutil.get_terminal_size((otherwise, 24)).columns, 40)
 
 
 def _wrapped(text: str, indent: str, on_terminal: bool, hanging: str = "") -> str:

@@ -140,7 +140,9 @@ class Target:
         remedy = 'name one with -d FOLDER, or start one with "rhythms init"'
         if self.database or os.environ.get("RHYTHMS_DB"):
             remedy = "name one with -d FOLDER, or a program's engine with -d MODULE:NAME"
-        if self.folder.is_file():
+        if self.folder.is_file() and self.folder.suffix == ".py":
+            remedy = f"name the Engine in it, as in {self.folder}:engine"
+        elif self.folder.is_file():
             remedy = "name a deployment's folder, or run a crontab with --crontab FILE"
         return ConfigurationError([Problem(f"{what}; {remedy}", str(self.folder.absolute()))])
 
@@ -161,5 +163,5 @@ def _imported(reference: str) -> "Engine":
         place = (own[0].filename, own[0].lineno) if own else (reference, None)
         raise ConfigurationError([Problem(describe_error(error), *place)]) from None
     if not isinstance(engine, Engine):
-        raise InvalidInput(f"{reference} is a {type(engine).__name__}; name an Engine")
+        raise InvalidInput(f"{reference} is of type {type(engine).__name__}; name an Engine")
     return engine

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -135,6 +137,7 @@ def watch(
         database=target.database,
     )
     with closing(engine), logbook(engine.timezone, log_format, log_level):
+        _warn_unless_on_path(engine, shlex.split(flow_cmd)[0])
         _run(engine, [], seed=True)
 
 
@@ -179,6 +182,15 @@ def mcp(
 def _leave_process_one() -> None:
     if sys.platform == "linux" and os.getpid() == 1:
         continue_under_reaper()
+
+
+def _warn_unless_on_path(engine: Engine, program: str) -> None:
+    """Otherwise the first sign would be a failed nudge, which may be days away."""
+    from rhythms.actions.environment import inherited_environment
+
+    path = inherited_environment(engine.surroundings().environment())["PATH"]
+    if os.sep not in program and shutil.which(program, path=path) is None:
+        log.warning('"%s" is not on the PATH, so each nudge will fail; see --flow-cmd', program)
 
 
 def _run(engine: Engine, beside: Sequence[Chore], *, seed: bool) -> None:
