@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rhythms import DatabaseError, Engine, Every, InvalidInput, Rhythm
+from rhythms import DatabaseError, Deadline, Engine, Every, InvalidInput, Rhythm, Warn
 from rhythms.store import sqlite
 from tests.support.postgres import Postgres
 from tests.support.sql import execute
@@ -147,3 +147,15 @@ def test_an_older_sqlite_says_why_it_keeps_out_of_a_log_that_is_in_use(
         older.signals.list()
     newer.close()
     assert len(older.signals.list()) == 1, refusal
+
+
+def test_a_batch_that_is_more_than_sqlite_holds_in_one_value_still_fires(engine, clock, received):
+    ends, warn = clock.now() + timedelta(days=2), Warn(["1d"], "ending")
+    for number in range(30):
+        payload = {"text": "x" * 20_000}
+        engine.deadlines.arm(Deadline(f"k{number}", ends, "ended", payload, warn=warn))
+    with engine.context.read() as tx:
+        tx.link.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 500_000)
+    clock.advance("1d")
+    engine.run_until_idle()
+    assert [signal.name for signal in received] == ["ending"] * 30

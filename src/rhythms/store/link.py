@@ -90,10 +90,16 @@ class Link:
         return next(iter(self.rows(kind, sql, **parameters)), None)
 
     def _select(self, text: str, width: int, parameters: dict[str, Any]) -> Sequence[Any]:
-        if self.dialect is not SQLITE:
-            return self._execute(text, self.common | parameters).fetchall()
-        ((packed,),) = self._execute(_as_json(text, width), self.common | parameters).fetchall()
-        return orjson.loads(packed)  # type: ignore[no-any-return]
+        parameters = self.common | parameters
+        if self.dialect is SQLITE:
+            try:
+                ((packed,),) = self._execute(_as_json(text, width), parameters).fetchall()
+                return orjson.loads(packed)  # type: ignore[no-any-return]
+            except Exception as error:
+                # A thousand of the largest payloads are more than SQLite holds in one value.
+                if "too big" not in str(error):
+                    raise
+        return self._execute(text, parameters).fetchall()
 
 
 def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dict[str, Any]]:
