@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from rhythms import Cron, Engine
+from rhythms import Cron, Deadline, Engine, Every, Rhythm
 from rhythms.app.checking import check
 
 
@@ -84,3 +84,10 @@ def test_an_engine_in_python(engine):
 def test_many_findings_are_counted(checked):
     checkup = checked(rhythms="".join(f"- {{name: r{n}, every: 1d}}\n" for n in range(50)))
     assert said(checkup.warnings)[20:] == ["30 more signals have no receptor, or no emitter"]
+
+
+def test_what_a_stored_rhythm_or_deadline_emits_is_not_missing(engine, clock):
+    engine.on(["digest.due", "trial.expired"], name="mail")(print)
+    engine.rhythms.put(Rhythm("digest.42", Every("1d"), "digest.due"))
+    engine.deadlines.arm(Deadline("trial:42", clock.now(), "trial.expired"))
+    assert said(check(engine).warnings) == []

@@ -240,7 +240,7 @@ def test_the_example_outlasts_its_broker_and_two_beats_send_each_task_once(
     for engine in (first, second):
         engine.include(declared)
 
-    joined = first.emit("user.joined", {"user": "ada"})
+    joined = first.emit("user.joined", {"user": "u42"})
     first.run_until_idle()
     assert [each.state for each in first.deliveries.list()] == ["retrying"]
     first.stop()
@@ -255,7 +255,7 @@ def test_the_example_outlasts_its_broker_and_two_beats_send_each_task_once(
         results = [task_id(joined, "tasks.welcome"), task_id(tick.id, "first-monday-report")]
         wait_until(lambda: all(app.backend.get_state(each) == "SUCCESS" for each in results), 60)
         assert [app.backend.get_result(each) for each in results] == [
-            "welcomed ada",
+            "welcomed u42",
             "made the monthly report",
         ]
     assert worker.log.read_text().count("] received") == 2

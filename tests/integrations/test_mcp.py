@@ -250,19 +250,19 @@ def test_a_cancelled_reminder_is_gone_and_its_key_is_free(agent, wait, received)
 
 
 def test_an_agent_sees_and_touches_only_its_own(connect, engine, wait):
-    ada, adam = connect(agent="ada"), connect(agent="adam")
+    bot, botany = connect(agent="bot"), connect(agent="botany")
     engine.rhythms.put(Rhythm("payroll", Cron("0 6 * * *")))
-    adam.remind("surprise", delay="1m")
+    botany.remind("surprise", delay="1m")
     wait(minutes=1)
-    (his,) = adam.read_inbox()["unread"]
-    assert ada.keys() == ada.unread() == []
-    for key in ("surprise", "surprize", "payroll", "agent:adam:surprise"):
-        for tool in (ada.cancel_reminder, ada.reminder_history, ada.snooze_reminder):
+    (theirs,) = botany.read_inbox()["unread"]
+    assert bot.keys() == bot.unread() == []
+    for key in ("surprise", "surprize", "payroll", "agent:botany:surprise"):
+        for tool in (bot.cancel_reminder, bot.reminder_history, bot.snooze_reminder):
             with pytest.raises(Refused, match=f'no reminder with the key "{key}". It is now'):
                 tool(key=key)
     with pytest.raises(Refused, match="not an id from your inbox"):
-        ada.acknowledge(ids=[his["id"]])
-    assert adam.unread() == [("surprise", 0)]
+        bot.acknowledge(ids=[theirs["id"]])
+    assert botany.unread() == [("surprise", 0)]
 
 
 def test_the_quota_counts_what_is_unread_and_what_is_kept_stays_bounded(connect, engine, wait):
@@ -298,7 +298,7 @@ def test_servers_that_race_do_not_pass_the_quota(connect, engine):
 
 
 @pytest.mark.parametrize(
-    "options", [{"agent": "ada:x"}, {"agent": ""}, {"quota": 0}, {"shortest_interval": "soon"}]
+    "options", [{"agent": "bot:x"}, {"agent": ""}, {"quota": 0}, {"shortest_interval": "soon"}]
 )
 def test_a_bad_allowance_is_refused_before_anything_is_served(engine, options):
     with pytest.raises(InvalidInput, match=next(iter(options))):

@@ -33,7 +33,7 @@ def test_four_workers_fire_each_tick_once(request, make_engine, example, launch,
     wait_until(lambda: len({each.process for each in operator.health().workers}) == 4, 90)
     before = len(reported())
     with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client:
-        assert client.post("/trials/ada?days=0").status_code == 200
+        assert client.post("/trials/u42?days=0").status_code == 200
         assert client.post("/trials/grace").status_code == 200
         assert client.post("/trials/grace?days=0").status_code == 500
     wait_until(lambda: operator.deliveries.list("succeeded", receptor="end_trial"))

@@ -133,3 +133,20 @@ def test_bytes_that_are_not_text_spoil_no_export(make_engine, tmp_path):
     with closing(sqlite3.connect(tmp_path / "spoilt.db")) as connection, connection:
         connection.execute("UPDATE rhythms_rhythms SET policy = CAST(x'ff' AS text)")
     assert json.loads(list(engine.export())[1])["policy_as_stored"] == "\ufffd"
+
+
+def test_an_import_follows_a_migration_that_stored_the_receptors(make_engine, any_database):
+    old, new, got = make_engine(database=":memory:"), make_engine(database=any_database), []
+    for engine in (old, new):
+        engine.on("job", name="job")(got.append)
+    waiting = old.emit("job")
+    new.deadlines.cancel("nothing")
+    assert [each.name for each in new.receptors.list()] == ["job"]
+    new.restore(old.export())
+    new.run_until_idle()
+    assert [signal.id for signal in got] == [waiting]
+
+
+def test_a_file_that_is_not_json_is_not_an_export(engine):
+    with pytest.raises(InvalidInput, match="line 1: this is not an export"):
+        engine.restore(["name: backup"])

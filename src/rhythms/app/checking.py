@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # Past this many findings of one kind, the rest are only counted.
 NAMED = 20
+# So many of the stored rhythms and deadlines are asked what they emit.
+SAMPLED = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +165,8 @@ def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], elsewhere: set[str])
         if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
     ]
     known = {*emitters, *Trouble, BOOTED}
+    known.update(rhythm.signal for rhythm in engine.rhythms.upcoming(SAMPLED))
+    known.update(deadline.signal for deadline in engine.deadlines.upcoming(SAMPLED))
     idle = [(p, receptor) for p, receptor in listeners if not _is_emitted(engine, p, known)]
     warnings = [
         Problem(

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -58,6 +59,8 @@ class Kind:
     # The names that stand for ids, and the ids that are found from those names again.
     names: tuple[tuple[str, str], ...] = ()
     ids: tuple[tuple[str, str], ...] = (("deployment", ":deployment"),)
+    # Whether a program may have stored some before it ever ran. Those stay as they are.
+    may_exist: bool = False
 
     @cached_property
     def stored(self) -> list[str]:
@@ -75,7 +78,7 @@ KINDS = (
     Kind(
         "receptor", "receptors", "name",
         texts="name kind origin overlap", numbers="concurrency at_most_once",
-        instants="retired_at", documents="patterns",
+        instants="retired_at", documents="patterns", may_exist=True,
     ),
     Kind(
         "rhythm", "rhythms", "name",
@@ -166,10 +169,9 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
         if not (text := line.removeprefix("\ufeff").strip()):
             continue
         try:
-            record = json.loads(text)
             if not began:
-                began = _check_header(record, tx.deployment)
-            elif record["type"] == "end":
+                began = _check_header(text, tx.deployment)
+            elif (record := json.loads(text))["type"] == "end":
                 ended = record["rows"] == counts.total()
             else:
                 kind = kinds[record["type"]]
@@ -252,13 +254,17 @@ def _insert(link: Link, kinds: dict[str, Kind], batch: list[Any]) -> None:
         values = dict(kind.ids) | {name: f"b.{name}" for name in kind.stored}
         link.run_batch(
             f"""INSERT INTO rhythms_{kind.table} ({", ".join(values)})
-            SELECT {", ".join(values.values())} FROM @batch AS b""",
+            SELECT {", ".join(values.values())} FROM @batch AS b
+            {"WHERE true ON CONFLICT DO NOTHING" if kind.may_exist else ""}""",
             batch,
         )
         batch.clear()
 
 
-def _check_header(record: Any, deployment: str) -> bool:
+def _check_header(line: str, deployment: str) -> bool:
+    record = None
+    with suppress(ValueError):
+        record = json.loads(line)
     if not isinstance(record, dict) or record.get("type") != "rhythms-export":
         raise ValueError("this is not an export of Rhythms")
     if record["format"] > LATEST:
@@ -274,8 +280,10 @@ def _check_header(record: Any, deployment: str) -> bool:
 
 def _refuse_unless_empty(tx: Transaction) -> None:
     for kind in KINDS:
-        if kind.belongs == _OURS and tx.link.value(
-            f"SELECT 1 FROM rhythms_{kind.table} AS t WHERE {_OURS} LIMIT 1"
+        if (
+            kind.belongs == _OURS
+            and not kind.may_exist
+            and tx.link.value(f"SELECT 1 FROM rhythms_{kind.table} AS t WHERE {_OURS} LIMIT 1")
         ):
             raise Conflict(
                 f'the deployment "{tx.deployment}" already has state in this database; '

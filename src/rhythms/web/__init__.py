@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from rhythms.model.errors import RhythmsError
+from rhythms.model.errors import InvalidInput
 from rhythms.web.access import Access, Authorize, Keys
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def create_app(
     `async`, and returns an `Access`. With `hosts` (`RHYTHMS_HOSTS`) it answers to no other names.
     """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
-        raise RhythmsError(
+        raise InvalidInput(
             'the dashboard and the API need an extra: pip install "rhythms-engine[web]"'
         )
     from rhythms.web.application import build

@@ -23,7 +23,7 @@ from rhythms.model.errors import did_you_mean
 
 @command(
     "emit user.awake",
-    "emit user.signed_up email=ada@example.com",
+    "emit user.signed_up email=new@example.com",
     "emit order.paid '{\"order\": 42}' --key order-42",
 )
 @click.argument("name", shell_complete=completing(lambda engine, _: _patterns(engine)))
