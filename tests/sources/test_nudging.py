@@ -106,8 +106,9 @@ def test_a_mistake_is_refused_at_once(watch, options, message):
 
 
 def test_a_deployment_nudges_flow_as_the_manual_says(watch, folder, calls, clock, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/deadlines.md").read_text()
-    folder.write(*re.search(r"```yaml\n# (\S+)\n(.*?)```", manual, re.DOTALL).groups())
+    manual = (Path(__file__).parents[2] / "docs/actions.md").read_text()
+    example = re.search(r"## flow\n\n```yaml\n(.*?)```", manual, re.DOTALL)[1]
+    folder.write("workflows/nudge.yaml", example)
     folder.write("sources/flow.yaml", "{name: flow, flow_runs: ./project}")
     for run_id in ("r1", "r2"):
         file = f"project/.kontourai/flow/runs/{run_id}/evidence/manifest.json"
