@@ -11,7 +11,7 @@ from zoneinfo._zoneinfo import ZoneInfo as ZoneFile  # Only this one shows a fil
 
 MINUTE = timedelta(minutes=1)
 THREE_HOURS = timedelta(hours=3)
-ZONES = sorted(available_timezones() - {"localtime", "Factory"})
+ZONES = sorted(z for z in available_timezones() if not z.endswith(("localtime", "Factory")))
 
 
 def selected(field, low, high):
