@@ -79,7 +79,7 @@ def test_an_export_is_readable(lived_in):
         (lambda lines: map(str.encode, lines), "in text mode"),
         (lambda lines: lines[1:], "line 1: this is not an export"),
         (lambda lines: [lines[0].replace("default", "other"), *lines[1:]], "give it the same name"),
-        (lambda lines: [lines[0].replace(": 1,", ": 99,"), *lines[1:]], "newer release"),
+        (lambda lines: [lines[0].replace(": 2,", ": 99,"), *lines[1:]], "newer release"),
     ],
     ids=range(9),
 )

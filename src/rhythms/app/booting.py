@@ -68,7 +68,8 @@ def seed(
 ) -> Seeded:
     """Bring the database in line with what `files` and `code` declare, in one transaction."""
     store, zone = context.store, context.zone
-    with store.read() as tx:
+    # The write below upgrades an older database, so a pass that is refused leaves it as it was.
+    with store.read(any_format=mode is not Seeding.DRY_RUN) as tx:
         known = tx.notes.all("origins")
         counts = {origin: len(tx.rhythms.names_of(origin)) for origin in known}
         is_new = store.deployment not in tx.deployments.names()

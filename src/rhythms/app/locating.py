@@ -38,7 +38,7 @@ def locate(deployment: Deployment) -> tuple[str, str]:
 
 def deployments_in(url: str) -> list[str]:
     """The names of the deployments that a database holds."""
-    with closing(Store(open_database(url), "")) as store, store.read() as tx:
+    with closing(Store(open_database(url), "")) as store, store.read(any_format=True) as tx:
         return tx.deployments.names()
 
 

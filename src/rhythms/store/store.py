@@ -30,18 +30,22 @@ class Store:
         self._registered = False
 
     @contextmanager
-    def read(self, connection: Any = None) -> Iterator[Transaction]:
-        """Access to the tables for reading, on our own connection or the caller's DB-API one."""
+    def read(self, connection: Any = None, *, any_format: bool = False) -> Iterator[Transaction]:
+        """Access to the tables for reading, on our own connection or the caller's DB-API one.
+
+        An older database is refused, unless the caller reads only what `any_format` has.
+        """
         if connection is not None:
             link = through_driver(connection)
             # What the caller's transaction shows may yet be rolled back, so it is not remembered.
-            if self._migrated or _is_current(link):
+            if self._migrated or _readable_format(link, any_format):
                 yield self._transaction(link, borrowed=True)
                 return
         elif self._migrated or self.database.exists():
             with self.database.reading() as link:
-                self._migrated = self._migrated or _is_current(link)
-                if self._migrated:
+                found = LATEST if self._migrated else _readable_format(link, any_format)
+                self._migrated = found >= LATEST
+                if found:
                     yield self._transaction(link)
                     return
         with self._blank.reading() as link:
@@ -145,8 +149,12 @@ class Store:
         return blank
 
 
-def _is_current(link: Link) -> bool:
+def _readable_format(link: Link, any_format: bool) -> int:
+    """The database's format, which is 0 if it has no tables yet."""
     version = stored_version(link)
-    if 0 < version < LATEST:
-        raise DatabaseError("the database is from an older release; run `rhythms apply`")
-    return version == LATEST
+    if 0 < version < LATEST and not any_format:
+        raise DatabaseError(
+            f"the database is of format {version}, from an older release of Rhythms, and reading "
+            'does not upgrade it; run "rhythms migrate"'
+        )
+    return version

@@ -39,12 +39,17 @@ class ProjectStore(Store):
                 self.clock = self.database.clock
 
     @contextmanager
-    def read(self, connection: Any = None) -> Iterator[Transaction]:
+    def read(self, connection: Any = None, *, any_format: bool = False) -> Iterator[Transaction]:
         if self._goes_through_django(connection):
-            with Loan.taken(), self._translated(), self._driver() as it, super().read(it) as tx:
+            with (
+                Loan.taken(),
+                self._translated(),
+                self._driver() as driver,
+                super().read(driver, any_format=any_format) as tx,
+            ):
                 yield tx
         else:
-            with super().read(connection) as tx:
+            with super().read(connection, any_format=any_format) as tx:
                 yield tx
 
     @contextmanager

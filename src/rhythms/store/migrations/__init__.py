@@ -7,7 +7,7 @@ from rhythms.model.errors import DatabaseError
 from rhythms.store.dialect import SQLITE
 from rhythms.store.link import Link
 
-MIGRATIONS = ("0001_first.sql",)
+MIGRATIONS = ("0001_first.sql", "0002_second.sql")
 LATEST = len(MIGRATIONS)
 
 _CREATE_VERSIONS = "CREATE TABLE IF NOT EXISTS rhythms_schema (version BIGINT NOT NULL)"
