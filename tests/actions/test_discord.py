@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.discord import TOKEN, WEBHOOK_ID, DiscordServer, rate_limited
-from tests.support.http import HANG_UP, Answer
+from tests.support.http import HANG_UP, Answer, cut_short, not_gzip
 
 PARAGRAPHS = [f"{number} " + "word " * 300 + "end" for number in range(3)]
 LONG = "\n\n".join(PARAGRAPHS)
@@ -46,6 +46,27 @@ def test_a_429_on_the_second_part_waits_and_resumes_there(bench, discord):
     bench.wait("1m")
     assert (run.state, discord.contents) == ("succeeded", PARAGRAPHS)
     assert discord.messages[1].at - discord.messages[0].at == timedelta(seconds=0.75)
+
+
+@pytest.mark.parametrize("version", ["", "v6/", "v9/", "v10/"])
+def test_a_wait_is_read_in_seconds_whatever_version_the_url_names(bench, clock, version):
+    with DiscordServer(clock, bucket=(1, 1.5)) as discord:
+        bench.variables["HOOK"] = discord.url.replace("/api/", f"/api/{version}")
+        post(bench, "hello")
+        bench.emit(payload={"text": "again"})
+        bench.wait("1h")
+    first, second = discord.messages
+    assert second.at - first.at == timedelta(seconds=1.5)
+    assert all(each.target.startswith("/api/v10/webhooks/") for each in discord.requests)
+
+
+@pytest.mark.parametrize("answer", [cut_short(), not_gzip()])
+def test_a_part_whose_confirmation_is_broken_is_not_posted_again(bench, discord, answer):
+    discord.script.append(answer)
+    run = post(bench, LONG)
+    assert run.state == "succeeded"
+    assert [request.json["content"] for request in discord.requests] == PARAGRAPHS
+    assert json.loads(run.steps["post"].output) == {"ids": [None, "1001", "1002"]}
 
 
 def test_a_part_that_gets_through_renews_the_retries(bench, clock):

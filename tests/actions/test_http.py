@@ -9,7 +9,7 @@ import pytest
 from standardwebhooks.webhooks import Webhook
 
 from rhythms.model.limits import OUTPUT_BYTES
-from tests.support.http import Answer, Server
+from tests.support.http import Answer, Server, cut_short, not_gzip
 
 SECRET = "whsec_" + base64.b64encode(b"a key that exists only in this test").decode()
 
@@ -110,15 +110,42 @@ def test_a_redirect_is_not_followed(bench, server):
     assert "redirects are not followed" in step.error
 
 
-def test_a_reply_that_trickles_is_ended_by_the_timeout(bench, server):
-    def trickle():
-        for _ in range(500):
-            yield b"."
-            threading.Event().wait(0.02)
+def trickle():
+    for _ in range(500):
+        yield b"."
+        threading.Event().wait(0.02)
 
+
+@pytest.mark.parametrize(("method", "state"), [("GET", "retrying"), ("POST", "succeeded")])
+def test_a_reply_that_trickles_is_ended_by_the_timeout(bench, server, method, state):
     server.script.append(Answer(200, trickle()))
-    step = bench.do(http="${API}/", timeout="200ms")
-    assert (step.state, step.error) == ("retrying", "timed out after 200ms")
+    step = bench.do(http={"url": "${API}/", "method": method}, timeout="1s")
+    assert step.state == state
+    assert (step.error or step.stderr).endswith("could not be read: timed out after 1s")
+
+
+@pytest.mark.parametrize("answer", [cut_short(), not_gzip()])
+def test_a_post_that_was_accepted_is_not_repeated_for_its_broken_reply(bench, server, answer):
+    server.script.append(answer)
+    run = bench.start({"name": "pay", "http": {"url": "${API}/", "json": {"cents": 500}}})
+    bench.wait("1d")
+    assert (run.state, len(server.requests)) == ("succeeded", 1)
+    assert "answered 200 OK, but its reply could not be read" in run.steps["pay"].stderr
+
+
+def test_a_get_whose_reply_is_broken_asks_again(bench, server):
+    server.script.append(cut_short())
+    run = bench.start({"name": "ask", "http": "${API}/"})
+    bench.wait("1m")
+    assert (run.state, run.steps["ask"].output) == ("succeeded", "ok")
+
+
+@pytest.mark.parametrize(("status", "state"), [(400, "failed"), (503, "retrying")])
+def test_a_refusal_with_a_broken_body_goes_by_its_status(bench, server, status, state):
+    server.script.append(cut_short(status))
+    step = bench.do(http="${API}/")
+    assert step.state == state
+    assert step.error.startswith(f"the server answered {status}")
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,9 @@ class DiscordServer(Server):
                 self._left, self._resets_at = self._bucket[0], now + self._bucket[1]
             reset_after = math.ceil((self._resets_at - now) * 1000) / 1000
             if not self._left:
-                return rate_limited(reset_after)
+                # Versions before 8 count in milliseconds, and the default is 6.
+                in_seconds = re.match(r"/api/v(8|9|10)/", target.path)
+                return rate_limited(reset_after if in_seconds else round(reset_after * 1000))
             self._left -= 1
             headers = {
                 "X-RateLimit-Limit": str(self._bucket[0]),

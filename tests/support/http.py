@@ -33,6 +33,14 @@ class Answer:
 HANG_UP = Answer(0)
 
 
+def cut_short(status=200):
+    return Answer(status, [b'{"id": "10'], {"Content-Length": "500"})
+
+
+def not_gzip():
+    return Answer(200, "plain text", {"Content-Encoding": "gzip"})
+
+
 class Server:
     """Use it in a `with`. Each request gets the next of `script`, or else what `answer` returns.
 

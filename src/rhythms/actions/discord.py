@@ -1,6 +1,7 @@
 """`discord`: a message through a channel's webhook."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -21,6 +22,9 @@ CONTENT_LIMIT = 2000
 # A longer wait between parts is left to the 429 that follows, which holds no thread.
 LONGEST_PAUSE = 5.0
 
+# A URL with no version, as Discord's own settings give it, reaches version 6. That version states
+# waits in milliseconds, and those from 8 on state them in seconds.
+_API_VERSION = re.compile(r"/api/(?:v[0-9]/)?(?=webhooks/)")
 _MENTIONS = ("users", "roles", "everyone")
 _COPY_IT = "copy its URL from the channel's settings, under Integrations"
 _CAUSES = {
@@ -95,7 +99,8 @@ class Discord(NetworkAction):
         query = {**dict(parse_qsl(parts.query)), "wait": "true"}
         if self.thread_id is not None:
             query["thread_id"] = context.text(self.thread_id)
-        return parts._replace(query=urlencode(query)).geturl()
+        path = _API_VERSION.sub("/api/v10/", parts.path, count=1)
+        return parts._replace(path=path, query=urlencode(query)).geturl()
 
     def _messages(self, context: Context) -> list[dict[str, Any]]:
         shared: dict[str, Any] = {"allowed_mentions": {"parse": list(self.mentions)}}

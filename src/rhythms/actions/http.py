@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result
 from rhythms.actions.fields import Json, Setting, Text, template
 from rhythms.actions.keys import Fault
-from rhythms.actions.network import is_web_address, request, version
+from rhythms.actions.network import SAFE_METHODS, is_web_address, request, version
 from rhythms.actions.templates import Template
 from rhythms.model.secrets import keep_secret
 
@@ -86,9 +86,15 @@ class Http(NetworkAction):
             headers |= _signature(context.text(self.secret).strip(), body or b"", context.id)
         method = self.method or ("GET" if body is None else "POST")
         reply = request(method, url, headers, body, context)
+        reason = f"the server answered {reply.status} {reply.reason}".strip()
+        if reply.succeeded and reply.body_fault:
+            reason += f", but its reply could not be read: {reply.body_fault}"
+            if method in SAFE_METHODS:
+                raise ActionFailed(reason)
+            # The server has acted on the request, and would act on a retry too.
+            return Result(stderr=reason)
         if reply.succeeded:
             return Result(reply.text)
-        reason = f"the server answered {reply.status} {reply.reason}".strip()
         if 300 <= reply.status < 400:
             reason += "; redirects are not followed, so write the final URL"
         elif said := " ".join(reply.text[:200].split()):

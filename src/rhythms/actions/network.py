@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
@@ -13,11 +13,16 @@ from urllib.parse import urlsplit
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.coroutines import complete
 from rhythms.model.limits import OUTPUT_BYTES
+from rhythms.model.receptor import Interrupted
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+    from httpx2 import Response
+
 LONGEST_WAIT = 24 * 60 * 60.0
+# These ask a server to change nothing (RFC 9110, 9.2.1), so sending one again does no harm.
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 _PASSING_STATUSES = {408, 425, 429}
 
@@ -31,7 +36,9 @@ class Reply:
     status: int
     reason: str
     headers: Mapping[str, str]
-    text: str
+    text: str = ""
+    body_fault: str | None = None
+    """Why the body could not be read to its end. There is then no `text`."""
 
     @property
     def succeeded(self) -> bool:
@@ -86,10 +93,17 @@ def version() -> str:
 def request(
     method: str, url: str, headers: Mapping[str, str], body: bytes | None, context: Context
 ) -> Reply:
-    """Send one request. No answer is a passing fault; what an answer means is for the caller."""
+    """Send one request. What an answer means is for the caller.
+
+    No answer is a passing fault. Once a status has arrived the server has acted, so whatever then
+    becomes of the body, the result is a `Reply`.
+    """
     import httpx2
 
+    head: Reply | None = None
+
     async def send() -> Reply:
+        nonlocal head
         _requesting.set(True)
         encoded = {name.encode(): text.encode(errors="replace") for name, text in headers.items()}
         # The step's timeout covers the whole exchange, so a trickle cannot hold it.
@@ -97,14 +111,10 @@ def request(
             httpx2.AsyncClient(verify=_trust(), timeout=None, follow_redirects=False) as client,
             client.stream(method, url, headers=encoded, content=body) as answer,
         ):
-            data = bytearray()
-            async for chunk in answer.aiter_bytes():
-                data += chunk
-                if len(data) > OUTPUT_BYTES:
-                    break
-            text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors="replace")
-            text = context.hide(text, cut=len(data) > OUTPUT_BYTES)
-            return Reply(answer.status_code, answer.reason_phrase, answer.headers, text)
+            head = Reply(
+                status=answer.status_code, reason=answer.reason_phrase, headers=answer.headers
+            )
+            return replace(head, text=await _read_body(answer, context))
 
     logging.getLogger("httpx2").addFilter(_not_ours)
     try:
@@ -115,8 +125,27 @@ def request(
             f"the URL or a header cannot be sent ({type(error).__name__}); check them",
             lasting=True,
         ) from None
-    except httpx2.HTTPError as error:
-        raise ActionFailed(f"no answer: {str(error) or type(error).__name__}") from None
+    except (httpx2.HTTPError, ActionFailed) as error:
+        cause = str(error) or type(error).__name__
+        if head is not None:
+            return replace(head, body_fault=cause)
+        if isinstance(error, ActionFailed):
+            raise
+        raise ActionFailed(f"no answer: {cause}") from None
+    except Interrupted:
+        if head is None or method in SAFE_METHODS:
+            raise
+        return replace(head, body_fault="the step was interrupted")
+
+
+async def _read_body(answer: "Response", context: Context) -> str:
+    data = bytearray()
+    async for chunk in answer.aiter_bytes():
+        data += chunk
+        if len(data) > OUTPUT_BYTES:
+            break
+    text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors="replace")
+    return context.hide(text, cut=len(data) > OUTPUT_BYTES)
 
 
 @cache
