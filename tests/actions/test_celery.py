@@ -1,9 +1,18 @@
 import socket
 import sys
 
+import pytest
 from celery import Celery
 
 from rhythms.actions.celery import send_task, task_id
+from tests.support.brokers import dead_broker, redis_server
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with redis_server(tmp_path) as server:
+        server.start()
+        yield server
 
 
 def take(queue):
@@ -62,3 +71,42 @@ def test_a_broker_that_is_down_is_retried(bench):
     assert step.state == "retrying"
     assert "the broker cannot be reached" in step.error
     assert b"hunter2" not in bench.stored()
+
+
+def test_the_last_broker_of_a_failover_list_is_reached(bench, broker):
+    with dead_broker() as first, dead_broker() as second:
+        step = bench.do(celery={"broker": f"{first};{second};{broker.url}", "task": "digest"})
+    assert [each["id"] for each in broker.headers()] == [step.output]
+
+
+@pytest.mark.parametrize("strategy", ["round-robin", "shuffle"])
+def test_an_app_fails_over_from_a_broker_that_never_answers(broker, strategy):
+    with dead_broker(silent=True) as first, Celery(set_as_current=False) as app:
+        app.conf.update(broker_url=[first, broker.url], broker_failover_strategy=strategy)
+        sent = send_task(app, "digest", "a", timeout=0.5)
+    assert [each["id"] for each in broker.headers()] == [sent]
+
+
+def test_a_failover_list_that_is_all_down_is_retried(bench):
+    with dead_broker() as first, dead_broker() as second:
+        step = bench.do(celery={"broker": f"{first};{second}", "task": "digest"})
+    assert step.state == "retrying"
+    assert "the broker cannot be reached" in step.error
+
+
+@pytest.mark.parametrize("variable", ["BROKER_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"])
+def test_a_steps_own_broker_wins_over_celerys_variables(bench, broker, monkeypatch, variable):
+    with dead_broker() as other:
+        monkeypatch.setenv(f"CELERY_{variable}", other)
+        step = bench.do(celery={"broker": broker.url, "task": "digest"})
+    assert [each["id"] for each in broker.headers()] == [step.output]
+
+
+@pytest.mark.parametrize("url", ["redis:/cache", ";memory://"])
+def test_a_broker_that_is_no_url_fails_and_nothing_is_sent(bench, monkeypatch, url):
+    sendings = []
+    monkeypatch.setattr("rhythms.actions.celery.send_task", lambda *a, **_: sendings.append(a))
+    monkeypatch.setenv("QUEUE_AT", url)
+    step = bench.do(celery={"broker": "${QUEUE_AT}", "task": "digest"})
+    assert (step.state, sendings) == ("failed", [])
+    assert "broker must be a URL" in step.error

@@ -2,15 +2,11 @@
 
 import random
 import runpy
-import shutil
-import subprocess
 import sys
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-import redis
 from celery import Celery
 from celery.beat import BeatLazyFunc
 from celery.schedules import crontab, schedule
@@ -19,7 +15,7 @@ from rhythms import ConfigurationError, InvalidInput
 from rhythms.actions.celery import task_id
 from rhythms.integrations.celery import adopt_beat_schedule, send_task_on
 from rhythms.integrations.celery.schedules import translate
-from tests.support.postgres import free_port
+from tests.support.brokers import redis_server
 from tests.support.waiting import wait_until
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -208,31 +204,15 @@ def test_a_name_or_a_chain_is_refused_with_what_to_write(app, engine):
 
 @pytest.fixture
 def broker(tmp_path):
-    """The URL of a Redis that is not up yet, and the function that starts it."""
-    if not shutil.which("redis-server"):
-        pytest.skip("Redis is not installed")
-    port, started = free_port(), []
-
-    def answers():
-        with suppress(redis.ConnectionError), redis.Redis("127.0.0.1", port) as client:
-            return client.ping()
-
-    def start():
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-        started.append(subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL))
-        wait_until(answers)
-
-    yield f"redis://127.0.0.1:{port}", start
-    for server in started:
-        server.terminate()
-        server.wait(30)
+    with redis_server(tmp_path) as server:
+        yield server
 
 
 def test_the_example_outlasts_its_broker_and_two_beats_send_each_task_once(
     broker, example, launch, make_engine, clock, monkeypatch
 ):
-    (url, start_broker), folder = broker, example("celery")
-    monkeypatch.setenv("BROKER_URL", url)
+    folder = example("celery")
+    monkeypatch.setenv("BROKER_URL", broker.url)
     monkeypatch.syspath_prepend(folder)
     declared = runpy.run_path(str(folder / "beat.py"))["engine"]
     app = sys.modules.pop("tasks").app
@@ -245,7 +225,7 @@ def test_the_example_outlasts_its_broker_and_two_beats_send_each_task_once(
     assert [each.state for each in first.deliveries.list()] == ["retrying"]
     first.stop()
 
-    start_broker()
+    broker.start()
     options = ["--pool", "solo", "--without-mingle", "--without-gossip", "--loglevel", "info"]
     worker = launch(folder, "-m", "celery", "-A", "tasks", "worker", *options)
     with first, second, app:

@@ -34,24 +34,45 @@ def send_task(
     kwargs: Mapping[str, Any] | None = None,
     *,
     sender: str | None = None,
+    broker: str | None = None,
     options: Mapping[str, Any] | None = None,
     timeout: float | None = NETWORK_TIMEOUT,
 ) -> str:
     """Send `task` through the Celery `app`, and return its id.
 
-    `sender` tells apart two sendings of one task for one signal. `options` are those of
-    `apply_async`. A broker that is down raises at once, as waiting for it is the engine's job.
+    `sender` tells apart two sendings of one task for one signal. `broker` wins over the app's, and
+    over Celery's environment variables. `options` are those of `apply_async`. If no broker answers
+    it raises at once, as waiting for one is the engine's job.
     """
     identity = task_id(signal_id, sender or task)
     # A task that the app knows keeps the queue, limits and other options of its decorator.
     signature = app.signature(task, args=tuple(args), kwargs=dict(kwargs or {}))
-    with app.connection_for_write(connect_timeout=timeout) as connection:
+    with app.connection_for_write(broker, connect_timeout=timeout) as connection:
         if not app.conf.task_always_eager:
-            connection.ensure_connection(max_retries=0)
+            _connect(connection, timeout)
         signature.apply_async(
             **{**(options or {}), "task_id": identity, "connection": connection, "retry": False}
         )
     return identity
+
+
+def _connect(connection: Any, timeout: float | None) -> None:
+    """Connect to the first broker of a failover list that answers, trying each once."""
+    from kombu.exceptions import OperationalError
+
+    if connection.transport.driver_type == "redis":
+        # This transport ignores `connect_timeout`, and would wait for a silent server for ever.
+        for option in ("socket_connect_timeout", "socket_timeout"):
+            connection.transport_options.setdefault(option, timeout)
+    # An empty entry, as after a final semicolon, would stand for localhost.
+    for alternate in filter(None, connection.alt[1:]):
+        try:
+            connection.ensure_connection(max_retries=0)
+        except OperationalError:
+            connection.switch(alternate)
+        else:
+            return
+    connection.ensure_connection(max_retries=0)
 
 
 class Celery(NetworkAction):
@@ -78,11 +99,14 @@ class Celery(NetworkAction):
     def perform(self, context: Context) -> Result:
         celery = import_extra("celery", "celery")
         with ExitStack() as stack:
+            broker = None
             if self.app is not None:
                 app = import_object(self.app, context.surroundings.folder)
             else:
-                broker = context.text(self.broker or "")
+                broker = _checked_broker(context.text(self.broker or ""))
                 app = stack.enter_context(celery.Celery(broker=broker, set_as_current=False))
+                # Otherwise CELERY_RESULT_BACKEND, which is another app's, would have to be up too.
+                app.backend_cls = "disabled"
             try:
                 return Result(
                     send_task(
@@ -92,9 +116,17 @@ class Celery(NetworkAction):
                         context.json(self.args),
                         context.json(self.kwargs),
                         sender=context.id,
+                        broker=broker,
                         options={"queue": context.text(self.queue)} if self.queue else None,
                         timeout=context.timeout,
                     )
                 )
             except celery.exceptions.OperationalError as error:
                 raise ActionFailed(f"the broker cannot be reached: {error}") from None
+
+
+def _checked_broker(url: str) -> str:
+    # Celery takes anything else for an AMQP host, and nothing at all for one on localhost.
+    if "://" not in url.partition(";")[0]:
+        raise ActionFailed('broker must be a URL, such as "redis://host:6379/0"', lasting=True)
+    return url
