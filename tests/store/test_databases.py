@@ -32,6 +32,7 @@ def test_a_new_file_is_readable_by_its_owner_alone(engine, tmp_path):
 def test_a_database_from_a_newer_release_is_refused_untouched(any_database, make_engine):
     make_engine(database=any_database).emit("ping")
     execute(any_database, "UPDATE rhythms_schema SET version = 99")
+    execute(any_database, "UPDATE rhythms_compatibility SET oldest_format = 99")
     engine = make_engine(database=any_database, deployment="other")
     for use in (engine.run_until_idle, engine.rhythms.list, lambda: engine.emit("ping")):
         with pytest.raises(DatabaseError, match="newer release"):

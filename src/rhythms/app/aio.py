@@ -127,6 +127,7 @@ class AsyncEngine(_Face):
             for line in page:
                 yield line
 
+    migrate = _awaitable(Engine.migrate)
     restore = _awaitable(Engine.restore)
     emit = _awaitable(Engine.emit)
     health = _awaitable(Engine.health)

@@ -12,12 +12,12 @@ from rhythms.app.declaring import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sourcing import Sourcing
 from rhythms.engine import seeding
-from rhythms.engine.presence import this_machine
 from rhythms.engine.seeding import Change
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Problem
 from rhythms.model.ids import random_id
 from rhythms.model.limits import encode_payload
+from rhythms.model.machine import this_machine
 from rhythms.model.receptor import Receptor
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import BOOTED

@@ -1,6 +1,5 @@
 """Checking a deployment before it runs. Nothing is written, and no action is run."""
 
-import json
 import os
 import shlex
 import sys
@@ -15,12 +14,13 @@ from rhythms.app.booting import from_code, without_duplicates
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
 from rhythms.deployment.folder import CRONTAB
-from rhythms.model.declarations import FOLDER, Declarations
+from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import DatabaseError, Problem, did_you_mean
 from rhythms.model.routing import matches
 from rhythms.model.trouble import BOOTED, Trouble
 from rhythms.schedule import zone_data_version
 from rhythms.store.dialect import SQLITE
+from rhythms.store.survey import Survey
 
 if TYPE_CHECKING:
     from rhythms.app.engine import Engine
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 NAMED = 20
 # So many of the stored rhythms and deadlines are asked what they emit.
 SAMPLED = 1_000
+# So many of the latest signals are compared with a pattern.
+RECENT = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +58,9 @@ def check(engine: "Engine") -> Checkup:
     sound = not problems
     try:
         problems += _unwritable(engine)
-        elsewhere = _patterns_elsewhere(engine, declared)
-        if sound:
-            warnings += _loose_ends(engine, loaded, elsewhere)
+        with engine.context.store.read(any_format=True) as tx:
+            if sound:
+                warnings += _loose_ends(engine, loaded, Survey(tx.link))
     except DatabaseError as error:
         problems.append(Problem(f"the database: {error}"))
     return Checkup(
@@ -109,11 +111,11 @@ def crontabs_left_out(engine: "Engine") -> list[Problem]:
     ]
 
 
-def is_unseeded(engine: "Engine") -> bool:
+def is_unseeded(engine: "Engine", *, any_format: bool = False) -> bool:
     """Whether the engine has a folder whose files have never been applied."""
     if engine.folder is None:
         return False
-    with engine.context.read() as tx:
+    with engine.context.store.read(any_format=any_format) as tx:
         return tx.notes.get("origins", FOLDER) is None
 
 
@@ -145,18 +147,12 @@ def _unwritable(engine: "Engine") -> list[Problem]:
     return [Problem(message, str(file if usable else folder))]
 
 
-def _patterns_elsewhere(engine: "Engine", declared: Sequence[Declarations]) -> set[str]:
-    ours = {each.origin for each in declared}
-    with engine.context.read() as tx:
-        rows = [r for r in tx.receptors.all() if r.retired_at is None and r.origin not in ours]
-    return {pattern for row in rows for pattern in json.loads(row.patterns)}
-
-
-def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], elsewhere: set[str]) -> list[Problem]:
+def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], stored: Survey) -> list[Problem]:
     emitters = dict(_emitters(engine, loaded))
     declared = [each.declarations for each in loaded]
     listeners = [(p, r) for each in declared for r in each.receptors for p in r.patterns]
     cues = {r.entrainment.signal for each in declared for r in each.rhythms if r.entrainment}
+    elsewhere = stored.patterns(except_origins={each.origin for each in declared})
     patterns = {pattern for pattern, _ in listeners} | cues | elsewhere
     wild = [pattern for pattern in patterns if "*" in pattern]
     unheard = [
@@ -164,10 +160,8 @@ def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], elsewhere: set[str])
         for signal in emitters
         if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
     ]
-    known = {*emitters, *Trouble, BOOTED}
-    known.update(rhythm.signal for rhythm in engine.rhythms.upcoming(SAMPLED))
-    known.update(deadline.signal for deadline in engine.deadlines.upcoming(SAMPLED))
-    idle = [(p, receptor) for p, receptor in listeners if not _is_emitted(engine, p, known)]
+    known = {*emitters, *Trouble, BOOTED, *stored.upcoming_signals(SAMPLED)}
+    idle = [(p, receptor) for p, receptor in listeners if not _is_emitted(stored, p, known)]
     warnings = [
         Problem(
             f'nothing receives "{signal}", which {emitters[signal]} emits'
@@ -198,8 +192,7 @@ def _emitters(engine: "Engine", loaded: Sequence[Loaded]) -> Iterator[tuple[str,
                 yield signal, f'the workflow "{workflow.name}"'
 
 
-def _is_emitted(engine: "Engine", pattern: str, known: set[str]) -> bool:
+def _is_emitted(stored: Survey, pattern: str, known: set[str]) -> bool:
     if pattern in known or ("*" in pattern and any(matches(pattern, each) for each in known)):
         return True
-    head, star, _ = pattern.partition("*")
-    return any(matches(pattern, each.name) for each in engine.signals.list(head + star))
+    return any(matches(pattern, name) for name in stored.recent_signals(pattern, RECENT))

@@ -218,6 +218,10 @@ class Engine(Receptors):
             clock.set(from_micros(min(runtime.next_due() or end, end)))
             runtime.step(awake_since=now)
 
+    def migrate(self) -> None:
+        """Create or upgrade the tables now, all or nothing. Otherwise the first write does."""
+        self._store.migrate()
+
     def export(self) -> Iterator[str]:
         """The deployment's whole state at one instant, as lines of JSON."""
         return export_lines(self._store)

@@ -54,9 +54,10 @@ SECTIONS = {
         "retry": Entry("deliveries:retry", "Attempt deliveries again"),
         "cancel": Entry("deliveries:cancel", "Stop open deliveries, or dismiss failed ones"),
     },
-    "Back up and move": {
+    "Back up, move and upgrade": {
         "export": Entry("backup:export", "Write all state as JSON Lines"),
         "import": Entry("backup:import_", "Read what export wrote"),
+        "migrate": Entry("backup:migrate", "Upgrade the database to this release's format"),
     },
 }
 

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -51,7 +51,7 @@ class Target:
         from rhythms.app.checking import is_unseeded
 
         engine = self.open(may_be_empty=True)
-        if is_unseeded(engine):
+        if is_unseeded(engine, any_format=True):
             engine.apply()
             note("Applied the deployment's files first, as that had never been done.")
         return engine
@@ -79,6 +79,15 @@ class Target:
             return self.given
         engine = self._engine(may_be_empty, may_be_new)
         return click.get_current_context().with_resource(closing(engine))
+
+    def for_database(self) -> "Engine":
+        """An engine for work on the whole database, whichever deployments it holds."""
+        from rhythms.deployment import Deployment
+
+        database = self.database or os.environ.get("RHYTHMS_DB")
+        if database and not Deployment.is_deployment(self.folder):
+            return replace(self, name=self.name or "default").open(may_be_new=True)
+        return self.open()
 
     def spell(self, command: str) -> str:
         """`command` as the user would type it for this folder."""

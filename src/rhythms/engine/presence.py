@@ -4,19 +4,15 @@ import json
 import os
 import secrets
 import socket
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from rhythms.engine import report
 from rhythms.engine.report import Ending
 from rhythms.engine.settling import as_cancelled, quarantine_failing, settle
 from rhythms.model.clock import SECOND
+from rhythms.model.machine import has_exited, this_machine
 from rhythms.model.outcome import crashed
 from rhythms.model.receptor import EventKind
 from rhythms.schedule import Micros
@@ -142,27 +138,5 @@ def new_token() -> int:
     return secrets.randbits(52) + 1
 
 
-@cache
-def this_machine() -> str:
-    """The same text for exactly those processes that can look each other up by process id."""
-    parts = [socket.gethostname()]
-    with suppress(OSError):
-        if sys.platform == "darwin":
-            asked = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
-            parts.append(subprocess.run(asked, capture_output=True, text=True).stdout.strip())
-        else:
-            parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
-            parts.append(str(Path("/proc/self/ns/pid").readlink()))
-            # A restarted container may get the same namespace number; its first process is new.
-            parts.append(Path("/proc/1/stat").read_text().rpartition(")")[2].split()[19])
-    return " ".join(parts)
-
-
 def _is_gone(worker: WorkerRow) -> bool:
-    if worker.machine != this_machine() or os.name != "posix":
-        return False
-    try:
-        os.kill(worker.process, 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    return has_exited(worker.machine, worker.process)

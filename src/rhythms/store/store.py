@@ -72,6 +72,11 @@ class Store:
             if tx.wakes:
                 self.database.announce(link, to_self=True)
 
+    def migrate(self) -> None:
+        """Create or upgrade the tables, and store nothing in them."""
+        with self.database.writing() as link:
+            self._migrate(link)
+
     def write_for_receptor(self) -> AbstractContextManager[Transaction]:
         """The transaction that a transactional receptor runs in."""
         return self.write()
@@ -135,9 +140,14 @@ class Store:
     def _note_registered(self) -> None:
         self._migrated = self._registered = True
 
+    def _migrate(self, link: Link) -> None:
+        # Whether a worker is alive goes by the database's time, not by this host's.
+        if self.clock is self.database.clock:
+            self.database.set_clock(link)
+        migrate(link, self.clock)
+
     def _register(self, link: Link) -> None:
-        if stored_version(link) < LATEST:
-            migrate(link)
+        self._migrate(link)
         self._transaction(link).deployments.register()
 
     @cached_property
@@ -145,7 +155,7 @@ class Store:
         # A database that has not been created answers as an empty one would.
         blank = open_database(":memory:")
         with blank.writing() as link:
-            migrate(link)
+            migrate(link, self.clock)
         return blank
 
 

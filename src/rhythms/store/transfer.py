@@ -2,6 +2,9 @@
 
 The first line names the format, the last counts the rows, and each between is one row. Rows refer
 to each other by name, since the ids of one database mean nothing in another.
+
+An export has the format of the database that it was taken from, and holds only the tables and
+columns of that format. So the release that wrote the database can import it too.
 """
 
 import json
@@ -9,23 +12,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
-from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.errors import Conflict, DatabaseError, InvalidInput, NotFound
 from rhythms.schedule import from_micros, to_micros
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.link import Link
-from rhythms.store.migrations import LATEST
+from rhythms.store.migrations import LATEST, columns_in, stored_version
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 PAGE = 250
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COLUMN = re.compile(r"\bt\.(\w+)")
 
 # Definitions are compared as text, so each comes back spelt as it was first written.
 _COMPACT: dict[str, Any] = {"separators": (",", ":")}
@@ -71,6 +75,24 @@ class Kind:
         whole = f"{self.numbers} {self.instants}".split()
         fields = [*self.stored, *dict(self.names)]
         return NamedTuple(self.name, [(each, int if each in whole else str) for each in fields])
+
+    def limited_to(self, columns: frozenset[str]) -> "Kind":
+        """This kind as it is in a format whose table has only `columns`."""
+
+        def among(group: str) -> str:
+            return " ".join(name for name in group.split() if name in columns)
+
+        return replace(
+            self,
+            texts=among(self.texts),
+            numbers=among(self.numbers),
+            instants=among(self.instants),
+            documents=among(self.documents),
+            names=tuple(
+                (name, sql) for name, sql in self.names if columns >= set(_COLUMN.findall(sql))
+            ),
+            ids=tuple((name, sql) for name, sql in self.ids if name in columns),
+        )
 
 
 KINDS = (
@@ -136,17 +158,27 @@ KINDS = (
 
 def export_lines(store: Store) -> Iterator[str]:
     """Every row of the deployment, from one snapshot, a page at a time."""
-    with store.read() as tx:
+    with store.read(any_format=True) as tx:
         exists = store.deployment in tx.deployments.names()
-    yield _line({"type": "rhythms-export", "format": LATEST, "deployment": store.deployment})
+    # An empty export would pass for a backup, and could take the place of a real one.
+    if not exists:
+        place = store.database.describe()
+        missing = f'no deployment "{store.deployment}" in' if store.database.exists() else "no file"
+        raise NotFound(f"there is {missing} {place}, so there is nothing to export")
     total = 0
-    if exists:
-        with store.database.snapshot() as link:
-            link.common = tx.link.common
-            for kind in KINDS:
-                for row in _rows(link, kind):
-                    total += 1
-                    yield _line({"type": kind.name} | _readable(kind, row))
+    with store.database.snapshot() as link:
+        link.common = tx.link.common
+        version = stored_version(link)
+        if version > LATEST:
+            raise DatabaseError(
+                f"the database is of format {version}, and this release would leave out what "
+                f"format {LATEST} lacks; export it with the newer release"
+            )
+        yield _line({"type": "rhythms-export", "format": version, "deployment": store.deployment})
+        for kind in _kinds_in(version).values():
+            for row in _rows(link, kind):
+                total += 1
+                yield _line({"type": kind.name} | _readable(kind, row))
     yield _line({"type": "end", "rows": total})
 
 
@@ -159,18 +191,18 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
         tx.link.run("SET LOCAL idle_in_transaction_session_timeout = 0")
     tx.deployments.lock()
     _refuse_unless_empty(tx)
-    kinds = {kind.name: kind for kind in KINDS}
+    kinds: dict[str, Kind] = {}
     counts: Counter[str] = Counter()
     batch: list[Any] = []
-    began = ended = False
+    ended = False
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
             raise InvalidInput("the lines must be text; open the file in text mode", "lines")
         if not (text := line.removeprefix("\ufeff").strip()):
             continue
         try:
-            if not began:
-                began = _check_header(text, tx.deployment)
+            if not kinds:
+                kinds = _kinds_in(_format_in_header(text, tx.deployment))
             elif (record := json.loads(text))["type"] == "end":
                 ended = record["rows"] == counts.total()
             else:
@@ -188,6 +220,17 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
     _insert(tx.link, kinds, batch)
     tx.deployments.routes_changed()
     return dict(counts)
+
+
+@cache
+def _kinds_in(version: int) -> dict[str, Kind]:
+    """The kinds that a format has, by name. An import leaves later columns at their defaults."""
+    tables = columns_in(version)
+    return {
+        kind.name: kind.limited_to(tables[table])
+        for kind in KINDS
+        if (table := f"rhythms_{kind.table}") in tables
+    }
 
 
 def _rows(link: Link, kind: Kind) -> Iterator[dict[str, Any]]:
@@ -261,13 +304,16 @@ def _insert(link: Link, kinds: dict[str, Kind], batch: list[Any]) -> None:
         batch.clear()
 
 
-def _check_header(line: str, deployment: str) -> bool:
+def _format_in_header(line: str, deployment: str) -> int:
     record = None
     with suppress(ValueError):
         record = json.loads(line)
     if not isinstance(record, dict) or record.get("type") != "rhythms-export":
         raise ValueError("this is not an export of Rhythms")
-    if record["format"] > LATEST:
+    version = record["format"]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"format cannot be {version!r:.80}")
+    if version > LATEST:
         raise ValueError("the export is from a newer release; upgrade rhythms-engine")
     if record["deployment"] != deployment:
         # The name is part of every tick's id, by which nothing fires twice.
@@ -275,7 +321,7 @@ def _check_header(line: str, deployment: str) -> bool:
             f'the export is of the deployment "{record["deployment"]}", and this one is '
             f'"{deployment}"; give it the same name'
         )
-    return True
+    return version
 
 
 def _refuse_unless_empty(tx: Transaction) -> None:

@@ -1,4 +1,4 @@
-"""`export` and `import`: all of a deployment's state, as JSON Lines."""
+"""`export` and `import` of all of a deployment's state, and `migrate` of its database."""
 
 import json
 import os
@@ -22,14 +22,20 @@ from rhythms.model.errors import InvalidInput
 @command("export backup.jsonl", "export | gzip > backup.jsonl.gz")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="-")
 def export(target: Target, file: str) -> None:
-    """It goes to FILE, which only its owner can read, or else to standard output."""
-    lines = (line.rstrip("\n") + "\n" for line in target.for_reading().export())
+    """It goes to FILE, which only its owner can read, or else to standard output. FILE is
+    replaced only by a whole export.
+    """
+    engine = target.open()
+    lines = (f"{line}\n" for line in engine.export())
     if file == "-":
         sys.stdout.writelines(lines)
         return
     path = Path(file).resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InvalidInput(f"{file} must be a plain file in a folder that exists")
+    database = Path(engine.context.store.database.describe())
+    if path.exists() and database.exists() and path.samefile(database):
+        raise InvalidInput(f"{file} is the database itself; name another file")
     # An export that fails half way must not take the place of an earlier one.
     with progress("Exporting"), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
@@ -62,6 +68,17 @@ def import_(target: Target, file: TextIO, as_json: bool) -> None:
         read = ", ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
         say(f'Imported into "{engine.deployment}". {read}'.strip())
     target.say_if_stopped(engine)
+
+
+@command("migrate", "migrate --db postgresql://db/app")
+def migrate(target: Target) -> None:
+    """It is all or nothing, and covers every deployment in the database. "run", "apply" and any
+    other command that writes do the same by themselves.
+    """
+    engine = target.for_database()
+    with progress("Migrating"):
+        engine.migrate()
+    say(f"{engine.context.store.database.describe()} is up to date.")
 
 
 def _name(target: Target, header: str) -> str | None:

@@ -171,7 +171,13 @@ def _create(path: Path, text: str, *, quietly: bool = False) -> None:
         note(f"Kept {path}, which should list .env and .rhythms/.")
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("x", encoding="utf-8") as stream:
-        stream.write(text)
+    stream = path.open("x", encoding="utf-8")
+    try:
+        with stream:
+            stream.write(text)
+    except OSError:
+        # Half a file would be kept by the next attempt, and read as if it were whole.
+        path.unlink()
+        raise
     if not quietly:
         say(f"Wrote {path}")

@@ -1,21 +1,44 @@
-"""The schema's versions. Each is one SQL file here, applied once, at boot, under a lock."""
+"""The database's formats. Each is one SQL file here, which is applied once, under a lock."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
-from rhythms.model.errors import DatabaseError
+from rhythms.model.clock import SECOND, Clock
+from rhythms.model.errors import DatabaseError, Outage
+from rhythms.model.machine import has_exited
+from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
 from rhythms.store.link import Link
+from rhythms.store.workers import LEASE
+
+log = logging.getLogger("rhythms")
 
 MIGRATIONS = ("0001_first.sql", "0002_second.sql")
 LATEST = len(MIGRATIONS)
 
+# While a migration waits for a table on PostgreSQL, every other use of that table waits behind
+# it. And what it waits for may be the caller's own transaction, which would never end.
+LOCK_TIMEOUT = "5s"
+
+# No migration may alter this table. Processes that wait for the lock have read it, so on
+# PostgreSQL they and the one that migrates would deadlock.
 _CREATE_VERSIONS = "CREATE TABLE IF NOT EXISTS rhythms_schema (version BIGINT NOT NULL)"
 _LOCK = int.from_bytes(b"rhythms")
 
 
+class _Worker(NamedTuple):
+    deployment: str
+    host: str
+    machine: str
+    process: int
+
+
 def stored_version(link: Link) -> int:
-    """How many migrations the database has had. One from a newer release is refused."""
+    """The database's format, or 0 if it has no tables. A newer one must allow this release."""
     if link.dialect is SQLITE:
         exists = "SELECT 1 FROM sqlite_master WHERE name = 'rhythms_schema'"
     else:
@@ -25,7 +48,7 @@ def stored_version(link: Link) -> int:
             "WHERE relname = 'rhythms_schema' AND nspname = ANY(current_schemas(false))"
         )
     version: int = (link.value(exists) and link.value("SELECT version FROM rhythms_schema")) or 0
-    if version > LATEST:
+    if version > LATEST and link.value("SELECT oldest_format FROM rhythms_compatibility") > LATEST:
         raise DatabaseError(
             f"the database is of format {version}, from a newer release of Rhythms, and this one "
             f"knows formats up to {LATEST}; upgrade rhythms-engine"
@@ -33,18 +56,33 @@ def stored_version(link: Link) -> int:
     return version
 
 
-def migrate(link: Link) -> None:
-    """Bring the schema up to date, inside the write transaction that `link` is in."""
+def migrate(link: Link, clock: Clock) -> None:
+    """Create the tables or upgrade them, inside the write transaction that `link` is in."""
+    if stored_version(link) >= LATEST:
+        return
     if link.dialect is not SQLITE:
         link.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
+    # Another process may have migrated while this one waited for the lock.
     version = stored_version(link)
-    link.run(_CREATE_VERSIONS)
-    for name in MIGRATIONS[version:]:
-        for statement in files(__name__).joinpath(name).read_text("utf-8").split(";\n"):
-            if statement.strip():
-                link.run(statement)
-    link.run("DELETE FROM rhythms_schema")
-    link.run("INSERT INTO rhythms_schema VALUES (:version)", version=LATEST)
+    if version >= LATEST:
+        return
+    if version == 1:
+        _refuse_while_workers_live(link, clock)
+    if version:
+        log.info("upgrading the database from format %d to %d", version, LATEST)
+    with _all_or_nothing(link) if link.dialect is SQLITE else _limited_lock_waits(link):
+        _apply(link, version, LATEST)
+
+
+@cache
+def columns_in(version: int) -> dict[str, frozenset[str]]:
+    """The tables of a format, with their columns, as its migrations make them."""
+    with closing(open_database(":memory:")) as database, database.writing() as link:
+        _apply(link, 0, version)
+        return {
+            table: frozenset(link.values("SELECT name FROM pragma_table_info(:table)", table=table))
+            for table in link.values("SELECT name FROM sqlite_master WHERE type = 'table'")
+        }
 
 
 def lock_borrowed_file(link: Link, check: Callable[[], None]) -> None:
@@ -65,3 +103,62 @@ def lock_borrowed_file(link: Link, check: Callable[[], None]) -> None:
         link.run(write_nothing)
     else:
         check()
+
+
+def _apply(link: Link, start: int, end: int) -> None:
+    link.run(_CREATE_VERSIONS)
+    for name in MIGRATIONS[start:end]:
+        for statement in files(__name__).joinpath(name).read_text("utf-8").split(";\n"):
+            if statement.strip():
+                link.run(statement)
+    link.run("DELETE FROM rhythms_schema")
+    link.run("INSERT INTO rhythms_schema VALUES (:version)", version=end)
+
+
+def _refuse_while_workers_live(link: Link, clock: Clock) -> None:
+    """Code of format 1 checks the format only as it starts, and would go on by its own rules."""
+    leased = link.rows(
+        _Worker,
+        """SELECT deployment, host, machine, process FROM rhythms_workers
+        WHERE ended = 0 AND abs(seen_at - :now) <= :lease ORDER BY started_at""",
+        now=clock.micros(),
+        lease=LEASE,
+    )
+    if live := [each for each in leased if not has_exited(each.machine, each.process)]:
+        named = "; ".join(
+            f'process {each.process} on {each.host}, for "{each.deployment}"' for each in live
+        )
+        raise DatabaseError(
+            f"the database cannot be upgraded while Rhythms 0.1.0 runs on it ({named}); stop that "
+            f"first, or wait {LEASE // SECOND} s if it has just been killed"
+        )
+
+
+@contextmanager
+def _all_or_nothing(link: Link) -> Iterator[None]:
+    """SQLite lets a caller commit after an error, which would keep half of a migration."""
+    link.run("SAVEPOINT rhythms_migration")
+    try:
+        yield
+    except BaseException:
+        # After some errors, such as a full disk, SQLite has rolled everything back by itself.
+        with suppress(Exception):
+            link.run("ROLLBACK TO rhythms_migration")
+        raise
+    link.run("RELEASE rhythms_migration")
+
+
+@contextmanager
+def _limited_lock_waits(link: Link) -> Iterator[None]:
+    set_timeout = "SELECT set_config('lock_timeout', :timeout, true)"
+    before = link.value("SELECT current_setting('lock_timeout')")
+    link.run(set_timeout, timeout=LOCK_TIMEOUT)
+    try:
+        yield
+    except Outage as error:
+        raise Outage(
+            f"{error}; nothing was upgraded, so end any open transaction that has used the "
+            'tables or views of Rhythms, and run "rhythms migrate"'
+        ) from None
+    # The transaction may be the caller's, and go on.
+    link.run(set_timeout, timeout=before)
