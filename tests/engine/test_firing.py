@@ -77,6 +77,33 @@ def test_a_tick_within_grace_fires_under_every_policy(engine, clock, received, c
 
 
 @pytest.mark.parametrize(
+    ("schedule", "options", "late", "fires"),
+    [
+        (Cron("0 3 * * *"), {}, "36s", True),
+        (Cron("0 3 * * *"), {}, "15m", True),
+        (Cron("0 3 * * *"), {}, "15m1s", False),
+        (Cron("0 3 * * *"), {"grace": "30s"}, "36s", False),
+        (Cron("0 3 * * *"), {"catchup_window": "35s"}, "36s", False),
+        (Cron("0 * * * *"), {}, "6m", True),
+        (Cron("0 * * * *"), {}, "6m1s", False),
+        (Cron("0 * * * *"), {}, "30m", False),
+        (Cron("* * * * *"), {}, "36s", False),
+        (At(at(5, 3)), {}, "15m", True),
+    ],
+)
+def test_skip_with_no_stated_grace_does_not_lose_a_run_to_a_reboot(
+    engine, clock, received, schedule, options, late, fires
+):
+    clock.set(at(5, 2, 59, 55))
+    engine.rhythms.put(Rhythm("backup", schedule, catchup="skip", **options))
+    clock.set(at(5, 3))
+    clock.advance(late)
+    engine.run_until_idle()
+    assert [(s.intended_at, s.was_catchup) for s in received] == [(at(5, 3), True)] * fires
+    assert sum(r.missed_count for r in engine.rhythms.history("backup")) == (not fires)
+
+
+@pytest.mark.parametrize(
     ("options", "signals", "history"),
     [
         ({"catchup": "fire_once"}, [(9, 4, None)], [(9, 4, True)]),

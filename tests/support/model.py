@@ -113,7 +113,8 @@ class Model:
             return
         young = [tick for tick in due if firing and (window is None or now - tick <= window)]
         if catchup == "skip":
-            young = [tick for tick in young if now - tick <= GRACE]
+            tenth = 900 if rhythm.when.kind == "at" else min(rhythm.when.step / 10, 900)
+            young = [tick for tick in young if now - tick <= max(GRACE, tenth)]
         fired = young[-CATCHUP_LIMIT:] if catchup == "all" else young[-1:]
         missed = due[: len(due) - len(fired)]
         rhythm.missed.update(dict.fromkeys(missed, now))

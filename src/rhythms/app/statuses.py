@@ -75,7 +75,7 @@ class RhythmStatus:
             row.signal,
             payload,
             policy.catchup,
-            timedelta(microseconds=policy.grace),
+            timedelta(microseconds=policy.on_time_within),
             duration(policy.catchup_window),
             policy.catchup_limit,
             duration(policy.jitter),

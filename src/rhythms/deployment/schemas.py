@@ -72,7 +72,10 @@ def _rhythm_keys() -> Schema:
         **_schedule_keys(),
         "emits": _key("string object", "A signal's name, or its name and payload.") | _keys(emits),
         "catchup": _key("string", "What becomes of missed ticks.", *map(str, Catchup)),
-        "grace": _duration("How late a tick may be and still be on time. Default: 30s."),
+        "grace": _duration(
+            "How late a tick may be and still be on time. Default: 30s, "
+            'and "skip" then still fires one that is up to a tenth of the way to the next.'
+        ),
         "catchup_window": _duration("Ticks older than this are missed under every policy."),
         "catchup_limit": _count('The most ticks that "all" fires at once. Default: 1,000.'),
         "jitter": _duration("The most by which a tick is delayed."),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from rhythms.model.clock import MINUTE
 from rhythms.model.ids import derived_id, random_id
 from rhythms.model.instance import Instance, decode_schedule
 from rhythms.model.jitter import delayed, due_at
@@ -10,6 +11,9 @@ from rhythms.model.rhythm import Catchup, Policy, decode_policy
 from rhythms.model.signal import Cause, Fire, Overlap
 from rhythms.schedule import Schedule
 from rhythms.schedule.instants import Micros
+
+# The most that `skip` forgives when no grace is stated.
+LONGEST_SKIP_ALLOWANCE = 15 * MINUTE
 
 _TICK = Cause.TICK.value
 _MISSED = Cause.MISSED.value
@@ -147,6 +151,19 @@ def is_tick(schedule: Schedule, instant: Micros) -> bool:
     return schedule.next_micros(instant - 1) == instant
 
 
+def skip_allowance(policy: Policy, schedule: Ticks, tick: Micros) -> int:
+    """How late `tick` may be and still fire under `skip`.
+
+    With no stated grace it is a tenth of the time to the next tick, so that a reboot does not cost
+    a nightly run, while a frequent job still waits for its next.
+    """
+    if policy.grace is not None:
+        return policy.grace
+    following = schedule.next_micros(tick)
+    tenth = LONGEST_SKIP_ALLOWANCE if following is None else (following - tick) // 10
+    return max(policy.on_time_within, min(tenth, LONGEST_SKIP_ALLOWANCE))
+
+
 def _decide(
     deployment: str,
     rhythm: Due,
@@ -180,7 +197,7 @@ def _decide(
     late = now - ready_at
     if missing_all:
         verdicts = [_misses(schedule, first, latest)]
-    elif latest == first and late <= policy.grace:
+    elif latest == first and late <= policy.on_time_within:
         verdicts = [_Verdict(first)]
     else:
         verdicts = _catch_up(schedule, policy, first, latest, late, now)
@@ -193,7 +210,8 @@ def _catch_up(
 ) -> list[_Verdict]:
     window = policy.catchup_window
     too_old = window is not None and late > window
-    if too_old or (policy.catchup is Catchup.SKIP and late > policy.grace):
+    skipped = policy.catchup is Catchup.SKIP and late > skip_allowance(policy, schedule, latest)
+    if too_old or skipped:
         return [_misses(schedule, first, latest)]
 
     def signal(tick: Micros, missed: int = 0) -> _Verdict:

@@ -20,6 +20,8 @@ from rhythms.model.limits import (
 from rhythms.schedule import Schedule
 from rhythms.schedule.durations import Duration
 
+DEFAULT_GRACE = 30 * SECOND
+
 
 class Catchup(StrEnum):
     """What becomes of ticks that passed while no engine was firing."""
@@ -34,13 +36,19 @@ class Policy(NamedTuple):
     """A rhythm's options, with durations in microseconds. Many rhythms share one."""
 
     catchup: Catchup = Catchup.FIRE_ONCE
-    grace: int = 30 * SECOND
+    # None unless the template states one, since `skip` is more lenient when it does not.
+    grace: int | None = None
     catchup_window: int | None = None
     catchup_limit: int = 1_000
     jitter: int | None = None
     quarantine_after: int | None = None
     expect_success_within: int | None = None
     entrainment: Cue | None = None
+
+    @property
+    def on_time_within(self) -> int:
+        """How late a tick may be and still be on time."""
+        return DEFAULT_GRACE if self.grace is None else self.grace
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +61,7 @@ class Rhythm:
     payload: Mapping[str, Any] | None = field(default=None, hash=False)
     _: KW_ONLY
     catchup: Catchup | str = Catchup.FIRE_ONCE
-    grace: Duration = "30s"
+    grace: Duration | None = None
     catchup_window: Duration | None = None
     catchup_limit: int = 1_000
     jitter: Duration | None = None
@@ -101,7 +109,7 @@ def decode_policy(text: str) -> Policy:
 @lru_cache(maxsize=4_096, typed=True)
 def _encode_policy(
     catchup: str,
-    grace: Duration,
+    grace: Duration | None,
     window: Duration | None,
     limit: int,
     jitter: Duration | None,
@@ -119,7 +127,7 @@ def _encode_policy(
 
     policy = Policy(
         checked_choice(Catchup, catchup, "catchup"),
-        checked_duration(grace, "grace"),
+        None if grace is None else checked_duration(grace, "grace"),
         optional(window, "catchup_window"),
         checked_count(limit, "catchup_limit", most=100_000),
         None if jitter is None else checked_duration(jitter, "jitter") or None,

@@ -43,6 +43,14 @@ def test_environment_directory_and_input(run, tmp_path, monkeypatch):
     assert (tmp_path / "no-input").read_text() == ""
 
 
+def test_a_nightly_job_runs_after_a_reboot_across_its_minute(tmp_path):
+    import_crontab(f"HOME={tmp_path}\n0 3 * * * echo ran >> runs\n", tmp_path / "jobs")
+    for boot in (NOON.replace(hour=2, minute=59, second=55), NOON.replace(hour=3, second=36)):
+        with closing(Engine.from_deployment(tmp_path / "jobs", clock=ManualClock(boot))) as engine:
+            engine.run_until_idle()
+    assert (tmp_path / "runs").read_text() == "ran\n"
+
+
 def test_a_reboot_job_runs_once_however_often_the_engine_starts(run, tmp_path):
     for _ in range(2):
         run(f"HOME={tmp_path}\n@reboot echo up >> boots\n")
