@@ -1,8 +1,16 @@
 import asyncio
 import calendar
 import sys
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from uuid import UUID
 
 import pytest
+from pydantic import BaseModel
 
 from rhythms.model.receptor import GiveUp, Retry, Snooze, current_attempt
 
@@ -55,7 +63,7 @@ def test_an_exception_fails_the_step_and_keeps_its_traceback(bench):
     assert "in divide" in step.stderr
 
 
-@pytest.mark.parametrize(("status", "state"), [(0, "succeeded"), (2, "failed")])
+@pytest.mark.parametrize(("status", "state"), [(0, "succeeded"), (2, "failed"), ("", "failed")])
 def test_exit_ends_only_the_step(bench, status, state):
     assert bench.do(call=lambda: sys.exit(status)).state == state
 
@@ -147,3 +155,64 @@ def test_snooze_retry_and_give_up_work_as_in_any_receptor(bench):
     assert (run.state, run.error) == ("retrying", "act: busy")
     bench.wait("1m")
     assert (run.state, run.error) == ("failed", "act: no such account")
+
+
+def test_a_module_that_exits_as_it_is_imported_fails_the_run(bench):
+    (bench.folder / "unguarded.py").write_text("import sys; sys.exit(0)")
+    run = bench.start({"name": "a", "call": "unguarded:main"}, bench.noting("b"))
+    assert (run.state, run.error, bench.noted) == ("failed", "a: SystemExit: 0", [])
+
+
+class Charge(BaseModel):
+    paid: bool
+    share: float = 1.0
+
+
+@dataclass
+class Invoice:
+    total: Decimal
+    charge: Charge
+
+
+class Plan(str, Enum):  # noqa: UP042 - its str() is not its value
+    PRO = "pro"
+
+
+class Table:
+    def __iter__(self):
+        return iter(["heading"])
+
+
+@pytest.mark.parametrize(
+    ("value", "output"),
+    [
+        (Charge(paid=True), '{"paid": true, "share": 1.0}'),
+        (
+            Invoice(Decimal("0.10"), Charge(paid=False)),
+            '{"total": "0.10", "charge": {"paid": false, "share": 1.0}}',
+        ),
+        ({"id": UUID(int=1)}, '{"id": "00000000-0000-0000-0000-000000000001"}'),
+        ([datetime(2027, 1, 1, tzinfo=UTC)], '["2027-01-01T00:00:00+00:00"]'),
+        ({"a": deque([1]), "b": {"x": 2}.values(), "c": {3}}, '{"a": [1], "b": [2], "c": [3]}'),
+        (Path("/srv/x"), "/srv/x"),
+        (Plan.PRO, "pro"),
+        (b"bytes", "bytes"),
+    ],
+)
+def test_what_a_function_returns_is_json(bench, value, output):
+    assert bench.do(call=lambda: value).output == output
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ({"mean": float("nan")}, "{'mean': nan}"),
+        (Charge(paid=True, share=float("inf")), "share=inf"),
+        ({"rows": Table()}, "a Table cannot be written as JSON"),
+    ],
+)
+def test_a_value_that_json_cannot_hold_fails_its_step_with_no_retry(bench, value, named):
+    step = bench.do(call=lambda: value, retries=3)
+    assert (step.state, step.attempts) == ("failed", 1)
+    assert step.error.startswith("the function ran, but JSON cannot hold")
+    assert named in step.error

@@ -13,8 +13,8 @@ from rhythms.actions.coroutines import complete
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.process import timed_out
-from rhythms.actions.sandbox import to_text
 from rhythms.model.receptor import EventKind, Interrupted
+from rhythms.model.results import exited_cleanly, result_text
 
 
 def _function(value: object) -> object:
@@ -48,10 +48,14 @@ class Call(Action):
         if inspect.isawaitable(value):
             value = complete(_awaited(value), context, context.attempt.loop())
         try:
-            return Result(to_text(value))
-        except (TypeError, ValueError):
-            # The work is done, and failing now would have it done again.
-            return Result(str(value))
+            return Result(result_text(value))
+        except (TypeError, ValueError, RecursionError) as error:
+            # The work is done, so a retry would do it again.
+            raise ActionFailed(
+                f"the function ran, but JSON cannot hold the {type(value).__name__} that it "
+                f"returned, {context.hide(repr(value))[:200]}: {error}",
+                lasting=True,
+            ) from None
 
 
 def _takes_signal(function: Callable[..., Any], keywords: dict[str, Any]) -> bool:
@@ -76,7 +80,7 @@ def _exit_ends_the_step() -> Iterator[None]:
     try:
         yield
     except SystemExit as error:
-        if error.code:
+        if not exited_cleanly(error):
             raise ActionFailed(f"called exit({error.code!r})") from None
 
 

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from rhythms.engine import report
@@ -31,6 +32,7 @@ from rhythms.model.receptor import (
     Snooze,
     current_attempt,
 )
+from rhythms.model.results import exited_cleanly
 from rhythms.model.secrets import redact
 from rhythms.store.borrowed import borrow
 from rhythms.store.store import Store
@@ -177,7 +179,7 @@ class Station:
                     self._run_in_transaction(job, receptor.handler)
                     self._end(job, None)
                     continue
-                result = receptor.handler(job.read_signal())
+                result = _call(receptor.handler, job.read_signal())
                 if result is not None and inspect.isawaitable(result):
                     result = self._wait_for(result)
                 self._end(job, self._success(job, result))
@@ -190,7 +192,12 @@ class Station:
         signal = job.read_signal()
         with self._store.write_for_receptor() as tx:
             with self._store.database.lending(tx.link) as connection:
-                result = handler(signal, connection)
+                result = _call(handler, signal, connection)
+            if inspect.isawaitable(result):
+                # An `async def` under a plain decorator shows itself only when it is called.
+                if inspect.iscoroutine(result):
+                    result.close()
+                raise GiveUp("it is lent a blocking connection, so it cannot be async def")
             if borrow(tx.link.connection, tx.link.dialect) is None:
                 raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
             tx.receptors.lock([self.id], wait=True)
@@ -202,11 +209,11 @@ class Station:
 
     def _wait_for(self, awaitable: Any) -> object:
         """Finish the work of an `async def` that a plain decorator has wrapped."""
-
-        async def wait() -> object:
-            return await awaitable
-
-        return asyncio.run_coroutine_threadsafe(wait(), self._threads.loop()).result()
+        loop = self._threads.loop()
+        result = asyncio.run_coroutine_threadsafe(_awaited(awaitable), loop).result()
+        if isinstance(result, SystemExit):
+            raise result
+        return result
 
     def _start_tasks(self) -> None:
         loop = asyncio.get_running_loop()
@@ -226,7 +233,8 @@ class Station:
             awaitable: Any = self.receptor.handler(job.signal)
             self._end(job, self._success(job, await awaitable))
         except BaseException as error:
-            self._end(job, self._failure(job, error))
+            clean = exited_cleanly(error)
+            self._end(job, self._success(job, None) if clean else self._failure(job, error))
 
     def _task_done(self, job: Job, task: "asyncio.Task[None]") -> None:
         self._tasks.discard(task)
@@ -279,3 +287,25 @@ class Station:
         # While deliveries are pending, the dispatcher comes round by itself.
         if not self.pending:
             self._wake.set()
+
+
+def _call(handler: Callable[..., object], *arguments: object) -> object:
+    """What `handler` returns. A script's `main` may end with `sys.exit(0)`, which is a success."""
+    try:
+        result = handler(*arguments)
+    except SystemExit as error:
+        if exited_cleanly(error):
+            return None
+        raise
+    # A generator function under a plain decorator shows itself only when it is called.
+    if result is not None and isinstance(result, GeneratorType | AsyncGeneratorType):
+        raise GiveUp("it is a generator, whose body would never run; remove its yield")
+    return result
+
+
+async def _awaited(awaitable: Any) -> object:
+    """The result of `awaitable`, or its failing exit, which would stop the loop if raised."""
+    try:
+        return await awaitable
+    except SystemExit as error:
+        return None if exited_cleanly(error) else error

@@ -1,8 +1,11 @@
 """What the end of an attempt means for its delivery: success, retry, sleep or failure."""
 
+from collections.abc import Iterator
+
 from rhythms.model.delivery import Claim, DeliveryState, Settlement
 from rhythms.model.limits import checked_duration, storable_text
 from rhythms.model.receptor import GiveUp, Receptor, Retry, Snooze
+from rhythms.model.results import result_text
 from rhythms.model.retry import backoff_delay
 from rhythms.model.secrets import redact
 from rhythms.schedule.instants import Micros
@@ -26,8 +29,19 @@ def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settl
         now,
         None,
         None,
-        storable_text(redact(result)) if isinstance(result, str) else None,
+        None if result is None else _output(result),
     )
+
+
+def _output(result: object) -> str | None:
+    """What a receptor returned, for the history. Nothing waits for it, so it fails nothing."""
+    # An iterator, such as a cursor, is left unread: it may be long, or have no end.
+    if isinstance(result, Iterator):
+        return None
+    try:
+        return storable_text(redact(result_text(result)))
+    except Exception:
+        return None
 
 
 def raised(

@@ -225,7 +225,8 @@ def _perform(step: Step, context: Context) -> Result:
         raise
     except (GiveUp, Retry) as error:
         raise ActionFailed(str(error), lasting=True) from error
-    except Exception as error:
+    # A module may exit as it is imported. Left alone, exit(0) would pass for the run's success.
+    except (Exception, SystemExit) as error:
         reason = "".join(traceback.format_exception_only(error)).strip()
         raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from None
 
