@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
+from rhythms.model.routing import literal
 from rhythms.schedule import Cron, Duration, Schedule
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class Receptors:
 
         def declare(handler: Handler) -> Handler:
             rhythm = Rhythm(name or _name_of(handler), when, payload=payload, **given)
-            receptor = _receptor(rhythm.name, (rhythm.name,), handler, own)
+            receptor = _receptor(rhythm.name, (literal(rhythm.name),), handler, own)
             self.declare(Declared(origin_of(handler.__module__), receptor, rhythm))
             return handler
 

@@ -10,6 +10,7 @@ from rhythms.engine.emitting import Parent
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
 from rhythms.model.receptor import current_attempt
+from rhythms.model.routing import split_at_wildcards
 from rhythms.model.signal import Signal
 
 
@@ -37,10 +38,11 @@ class SignalOperations:
     ) -> builtins.list[Signal]:
         """A page of signals, newest first, from the id `before` on. `name` may end in `*`."""
         prefix, before = None, optional_text(before, "before")
-        if name is not None and "*" in checked_name(name):
-            prefix = name.removesuffix("*")
-            name = None
-            if "*" in prefix:
+        if name is not None:
+            name, *after_wildcards = split_at_wildcards(checked_name(name))
+            if after_wildcards == [""]:
+                name, prefix = None, name
+            elif after_wildcards:
                 raise InvalidInput("a search for signals may have * only at its end", "name")
         with self._context.read() as tx:
             rows = tx.listings.signals(

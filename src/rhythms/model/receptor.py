@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
+from rhythms.model.routing import literal
 from rhythms.model.signal import Overlap, Signal
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
@@ -44,7 +45,9 @@ class Receptor:
         if not self.patterns:
             raise InvalidInput("a receptor needs a signal name or pattern to respond to", "on")
         for pattern in self.patterns:
-            checked_name(pattern, "on")
+            # Escaping may take a name that is valid past the limit on length.
+            if pattern != literal(self.name):
+                checked_name(pattern, "on")
         checked_count(self.retries, "retries", least=0)
         checked_duration(self.backoff, "backoff")
         if self.timeout is not None and not checked_duration(self.timeout, "timeout"):

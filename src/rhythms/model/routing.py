@@ -1,6 +1,7 @@
 """Which receptors get a signal, and under which overlap policy."""
 
 import json
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from rhythms.model.signal import Cause, Fire, Overlap, deadline_lane, rhythm_lane
 
 _NEVER_DROPPED = (Cause.RUN_NOW, Cause.BACKFILL)
+# A star, and the backslashes before it. Elsewhere a backslash is ordinary text.
+_STAR = re.compile(r"(\\*)\*")
 
 
 class Subscription(NamedTuple):
@@ -27,11 +30,32 @@ class Posting(NamedTuple):
     overlap: str
 
 
+def literal(name: str) -> str:
+    """The pattern that matches `name` and nothing else."""
+    return _STAR.sub(r"\1\1\\*", name)
+
+
+@lru_cache(maxsize=4_096)
+def split_at_wildcards(pattern: str) -> tuple[str, ...]:
+    r"""The texts around the wildcards. `\*` is a star, and `\\*` a backslash and a wildcard."""
+    first, *rest = _STAR.split(pattern)
+    parts = [first]
+    for backslashes, text in zip(rest[::2], rest[1::2], strict=True):
+        pairs, escaped = divmod(len(backslashes), 2)
+        parts[-1] += "\\" * pairs
+        if escaped:
+            parts[-1] += "*" + text
+        else:
+            parts.append(text)
+    return tuple(parts)
+
+
 def matches(pattern: str, name: str) -> bool:
-    """Whether `name` fits `pattern`, in which `*` stands for any text and all else for itself."""
-    if "*" not in pattern:
-        return pattern == name
-    head, *middle, tail = pattern.split("*")
+    """Whether `name` fits `pattern`, in which `*` stands for any text."""
+    parts = split_at_wildcards(pattern)
+    if len(parts) == 1:
+        return parts[0] == name
+    head, *middle, tail = parts
     position, end = len(head), len(name) - len(tail)
     if position > end or not name.startswith(head) or not name.endswith(tail):
         return False
@@ -51,10 +75,11 @@ class Routes:
         self._wild: list[tuple[str, Subscription]] = []
         for subscription in subscriptions:
             for pattern in json.loads(subscription.patterns):
-                if "*" in pattern:
+                name, *after_wildcards = split_at_wildcards(pattern)
+                if after_wildcards:
                     self._wild.append((pattern, subscription))
                 else:
-                    self._exact.setdefault(pattern, []).append(subscription)
+                    self._exact.setdefault(name, []).append(subscription)
         self.receivers = lru_cache(maxsize=4_096)(self._receivers)
 
     def postings(self, fires: Iterable[Fire]) -> list[Posting]:

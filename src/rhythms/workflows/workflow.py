@@ -19,6 +19,7 @@ from rhythms.actions.templates import Template
 from rhythms.model.limits import checked_choice
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Catchup, Rhythm
+from rhythms.model.routing import literal
 from rhythms.model.secrets import keep_secrets_of
 from rhythms.model.signal import Overlap
 from rhythms.model.template import TemplateError, rhythm_from_keys
@@ -89,7 +90,7 @@ class Workflow(Keys):
         surroundings = surroundings or Surroundings()
         keep_secrets_of(surroundings.variables)
         rhythm = self.rhythm(surroundings.timezone)
-        own = [rhythm.signal or rhythm.name] if rhythm else []
+        own = [literal(rhythm.signal or rhythm.name)] if rhythm else []
         return Receptor(
             self.name,
             tuple(dict.fromkeys([*self.on, *own])),

@@ -16,6 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rhythms.app.engine import Engine
 from rhythms.model.declarations import origin_in_words
+from rhythms.model.routing import literal
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 from rhythms.web.access import Access
 from rhythms.web.addresses import prefix_of, route_of
@@ -65,6 +66,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(
     lasting=length,
     counted=counted,
+    literal=literal,
     number="{:,}".format,
     duration=format_duration,
     origin=origin_in_words,
