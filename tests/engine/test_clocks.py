@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rhythms import Conflict, Cron, Every, Rhythm
+from rhythms import Conflict, Cron, Deadline, Every, Rhythm, Warn
 from tests.conftest import START
 
 
@@ -56,6 +56,89 @@ def test_a_retry_stamped_during_a_jump_becomes_due(engine, clock):
     clock.set(hours(1))
     engine.run_until_idle()
     assert [d.state for d in engine.deliveries.list()] == ["succeeded"]
+
+
+@pytest.mark.parametrize("ahead", [6, 120])
+def test_a_clock_that_is_ahead_for_a_minute_loses_no_tick(engine, clock, received, ahead):
+    engine.rhythms.put(Rhythm("often", Cron("*/2 * * * *")))
+    engine.run_until_idle()
+    clock.advance(f"{ahead}m")
+    engine.run_until(clock.now() + timedelta(seconds=59))
+    clock.set(START + timedelta(minutes=1))
+    engine.run_until(hours(3))
+    assert sorted(s.intended_at for s in received) == [
+        START + timedelta(minutes=n) for n in range(2, 181, 2)
+    ]
+    assert sum(r.missed_count for r in engine.rhythms.history("often")) == 0
+    assert engine.health().healthy
+
+
+def test_a_wrong_year_is_taken_back_after_many_restarts(engine, clock, received):
+    engine.rhythms.put(Rhythm("hourly", Cron("0 * * * *")))
+    for gap in ["365d"] + ["10m"] * 60:
+        clock.advance(gap)
+        engine.run_until_idle()
+    clock.set(hours(11.5))
+    engine.run_until(hours(12))
+    assert received[-1].intended_at == hours(12)
+
+
+def test_a_short_jump_hurries_only_the_retry_that_was_set_during_it(engine, clock):
+    calls = []
+
+    @engine.on(["before", "during"], retries=1, backoff="30m")
+    def flaky(signal):
+        calls.append(signal.name)
+        raise OSError
+
+    engine.emit("before")
+    engine.run_until_idle()
+    clock.advance("10m")
+    engine.emit("during")
+    engine.run_until_idle()
+    engine.emit("during")
+    clock.set(START + timedelta(minutes=1))
+    engine.run_until_idle()
+    assert calls == ["before", "during", "during", "during"]
+
+
+@pytest.mark.parametrize("armed_during_the_jump", [False, True])
+def test_a_min_interval_that_began_in_2037_holds_nothing_back(
+    engine, clock, received, armed_during_the_jump
+):
+    def arm(at):
+        warn = Warn(["10m"], "ending")
+        engine.deadlines.arm(Deadline("lease", at, "ended", min_interval="1h", warn=warn))
+
+    arm(hours(1))
+    engine.run_until_idle()
+    clock.set(START.replace(year=2037))
+    engine.run_until_idle()
+    if armed_during_the_jump:
+        arm(hours(0.5))
+    clock.set(START + timedelta(minutes=1))
+    engine.run_until_idle()
+    if not armed_during_the_jump:
+        arm(hours(0.5))
+    engine.run_until(hours(0.51))
+    assert [(s.name, s.actual_at.replace(microsecond=0)) for s in received[1:]] == [
+        ("ending", hours(0.5) - timedelta(minutes=10)),
+        ("ended", hours(0.5)),
+    ]
+
+
+def test_a_success_in_2037_does_not_hide_that_a_rhythm_is_overdue(engine, clock, trouble):
+    @engine.scheduled(Cron("0 * * * *"), expect_success_within="3h")
+    def backup(signal):
+        assert signal.actual_at.year == 2037
+
+    engine.run_until_idle()
+    clock.set(START.replace(year=2037))
+    engine.run_until_idle()
+    clock.set(hours(0.5))
+    engine.run_until(hours(4))
+    overdue = [s.actual_at for s in trouble if s.name == "rhythms.overdue"]
+    assert hours(3.5) in overdue
 
 
 def test_a_host_that_boots_in_1970_waits_and_says_so(engine, clock, received):

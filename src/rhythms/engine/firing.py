@@ -127,9 +127,23 @@ class Firer:
 
 def already_signalled(tx: Transaction, due: Iterable[Due]) -> dict[int, set[Micros]]:
     """By rhythm, the due ticks that have a signal from a time when the clock ran ahead."""
-    if not tx.notes.get("clock", "ran ahead"):
+    reached = _ran_ahead_to(tx)
+    if reached is None:
         return {}
-    return tx.signals.signalled({rhythm.id: rhythm.next_tick for rhythm in due})
+    return tx.signals.signalled(
+        {each.id: each.next_tick for each in due if (each.next_tick or LAST) <= reached}
+    )
+
+
+def note_ran_ahead(tx: Transaction, reached: Micros) -> None:
+    """Have firing look for signals that exist already, for every tick up to `reached`."""
+    tx.notes.put("clock", {"ran ahead": max(reached, _ran_ahead_to(tx) or reached)})
+
+
+def _ran_ahead_to(tx: Transaction) -> Micros | None:
+    noted: Micros | None = tx.notes.get("clock", "ran ahead")
+    # Format 1 noted only that it had happened.
+    return LAST if noted is True else noted
 
 
 def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:

@@ -13,13 +13,12 @@ from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.instance import (
     Instance,
     State,
-    aimed,
     created,
     decode_schedule,
     is_unchanged,
-    next_tick_after,
     retired,
     revised,
+    rezoned,
 )
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
@@ -160,14 +159,7 @@ def follow_zone_data(tx: Transaction) -> int:
     if version == known:
         return 0
     tx.notes.put("seeding", {"zone data": version})
-
-    def recomputed(instance: Instance) -> Instance:
-        waiting = instance.state == State.ACTIVE and (instance.next_tick or 0) > tx.now
-        if not waiting or decode_schedule(instance.schedule).follows_last_run:
-            return instance
-        return aimed(instance, next_tick_after(instance, tx.now))
-
-    return 0 if known is None else recount(tx, recomputed)
+    return 0 if known is None else recount(tx, lambda each: rezoned(each, tx.now))
 
 
 def _receptor_row(origin: str, receptor: Receptor) -> ReceptorRow:

@@ -3,19 +3,20 @@
 import logging
 
 from rhythms.engine.editing import recount
-from rhythms.model.clock import MINUTE
+from rhythms.engine.firing import BATCH, note_ran_ahead
+from rhythms.engine.upkeep import pruned_until
+from rhythms.model.arming import rewound_deadline
 from rhythms.model.instance import decode_schedule, rewound
-from rhythms.model.jumps import LONG_JUMP, Finding, observe
+from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
 from rhythms.model.trouble import iso
 from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
+from rhythms.store.rewinding import Rewinding
 from rhythms.store.signals import Misses
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 log = logging.getLogger("rhythms")
-
-SAVE_EVERY = MINUTE
 
 
 class Timekeeper:
@@ -43,7 +44,7 @@ class Timekeeper:
                 timeline = timeline._replace(seen_at=max(timeline.seen_at, tx.now))
             finding, observed = observe(timeline, tx.now)
             if finding is Finding.CORRECTED:
-                _rewind(tx)
+                _rewind(tx, reached=timeline.seen_at + LONG_JUMP)
             if finding is not Finding.BEHIND:
                 tx.deployments.save_timeline(observed)
         self._looked_at = tx.now
@@ -55,13 +56,22 @@ class Timekeeper:
         self.problem = problem
 
 
-def _rewind(tx: Transaction) -> None:
-    tx.notes.put("clock", {"ran ahead": True})
+def _rewind(tx: Transaction, reached: Micros) -> None:
+    """Take back what was stamped by a clock that ran ahead, at most as far as `reached`."""
+    note_ran_ahead(tx, reached)
+    stamps = Rewinding(tx.link)
     moved = recount(tx, lambda instance: rewound(instance, tx.now))
     # Ticks that were written off during the jump are still to come.
     runs = tx.signals.misses_in_the_future()
     tx.signals.amend({run.id: max(run.outstanding - _really_missed(tx, run), 0) for run in runs})
-    tx.deliveries.pull_back(tx.now + LONG_JUMP)
+    after = ""
+    while deadlines := stamps.lock_deadlines(after, BATCH):
+        tx.deadlines.update([rewound_deadline(row, tx.now) for row in deadlines])
+        after = deadlines[-1].key
+    stamps.receptors()
+    stamps.deliveries(reached)
+    if (pruned_until(tx) or tx.now) > tx.now:
+        tx.notes.put("pruning", {"until": tx.now})
     tx.wakes |= Wake.ALL
     log.warning("the clock had jumped ahead and is back; %d rhythms count from now again", moved)
 

@@ -108,6 +108,16 @@ def cancelled(row: Armed) -> Armed | None:
     return row._replace(cancelled=1, payload=None, deferred=None, due_at=None, scope=None)
 
 
+def rewound_deadline(row: Armed, now: Micros) -> Armed:
+    """`row` once a clock that ran ahead is back. A `min_interval` that began meanwhile is over."""
+
+    def taken_back(stamp: Micros | None) -> Micros | None:
+        return stamp if stamp is None or stamp <= now else now - (row.min_interval or 0)
+
+    row = row._replace(fired_at=taken_back(row.fired_at), warned_at=taken_back(row.warned_at))
+    return row if row.due_at is None else _with_due(row)
+
+
 def plan_deadline(deployment: str, row: Armed, now: Micros) -> tuple[Fire | None, Armed]:
     """What a due deadline fires (its expiry, what was deferred, or a warning), and its next row."""
     if _window_end(row) <= now:

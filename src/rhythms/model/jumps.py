@@ -4,14 +4,17 @@ import json
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rhythms.model.clock import DAY, HOUR, MINUTE
+from rhythms.model.clock import DAY, MINUTE
 from rhythms.schedule.instants import Micros
 
-LONG_JUMP = 3 * HOUR
+LONG_JUMP = 5 * MINUTE
 LONG_STEP_BACK = 5 * MINUTE
+# What has been seen is saved this often, so the clock may have been this much further on.
+SAVE_EVERY = MINUTE
 JUMP_THAT_PAUSES_PRUNING = 7 * DAY
-# Each night's sleep is a jump too, so the one that matters may be a while back.
-JUMPS_REMEMBERED = 50
+# Each sleep and restart is a jump too, so the one that matters may be a while back.
+LATEST_JUMPS_KEPT = 50
+LONGEST_JUMPS_KEPT = 10
 
 
 class Timeline(NamedTuple):
@@ -34,14 +37,16 @@ class Finding(Enum):
 def observe(timeline: Timeline, now: Micros) -> tuple[Finding, Timeline]:
     """Compare the present with what has been seen, and return what to remember."""
     jumps = json.loads(timeline.jumps)
-    if now >= timeline.seen_at - LONG_STEP_BACK:
-        if now - timeline.seen_at > LONG_JUMP:
-            jumps = [*jumps, [timeline.seen_at, now]][-JUMPS_REMEMBERED:]
-        return Finding.STEADY, Timeline(max(now, timeline.seen_at), json.dumps(jumps))
-    if any(start - LONG_STEP_BACK <= now < end for start, end in jumps):
+    behind = timeline.seen_at - now
+    jumped_over = any(start - LONG_STEP_BACK <= now < end for start, end in jumps)
+    if jumped_over and behind > LONG_STEP_BACK - SAVE_EVERY:
         earlier = [[start, end] for start, end in jumps if end <= now]
         return Finding.CORRECTED, Timeline(now, json.dumps(earlier))
-    return Finding.BEHIND, timeline
+    if behind > LONG_STEP_BACK:
+        return Finding.BEHIND, timeline
+    if -behind > LONG_JUMP:
+        jumps = _worth_keeping([*jumps, [timeline.seen_at, now]])
+    return Finding.STEADY, Timeline(max(now, timeline.seen_at), json.dumps(jumps))
 
 
 def may_prune(timeline: Timeline, now: Micros) -> bool:
@@ -50,3 +55,9 @@ def may_prune(timeline: Timeline, now: Micros) -> bool:
         end - start > JUMP_THAT_PAUSES_PRUNING and now < end + DAY
         for start, end in json.loads(timeline.jumps)
     )
+
+
+def _worth_keeping(jumps: list[list[Micros]]) -> list[list[Micros]]:
+    older, latest = jumps[:-LATEST_JUMPS_KEPT], jumps[-LATEST_JUMPS_KEPT:]
+    longest = sorted(older, key=lambda jump: jump[1] - jump[0])[-LONGEST_JUMPS_KEPT:]
+    return longest + latest

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from rhythms.model.admission import Lane
 from rhythms.model.delivery import Claim, Settlement
 from rhythms.model.routing import Posting
-from rhythms.schedule.instants import Micros
 from rhythms.store.link import listed
 from rhythms.store.table import Table, assignments
 
@@ -286,12 +285,4 @@ class Deliveries(Table):
                 overlap = CASE WHEN overlap = 'allow' THEN 'allow' ELSE 'queue' END
             WHERE id = :id""",
             id=delivery_id,
-        )
-
-    def pull_back(self, beyond: Micros) -> None:
-        """Make due what was stamped by a clock that ran ahead. A sleep keeps its instant."""
-        self.link.run(
-            f"""UPDATE rhythms_deliveries SET due_at = :now
-            WHERE receptor_id IN ({RECEPTORS}) AND due_at > :beyond AND state <> 'sleeping'""",
-            beyond=beyond,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from rhythms.model.jumps import LONG_JUMP
 from rhythms.model.signal import Fire
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import OF_SIGNAL
@@ -113,14 +114,19 @@ class Signals(Table):
         )
 
     def last_success(self, rhythm_id: int | None) -> Micros | None:
-        """When the deliveries of one of the rhythm's signals last all succeeded."""
+        """When the deliveries of one of the rhythm's signals last all succeeded.
+
+        What a clock that ran ahead has stamped does not count, or it would stay the latest.
+        """
         found: Micros | None = self.link.value(
             f"""SELECT (SELECT max(ended_at) FROM rhythms_deliveries AS d WHERE {OF_SIGNAL})
             FROM rhythms_signals AS s
             WHERE rhythm_id = :rhythm_id AND (
-                SELECT min(CASE WHEN state = 'succeeded' THEN 1 ELSE 0 END)
+                SELECT min(CASE WHEN state = 'succeeded' AND ended_at <= :plausible
+                    THEN 1 ELSE 0 END)
                 FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}) = 1
             ORDER BY intended_at DESC LIMIT 1""",
             rhythm_id=rhythm_id,
+            plausible=self.link.common["now"] + LONG_JUMP,
         )
         return found
