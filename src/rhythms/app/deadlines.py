@@ -49,7 +49,7 @@ class DeadlineOperations:
         """Cancel the deadline and its waiting deliveries, and say whether it was pending."""
         checked_name(key, "key")
         with self._context.write(connection) as tx:
-            return bool(cancel_deadlines(tx, [key]))
+            return bool(cancel_deadlines(tx, [key], by_hand=True))
 
     def arm_bundle(
         self,

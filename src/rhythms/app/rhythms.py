@@ -186,7 +186,7 @@ class RhythmOperations:
         return fired
 
     def remove(self, name: str, *, connection: Any = None) -> None:
-        """Delete the rhythm, and cancel its deliveries that wait to start or to retry."""
+        """Delete the rhythm, and cancel its deliveries that wait or are snoozed."""
         with self._context.write(connection) as tx:
             row = find_rhythm(tx, name, lock=True)
             if row.origin is not None and row.state != State.RETIRED:

@@ -110,7 +110,7 @@ class DeadlineStatus:
     @classmethod
     def of(cls, row: Armed) -> "DeadlineStatus":
         warning, *leads = json.loads(row.warn or "[null]")
-        fired = row.sent == EXPIRED and not row.cancelled
+        fired = row.sent == EXPIRED
         return cls(
             row.key,
             "pending" if row.due_at is not None else "fired" if fired else "cancelled",

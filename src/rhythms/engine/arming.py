@@ -33,10 +33,13 @@ def arm(
     tx.wake_for(min((row.due_at for row in rows if row.due_at is not None), default=None))
 
 
-def cancel_deadlines(tx: Transaction, keys: Iterable[str]) -> int:
-    """Cancel deadlines and their waiting deliveries, and return how many were pending."""
+def cancel_deadlines(tx: Transaction, keys: Iterable[str], *, by_hand: bool = False) -> int:
+    """Cancel deadlines and their waiting deliveries, and return how many were pending.
+
+    It is `by_hand` unless the deadlines have gone from the data that armed them.
+    """
     rows = tx.deadlines.lock(keys)
-    after = [(row, cancelled(row)) for row in rows]
+    after = [(row, cancelled(row, by_hand=by_hand)) for row in rows]
     tx.deadlines.delete([row for row, left in after if left is None])
     tx.deadlines.update([left for row, left in after if left is not None and left != row])
     fired = (deadline_lane(row.key) for row, left in after if left is not None)

@@ -36,9 +36,12 @@ def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
 
 
 def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:
-    """Cancel the deliveries of rhythms or deadlines that wait to start or to retry."""
+    """Cancel the deliveries of rhythms or deadlines that wait to start or retry, or snooze."""
     names = list(lanes)
     if names:
         found = locked(tx, lambda: tx.deliveries.open_in(names))
-        under_way = (DeliveryState.RUNNING, DeliveryState.SLEEPING)
-        cancel(tx, [each for each in found if each.state not in under_way], reason)
+        sleeping = {each.id for each in found if each.state == DeliveryState.SLEEPING}
+        # A workflow that sleeps between its steps has the same state, but it is under way.
+        under_way = sleeping - tx.events.ending_in(EventKind.SNOOZED, sleeping)
+        under_way.update(each.id for each in found if each.state == DeliveryState.RUNNING)
+        cancel(tx, [each for each in found if each.id not in under_way], reason)

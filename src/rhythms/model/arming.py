@@ -82,6 +82,9 @@ def first_armed(deadline: Deadline, source: str | None = None, scope: str | None
 
 def rearmed(old: Armed, new: Armed, sent: int | None, now: Micros) -> tuple[Armed, Mark | None]:
     """`new` in place of `old`, and the mark to keep. `sent` went out for its instant before."""
+    if old.cancelled and old.scope is not None and (old.scope, old.at) == (new.scope, new.at):
+        # It was cancelled by hand, and its data has not moved since.
+        return old, None
     mark, deferred = None, old.deferred
     if new.at == old.at:
         sent = old.sent
@@ -101,11 +104,17 @@ def rearmed(old: Armed, new: Armed, sent: int | None, now: Micros) -> tuple[Arme
     return _with_due(row), mark
 
 
-def cancelled(row: Armed) -> Armed | None:
-    """`row` with nothing left to fire, or None if there is nothing to remember of it either."""
-    if row.fired_at is None and row.warned_at is None:
+def cancelled(row: Armed, *, by_hand: bool) -> Armed | None:
+    """`row` with nothing left to fire, or None if there is nothing to remember of it either.
+
+    One that is cancelled `by_hand` stays in its scope, so that the same data does not arm it again.
+    """
+    scope = row.scope if by_hand else None
+    if scope is None and row.fired_at is None and row.warned_at is None:
         return None
-    return row._replace(cancelled=1, payload=None, deferred=None, due_at=None, scope=None)
+    return row._replace(
+        cancelled=int(row.sent != EXPIRED), payload=None, deferred=None, due_at=None, scope=scope
+    )
 
 
 def rewound_deadline(row: Armed, now: Micros) -> Armed:

@@ -1,11 +1,12 @@
 """The table of events: each delivery's journal."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import Event
 from rhythms.schedule.instants import from_micros
+from rhythms.store.link import listed
 from rhythms.store.table import Table, columns
 
 
@@ -40,6 +41,20 @@ class Events(Table):
                 """SELECT 1 FROM rhythms_events WHERE delivery_id = :delivery_id AND at = :at
                 AND kind = :kind AND coalesce(step, '') = coalesce(:step, '')""",
                 **entry._asdict(),
+            )
+        )
+
+    def ending_in(self, kind: str, delivery_ids: Collection[int]) -> set[int]:
+        """Those of the deliveries whose latest event is of that kind."""
+        if not delivery_ids:
+            return set()
+        return set(
+            self.link.values(
+                """SELECT d.id FROM rhythms_deliveries AS d WHERE d.id @in_integers(ids)
+                AND :kind = (SELECT kind FROM rhythms_events AS e WHERE e.delivery_id = d.id
+                    ORDER BY e.id DESC LIMIT 1)""",
+                ids=listed(delivery_ids),
+                kind=str(kind),
             )
         )
 

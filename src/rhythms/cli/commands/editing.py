@@ -147,7 +147,7 @@ def add(
 @command("remove tea.ready")
 @rhythm_argument
 def remove(target: Target, name: str) -> None:
-    """Its deliveries that wait to start or to retry are cancelled."""
+    """Its deliveries that wait or are snoozed are cancelled."""
     engine = target.for_writing()
     engine.rhythms.remove(name)
     say(f'Removed "{name}".')
