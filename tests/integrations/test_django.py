@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from rhythms import SystemClock
+from tests.store.format1.loading import load_dump
 from tests.support.waiting import wait_until
 
 # A second app, which declares in the other two ways.
@@ -100,3 +101,11 @@ def test_a_trial_that_one_process_starts_is_ended_by_the_engine(manage, make_eng
     running.terminate()
     assert "Traceback" not in output(running)
     assert operator.health().workers == ()
+
+
+@pytest.mark.parametrize("command", ["migrate", "rhythms migrate", "rhythms emit ping"])
+def test_a_database_of_the_first_release_is_upgraded(manage, make_engine, any_database, command):
+    load_dump(any_database)
+    assert "rhythms migrate" in output(manage("rhythms", "list"), status=1)
+    output(manage(*command.split()))
+    assert len(make_engine(database=any_database, deployment="jobs").rhythms.list()) == 4

@@ -111,11 +111,11 @@ def crontabs_left_out(engine: "Engine") -> list[Problem]:
     ]
 
 
-def is_unseeded(engine: "Engine", *, any_format: bool = False) -> bool:
+def is_unseeded(engine: "Engine") -> bool:
     """Whether the engine has a folder whose files have never been applied."""
     if engine.folder is None:
         return False
-    with engine.context.store.read(any_format=any_format) as tx:
+    with engine.context.read() as tx:
         return tx.notes.get("origins", FOLDER) is None
 
 

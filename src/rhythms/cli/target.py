@@ -47,11 +47,14 @@ class Target:
         return engine
 
     def for_writing(self) -> "Engine":
-        """The engine, with its folder applied if that has never been done."""
+        """The engine, with its database upgraded, and its folder applied if it never was."""
         from rhythms.app.checking import is_unseeded
 
         engine = self.open(may_be_empty=True)
-        if is_unseeded(engine, any_format=True):
+        # A command may read before it writes, and a read does not upgrade.
+        if engine.context.store.needs_upgrade():
+            engine.migrate()
+        if is_unseeded(engine):
             engine.apply()
             note("Applied the deployment's files first, as that had never been done.")
         return engine

@@ -72,6 +72,11 @@ class Store:
             if tx.wakes:
                 self.database.announce(link, to_self=True)
 
+    def needs_upgrade(self) -> bool:
+        """Whether the database has tables of an older format."""
+        with self.read(any_format=True) as tx:
+            return stored_version(tx.link) < LATEST
+
     def migrate(self) -> None:
         """Create or upgrade the tables, and store nothing in them."""
         with self.database.writing() as link:

@@ -1,0 +1,2 @@
+name: jobs
+timezone: Europe/Berlin

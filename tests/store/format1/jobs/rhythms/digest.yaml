@@ -1,0 +1,2 @@
+name: digest
+cron: "0 18 * * *"

@@ -1,0 +1,4 @@
+name: pulse
+period: daily
+phase: "06:00"
+emits: {signal: pulse, payload: {city: Köln}}
