@@ -37,9 +37,11 @@ def manifest(*bundles, superseded=()):
     return {"evidence": [each | {"id": f"ev.{index}"} for index, each in enumerate(entries)]}
 
 
-def certificate(days, name="example.org", encoding="PEM"):
+def certificate(days, name="example.org", encoding="PEM", issued=-900):
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
-    builder = x509.CertificateBuilder(subject, subject, KEY.public_key(), 255, day(-900), day(days))
+    builder = x509.CertificateBuilder(
+        subject, subject, KEY.public_key(), 255, day(issued), day(days)
+    )
     return builder.sign(KEY, None).public_bytes(getattr(serialization.Encoding, encoding))
 
 

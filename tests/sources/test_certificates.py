@@ -79,3 +79,18 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setattr(certificates, "find_spec", lambda name: None)
     with pytest.raises(InvalidInput, match=r"rhythms-engine\[certificates\]"):
         Certificates("tls", "*.pem")
+
+
+@pytest.mark.parametrize(("before", "days"), [(["30d", "7d", "160h", "1d"], [1]), (["7d"], [])])
+def test_a_certificate_of_160_hours_is_warned_of_only_when_its_renewal_is_late(
+    engine, folder, received, before, days
+):
+    engine.add_source(Certificates("tls", folder / "a.pem", warn=Warn(before, "expiring")))
+    for renewed in (0, 3, 6):
+        folder.write("a.pem", certificate(renewed + 160 / 24, issued=renewed))
+        engine.run_until(day(renewed + 3))
+    assert received == []
+    engine.run_until(day(13))
+    *warnings, expiry = received
+    assert [each.payload["seconds_before"] / 86_400 for each in warnings] == days
+    assert expiry.name == "certificate.expired"

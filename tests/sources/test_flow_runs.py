@@ -50,6 +50,6 @@ def test_flows_own_manifests(engine, folder, public_data, received):
     content["evidence"][0]["bundle"]["claims"][0]["ttlSeconds"] = 60
     write(folder, "short-lived", content)
     engine.run_until_idle()
-    assert [signal.payload["run_id"] for signal in received] == ["short-lived"]
+    assert [signal.payload["run_id"] for signal in received] == ["fail-stale-claim", "short-lived"]
     [problem] = engine.health().problems
     assert 'the evidence "ev.fail-bundle-invalid"' in problem

@@ -85,7 +85,9 @@ class Certificates(Files):
                 "is not an X.509 certificate in PEM or DER, or is only half written"
             ) from None
         key = key_within(self.name, place)
-        return Reading(place, [self.deadline(key, first.not_valid_after_utc, payload)])
+        end = first.not_valid_after_utc
+        lifetime = end - first.not_valid_before_utc
+        return Reading(place, [self.deadline(key, end, payload, lifetime=lifetime)])
 
     def watched(self) -> tuple[Sequence[str], bool]:
         folders = [each.folder for each in self._searches]

@@ -1,19 +1,18 @@
-"""TrustBundles, in the Hachure format: when each of a bundle's claims expires."""
+"""TrustBundles, in the Hachure format: a deadline for each claim that expires."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from typing import Any
 
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import InvalidInput, Problem
-from rhythms.schedule import ScheduleError, parse_instant
 from rhythms.schedule.errors import quoted
 from rhythms.sources.emitter import Emitter
 from rhythms.sources.keys import marked_key
 from rhythms.sources.source import Reading
+from rhythms.sources.validity import ValidityRules
 
 CLAIM_EXPIRED = "claim.expired"
 
@@ -68,7 +67,11 @@ def read_claims(bundle: object, emitter: Emitter, run_id: str | None = None) -> 
     else:
         run_id = found[1] if (found := _FLOW_RUN.fullmatch(source)) else source
     claims = _listed(bundle.get("claims"), "claims")
-    verifications = _verifications(_listed(bundle.get("events") or [], "events"))
+    rules = ValidityRules(
+        events=_listed(bundle.get("events") or [], "events"),
+        policies=_listed(bundle.get("policies") or [], "policies"),
+        authorities=_listed(bundle.get("authorityTrace") or [], "authorityTrace"),
+    )
 
     read = Claims(source, run_id)
     for index, claim in enumerate(claims):
@@ -78,10 +81,11 @@ def read_claims(bundle: object, emitter: Emitter, run_id: str | None = None) -> 
             continue
         key = marked_key(f"{emitter.name}:{run_id}:{name}", emitter.name, run_id, source, name)
         try:
-            if at := _expiry(claim, verifications.get(name, ())):
+            if validity := rules.validity(claim):
                 payload = {"source": source, "run_id": run_id, "claim_id": name}
+                payload["expires_at"] = validity.end.isoformat()
                 read.deadlines.append(
-                    emitter.deadline(key, at, payload | {"expires_at": at.isoformat()})
+                    emitter.deadline(key, validity.end, payload, lifetime=validity.length)
                 )
         except InvalidInput as error:
             read.invalid[name] = str(error)
@@ -96,50 +100,7 @@ def checked_text(value: object, name: str) -> str:
     return value
 
 
-def instant_in(fields: Mapping[str, Any], *names: str) -> datetime | None:
-    """The instant in the first of those fields that is set."""
-    for name in names:
-        if (value := fields.get(name)) is not None:
-            try:
-                if not isinstance(value, str | datetime):
-                    raise ScheduleError('must be text, such as "2027-03-01T09:00Z"')
-                return parse_instant(str(value))
-            except ScheduleError as error:
-                raise InvalidInput(f"{name}: {error}") from None
-    return None
-
-
 def _listed(value: object, name: str) -> Sequence[Any]:
     if not isinstance(value, list | tuple):
         raise InvalidInput(f'a bundle\'s "{name}" must be a list', name)
     return value
-
-
-def _verifications(events: Sequence[Any]) -> dict[str, list[Mapping[str, Any]]]:
-    by_claim: dict[str, list[Mapping[str, Any]]] = {}
-    for event in events:
-        is_verified = isinstance(event, Mapping) and str(event.get("status")).lower() == "verified"
-        if is_verified and isinstance(event.get("claimId"), str):
-            by_claim.setdefault(event["claimId"], []).append(event)
-    return by_claim
-
-
-def _expiry(claim: Mapping[str, Any], verified: Sequence[Mapping[str, Any]]) -> datetime | None:
-    if stated := instant_in(claim, "expiresAt"):
-        return stated
-    if (seconds := claim.get("ttlSeconds")) is None:
-        return None
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
-        raise InvalidInput("ttlSeconds must be a number that is not negative, with no quotes")
-    try:
-        times = [instant_in(event, "verifiedAt", "createdAt") for event in verified]
-    except InvalidInput as error:
-        raise InvalidInput(f"its verified event's {error}") from None
-    # Never the time of reading, or each reading would put the deadline off.
-    start = max(filter(None, times), default=None) or instant_in(claim, "updatedAt", "createdAt")
-    if start is None:
-        raise InvalidInput("ttlSeconds has nothing to count from; add updatedAt or createdAt")
-    try:
-        return start + timedelta(seconds=seconds)
-    except OverflowError:
-        raise InvalidInput("ttlSeconds ends after the year 9999; shorten it") from None

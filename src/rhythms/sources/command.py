@@ -15,10 +15,10 @@ from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_pay
 from rhythms.model.secrets import keep_secrets_of, redact
 from rhythms.model.template import unknown_keys
 from rhythms.schedule import Duration, Every, Schedule
-from rhythms.sources.claims import instant_in
 from rhythms.sources.emitter import Emitter
 from rhythms.sources.keys import key_within
 from rhythms.sources.source import Reading
+from rhythms.sources.validity import instant_in
 
 DEFAULT_SCHEDULE = Every("5m")
 DEFAULT_TIMEOUT = "1m"
