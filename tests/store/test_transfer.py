@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from rhythms import Conflict, Cron, Cue, Deadline, Every, InvalidInput, Period, Rhythm, Snooze, Warn
+from rhythms.store.migrations import LATEST, columns_in
+from rhythms.store.transfer import KINDS
 from tests.conftest import START
 
 
@@ -150,3 +152,18 @@ def test_an_import_follows_a_migration_that_stored_the_receptors(make_engine, an
 def test_a_file_that_is_not_json_is_not_an_export(engine):
     with pytest.raises(InvalidInput, match="line 1: this is not an export"):
         engine.restore(["name: backup"])
+
+
+def test_an_export_leaves_out_no_table_or_column():
+    # These tell of the database itself, or of the processes that ran on it.
+    local = {"schema", "compatibility", "deployments", "workers"}
+    # The database numbers rows anew, and a lease means nothing without its worker.
+    renewed = {"id", "sequence", "lease"}
+    exported = {kind.table: {*kind.stored, *dict(kind.ids)} for kind in KINDS}
+    left_out = {
+        f"{table}.{column}"
+        for table, columns in columns_in(LATEST).items()
+        if table.startswith("rhythms_") and (name := table.removeprefix("rhythms_")) not in local
+        for column in columns - exported.get(name, set()) - renewed
+    }
+    assert left_out == set()
