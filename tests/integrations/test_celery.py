@@ -7,13 +7,14 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from celery import Celery
+from celery import Celery, chord, group
 from celery.beat import BeatLazyFunc
 from celery.schedules import crontab, schedule
 
 from rhythms import ConfigurationError, InvalidInput
 from rhythms.actions.celery import task_id
 from rhythms.integrations.celery import adopt_beat_schedule, send_task_on
+from rhythms.integrations.celery.names import entry_names
 from rhythms.integrations.celery.schedules import translate
 from tests.support.brokers import redis_server
 from tests.support.waiting import wait_until
@@ -158,16 +159,143 @@ def test_what_cannot_be_adopted_is_all_named_and_nothing_is_adopted(app, engine)
         "rush": {"task": "t", "schedule": 0.01},
         "week": {"task": "t", "schedule": timedelta(days=7), "relative": True},
         "bare": {"task": "t"},
+        "soon": {"task": "t", "schedule": 60, "options": {"expire_seconds": "1m"}},
     }
     with pytest.raises(ConfigurationError) as refusal:
         adopt_beat_schedule(engine, app)
     causes = ["only a crontab", '"kwargs"?', "'daily'", "100ms", "drop relative", "a schedule"]
+    causes.append("expire_seconds must be a number")
     for problem, name, cause in zip(
         refusal.value.problems, list(app.conf.beat_schedule)[1:], causes, strict=True
     ):
         assert problem.file == f'beat_schedule["{name}"]'
         assert cause in problem.message
     assert engine.declared == {}
+
+
+def test_an_entrys_name_is_no_pattern(app, engine, clock):
+    app.conf.beat_schedule = {
+        "report *": {"task": "everywhere", "schedule": crontab(0, 6)},
+        "report eu": {"task": "europe", "schedule": crontab(0, 7)},
+    }
+    adopt_beat_schedule(engine, app)
+    engine.run_until(clock.now() + timedelta(days=1))
+    assert [task for task, *_ in sent(app)] == ["everywhere", "europe"]
+
+
+def test_an_unnamed_entrys_arguments_are_sent_and_not_stored(app, engine, clock):
+    sync = app.signature("sync")
+    app.add_periodic_task(3_600, sync.clone(kwargs={"api_key": "hunter2"}))
+    app.add_periodic_task(3_600, sync.clone([f"customer-{n}" for n in range(40)]))
+    app.add_periodic_task(3_600, sync)
+    app.add_periodic_task(3_600, sync.clone(["eu"]), name="sync(Europe)")
+    adopt_beat_schedule(engine, app)
+    engine.run_until(clock.now() + timedelta(hours=1))
+    # A name that changed between releases would start its rhythm afresh.
+    assert {each.name for each in engine.rhythms.list()} == {
+        "sync-aa6af18c",
+        "sync-50f225d0",
+        "sync()",
+        "sync(Europe)",
+    }
+    tasks = sent(app)
+    assert sorted(len(args) for _, args, _ in tasks) == [0, 0, 1, 40]
+    assert ("sync", [], {"api_key": "hunter2"}) in tasks
+    assert "hunter2" not in "".join(engine.export())
+
+
+def test_an_unnamed_entry_is_refused_and_excluded_by_a_name_without_its_arguments(app, engine):
+    key = app.add_periodic_task(0.01, app.signature("sync", kwargs={"api_key": "hunter2"}))
+    with pytest.raises(ConfigurationError, match="sync-aa6af18c") as refusal:
+        adopt_beat_schedule(engine, app)
+    assert "hunter2" not in str(refusal.value)
+    for name in (key, "sync-aa6af18c"):
+        adopt_beat_schedule(engine, app, exclude=[name])
+    assert engine.declared == {}
+
+
+def test_no_kind_of_signature_puts_its_arguments_in_a_name(app):
+    @app.task(name="sync", shared=False)
+    def sync(secret):
+        pass
+
+    one = sync.s("hunter2")
+    batches = sync.map(["hunter2"]), sync.starmap([["hunter2"]]), sync.chunks([["hunter2"]], 1)
+    for each in (one | one, group(one, one), chord([one], one), *batches):
+        app.add_periodic_task(60, each)
+    names = entry_names(app.conf.beat_schedule).values()
+    assert [name.partition("-")[0] for name in names] == [
+        f"celery.{kind}" for kind in ("chain", "group", "chord", "map", "starmap", "chunks")
+    ]
+
+
+def test_unnamed_entries_with_lazy_arguments_have_the_same_names_in_every_process():
+    apps = [Celery(set_as_current=False), Celery(set_as_current=False)]
+    for app in apps:
+        assert not app.conf.beat_schedule
+        for lazy in (BeatLazyFunc(min, 1, 2), BeatLazyFunc(max, 1, 2)):
+            app.add_periodic_task(60, app.signature("sync", [lazy]))
+    first, second = (list(entry_names(app.conf.beat_schedule).values()) for app in apps)
+    assert first == second
+    assert len(set(first)) == 2
+
+
+def test_an_entry_that_is_disabled_is_no_longer_sent(app, make_engine, clock):
+    for enabled in (True, False):
+        app.conf.beat_schedule = {
+            "kept": {"task": "kept", "schedule": 3_600, "description": "Always on"},
+            "trial": {"task": "trial", "schedule": 3_600, "enabled": enabled},
+        }
+        engine = make_engine()
+        adopt_beat_schedule(engine, app)
+        engine.run_until(clock.now() + timedelta(hours=1))
+        engine.stop()
+    assert sorted(task for task, *_ in sent(app)) == ["kept", "kept", "trial"]
+
+
+@pytest.mark.parametrize("keys", [{"options": {"expire_seconds": 90}}, {"expire_seconds": 90}])
+def test_a_task_expires_after_its_entrys_expire_seconds(broker, engine, clock, keys):
+    broker.start()
+    with Celery(broker=broker.url, set_as_current=False) as app:
+        app.conf.beat_schedule = {"poll": {"task": "poll", "schedule": 60} | keys}
+        app.conf.result_expires = None
+        adopt_beat_schedule(engine, app)
+        before = datetime.now(UTC)
+        engine.run_until(clock.now() + timedelta(minutes=1))
+    [headers] = broker.headers()
+    sent_at = datetime.fromisoformat(headers["expires"]) - timedelta(seconds=90)
+    assert before <= sent_at <= datetime.now(UTC)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "named"),
+    [
+        ("django_celery_beat.schedulers:DatabaseScheduler", "django-celery-beat"),
+        ("django", "django-celery-beat"),
+        ("redbeat.RedBeatScheduler", "redbeat.RedBeatScheduler"),
+    ],
+)
+def test_a_scheduler_with_a_store_of_its_own_is_refused_by_name(app, engine, scheduler, named):
+    app.conf.beat_schedule = {"poll": {"task": "poll", "schedule": 60}}
+    app.conf.beat_scheduler = scheduler
+    with pytest.raises(ConfigurationError, match=f"this app uses {named}"):
+        adopt_beat_schedule(engine, app)
+    assert engine.declared == {}
+
+
+def test_django_celery_beat_is_refused_where_it_is_only_installed(tmp_path, launch):
+    (tmp_path / "django_celery_beat").mkdir()
+    (tmp_path / "django_celery_beat/__init__.py").touch()
+    script = """
+import celery, django.conf, rhythms
+from rhythms.integrations.celery import adopt_beat_schedule
+django.conf.settings.configure(INSTALLED_APPS=["django_celery_beat"])
+django.setup()
+adopt_beat_schedule(rhythms.Engine(":memory:"), celery.Celery(broker="memory://"))
+"""
+    process = launch(tmp_path, "-c", script)
+    assert process.wait(60) == 1
+    assert "this app uses django-celery-beat" in process.log.read_text()
 
 
 def test_a_signal_becomes_a_task_whose_fixed_arguments_no_payload_changes(app, engine):

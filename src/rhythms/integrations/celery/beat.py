@@ -6,13 +6,19 @@ from typing import Any
 
 from rhythms.actions.action import NETWORK_RETRIES
 from rhythms.app.declaring import Receptors
+from rhythms.integrations.celery.names import entry_names
 from rhythms.integrations.celery.schedules import translate
 from rhythms.integrations.celery.sending import sender
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem, did_you_mean
 from rhythms.model.signal import Signal
 from rhythms.schedule import ScheduleError
 
-_KEYS = ("task", "schedule", "args", "kwargs", "options", "relative")
+_KEYS = (
+    *("task", "schedule", "args", "kwargs", "options", "relative"),
+    # These come from django-celery-beat, and stay in the settings of a project that has left it.
+    *("enabled", "expire_seconds", "description"),
+)
+_OWN_SCHEDULERS = ("celery.beat.PersistentScheduler", "celery.beat.Scheduler")
 
 
 def adopt_beat_schedule(
@@ -25,8 +31,10 @@ def adopt_beat_schedule(
     """
     module, left_out = sys._getframe(1).f_globals["__name__"], set(exclude)
     adopted, problems = Receptors(), []
-    for name, entry in _entries(app).items():
-        if name not in left_out:
+    entries = _entries(app)
+    for key, name in entry_names(entries).items():
+        entry = entries[key]
+        if left_out.isdisjoint((key, name)) and entry.get("enabled", True):
             try:
                 _adopt(adopted, app, f"{prefix}{name}", entry, module)
             except (InvalidInput, ScheduleError) as error:
@@ -41,12 +49,33 @@ def _entries(app: Any) -> dict[str, Mapping[str, Any]]:
 
     _import_tasks(app)
     app.finalize()
+    _refuse_other_schedulers(app)
     entries = dict(app.conf.beat_schedule)
     if app.conf.result_expires and not app.backend.supports_autoexpire:
         # Beat adds this entry by itself. Without it, stored results would pile up for good.
         cleanup = {"schedule": crontab(0, 4), "options": {"expires": 12 * 3600}}
         entries.setdefault("celery.backend_cleanup", {"task": "celery.backend_cleanup", **cleanup})
     return entries
+
+
+def _refuse_other_schedulers(app: Any) -> None:
+    """Another scheduler has a store of its own, in which entries are added, edited and disabled."""
+    given = app.conf.beat_scheduler
+    scheduler = f"{given.__module__}.{given.__name__}" if isinstance(given, type) else str(given)
+    django = sys.modules.get("django.apps")
+    # The scheduler is often chosen on beat's command line, so the installed app is the only sign.
+    installed = [each.name for each in django.apps.app_configs.values()] if django else []
+    if "django_celery_beat" in (*installed, scheduler.partition(".")[0]) or scheduler == "django":
+        name, setting = "django-celery-beat", "INSTALLED_APPS and beat_scheduler"
+    elif scheduler.replace(":", ".") not in _OWN_SCHEDULERS:
+        name, setting = scheduler, "beat_scheduler"
+    else:
+        return
+    message = (
+        f"this app uses {name}, whose stored entries cannot be adopted; "
+        f"copy those that you need into beat_schedule, and then remove it from {setting}"
+    )
+    raise ConfigurationError([Problem(message)])
 
 
 def _import_tasks(app: Any) -> None:
@@ -86,4 +115,14 @@ def _adopt(into: Receptors, app: Any, name: str, entry: Mapping[str, Any], modul
         name=name,
         retries=NETWORK_RETRIES,
         catchup_window=(is_crontab and app.conf.beat_cron_starting_deadline) or None,
-    )(sender(app, entry["task"], name, arguments, entry.get("options") or {}, module))
+    )(sender(app, entry["task"], name, arguments, _options(entry), module))
+
+
+def _options(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry's options as `apply_async` takes them, which passes over `expire_seconds`."""
+    options = dict(entry.get("options") or {})
+    if seconds := options.pop("expire_seconds", entry.get("expire_seconds")):
+        if not isinstance(seconds, int | float) or seconds < 0:
+            raise InvalidInput(f"expire_seconds must be a number of seconds, not {seconds!r}")
+        options["expires"] = seconds
+    return options
