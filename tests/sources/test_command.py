@@ -95,9 +95,18 @@ def test_stopping_the_engine_ends_the_command(engine, folder):
 
 
 def test_secrets_reach_neither_the_database_nor_a_problem(engine, folder):
-    payload = {"url": "http://host:80", "mail": "a@b", "said": ["is hunter2hunter2"]}
-    folder.write("lines", line("a", 1, payload=payload) + '{"key": "b", "at": "hunter2hunter2"}')
+    payload = {"url": "http://host:80", "mail": "a@b"}
+    lines = [
+        line("a", 1, payload=payload),
+        line("b", 1, payload={"said": ["is hunter2hunter2"]}),
+        line("hunter2hunter2", 1),
+        '{"key": "d", "at": "hunter2hunter2"}',
+    ]
+    folder.write("lines", "".join(lines))
     add(engine, folder, variables={"TRIALS_TOKEN": "hunter2hunter2"})
     engine.run_until_idle()
-    assert engine.deadlines.get("trials:a").payload == payload | {"said": ["is [redacted]"]}
+    assert [(each.key, each.payload) for each in engine.deadlines.list()] == [("trials:a", payload)]
+    assert "line 2 of its output: its payload holds a secret" in problems(engine)
+    assert "line 3 of its output: its key holds a secret" in problems(engine)
+    assert "hunter2" not in "".join(engine.export())
     assert '"[redacted]" is not a real date' in problems(engine)

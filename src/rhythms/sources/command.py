@@ -100,7 +100,7 @@ class Command(Emitter):
                 if at := instant_in(fields, *_INSTANT_FIELDS):
                     payload = fields.get("payload")
                     if has_secrets:
-                        payload = _redacted(json.loads(encode_payload(payload)))
+                        _refuse_secrets(key=name, payload=encode_payload(payload))
                     deadlines.append(self.deadline(key, at, payload))
             except InvalidInput as error:
                 problems.append(f"line {number} of its output: {error}")
@@ -124,9 +124,8 @@ def _fields(line: str) -> Mapping[str, Any]:
     return fields
 
 
-def _redacted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {redact(name): _redacted(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+def _refuse_secrets(**fields: str) -> None:
+    # A secret may not be stored, and a receptor would take a mask for the data.
+    for name, text in fields.items():
+        if redact(text) != text:
+            raise InvalidInput(f"its {name} holds a secret, which cannot be stored; leave that out")
