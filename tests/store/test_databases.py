@@ -7,6 +7,7 @@ import pytest
 
 from rhythms import DatabaseError, Deadline, Engine, Every, InvalidInput, Rhythm, Warn
 from rhythms.store import sqlite
+from rhythms.store.database import open_database
 from tests.support.postgres import Postgres
 from tests.support.sql import execute
 from tests.support.waiting import wait_until
@@ -77,12 +78,51 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(engine, tmp_path):
         "",
         "host=h password=hunter2",
         "postgres://u:hunter2%zz@h",
+        "postgres://u:hunter2%ff@h",
+        "postgres://u:hunter2@hunter2@h/x",
+        "postgres://u:hunter2/hunter2@h/x",
+        "postgres://u:5432/hunter2@h/x",
+        "postgres://u:a@b/hunter2?c@h/x",
+        "postgres://u@corp:hunter2@h/x",
+        "postgres://u:hunter2/x",
+        "postgres://h?password=a@hunter2",
+        "mysql://u:a/hunter2@h/x",
+        "postgres:/u:hunter2@h/x",
+        "jdbc:postgresql://u:hunter2@h/x",
+        " postgresql://u:hunter2@h/x",
+        "u:hunter2@h/x",
+        "host=h dbname=x",
+        "sqlite:app.db",
+        "sqlite:///",
     ],
 )
 def test_a_url_that_is_not_understood_is_refused_without_its_password(url):
     with pytest.raises(InvalidInput, match="write ") as refusal:
         Engine(url)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgres://u:a%40b%2Fc@h:5432/x", "postgresql://h:5432/x"),
+        ("postgres://u:a?b#c:d@h/x", "postgresql://h/x"),
+        ("postgresql+psycopg://h/x?user=me@corp&password=a@b/c", "postgresql://h/x"),
+        ("postgres://u@a:1,b:2/x", "postgresql://a,b:1,2/x"),
+        ("sqlite:////srv/what?/app.db", "/srv/what?/app.db"),
+        ("/srv/me@corp/host=a/app.db", "/srv/me@corp/host=a/app.db"),
+        ("sqlite://", ":memory:"),
+    ],
+)
+def test_a_url_whose_special_characters_are_in_their_place_is_read(url, shown):
+    assert open_database(url).describe() == shown
+
+
+@pytest.mark.parametrize("scheme", ["sqlite:///", ""])
+def test_options_never_become_part_of_a_files_name(tmp_path, scheme):
+    with pytest.raises(InvalidInput, match="takes no options"):
+        Engine(f"{scheme}{tmp_path}/app.db?timeout=30").emit("ping")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_making_an_engine_starts_nothing(tmp_path):

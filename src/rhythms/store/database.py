@@ -10,9 +10,18 @@ from typing import Any, Protocol
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
-from rhythms.model.secrets import redact
 from rhythms.store.dialect import Dialect
 from rhythms.store.link import Link
+
+_URL = re.compile(r"(?P<scheme>[a-z][\w.-]*)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL | re.IGNORECASE)
+# Taken for a path, a mistyped URL or libpq's "host=… dbname=…" would start a new, empty database.
+_NOT_A_PATH = re.compile(
+    r"://|(?:^|/)(?:postgres|postgresql|sqlite|file)(?:\+\w+)?:|^(?:postgres|postgresql|sqlite)//"
+    r"|password=|\b(?:host|dbname|service)=[^/]*\Z|:[^/\\]*@",
+    re.IGNORECASE,
+)
+# A question mark in the name of a folder is no query.
+_QUERY = re.compile(r"\?(?:\w+=|[^/]*\Z)")
 
 
 class Wake(IntFlag):
@@ -65,22 +74,42 @@ class Database(Protocol):
 def open_database(url: str | PathLike[str]) -> Database:
     """The database that `url` names: `postgresql://…`, `sqlite:///PATH`, a path, or `:memory:`."""
     text = fspath(url)
-    parsed = re.match(r"([a-zA-Z][\w.-]*)(?:\+\w+)?://(.*)", text, re.DOTALL)
-    scheme, rest = (parsed[1].lower(), parsed[2]) if parsed else ("sqlite", f"/{text}")
-    if scheme in ("postgres", "postgresql"):
-        try:
-            from rhythms.store.postgres import Postgres
-        except ImportError:
-            raise InvalidInput(
-                'PostgreSQL needs an extra: pip install "rhythms-engine[postgres]"', "database"
-            ) from None
-        return Postgres(f"postgresql://{rest}")
-    if scheme != "sqlite" or not text.strip() or rest[:1] not in ("", "/") or "password=" in text:
+    parts = _URL.fullmatch(text)
+    scheme = parts["scheme"].lower() if parts else None
+    if parts and scheme in ("postgres", "postgresql"):
+        return _open_postgres(f"postgresql://{parts['rest']}")
+    if parts and scheme == "sqlite" and not parts["rest"]:
+        return _open_sqlite(":memory:")
+    if parts and scheme == "sqlite" and re.match(r"/\s*\S", parts["rest"]):
+        return _open_sqlite(parts["rest"][1:])
+    if text.strip() and not _NOT_A_PATH.search(text):
+        return _open_sqlite(text)
+    # Where the form is unknown, so is the place of the password. Only the scheme is safe to show.
+    shown = f' "{scheme}://…"' if scheme else ""
+    raise InvalidInput(
+        f"the database{shown} is not understood; write "
+        "sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/name",
+        "database",
+    )
+
+
+def _open_postgres(url: str) -> Database:
+    try:
+        from rhythms.store.postgres import Postgres
+    except ImportError:
         raise InvalidInput(
-            f'the database "{redact(text.partition("password=")[0])}" is not understood; write '
-            "sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/name",
-            "database",
-        )
+            'PostgreSQL needs an extra: pip install "rhythms-engine[postgres]"', "database"
+        ) from None
+    return Postgres(url)
+
+
+def _open_sqlite(path: str) -> Database:
     from rhythms.store.sqlite import Sqlite
 
-    return Sqlite(rest[1:] or ":memory:")
+    if _QUERY.search(path):
+        raise InvalidInput(
+            'a SQLite database takes no options; write its path without the "?" and what follows, '
+            "and if a file has that whole name, rename it",
+            "database",
+        )
+    return Sqlite(path)

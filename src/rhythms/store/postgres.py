@@ -9,16 +9,16 @@ from threading import Event
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from rhythms.model.clock import Clock
-from rhythms.model.errors import DatabaseError, InvalidInput, Outage
+from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.link import Link, Result, in_pyformat
+from rhythms.store.postgres_url import connection_parameters
 
 IDLE_CONNECTIONS = 4
 CHANNEL = "rhythms"
@@ -83,15 +83,7 @@ class Postgres:
     dialect = POSTGRESQL
 
     def __init__(self, url: str) -> None:
-        try:
-            self._parameters: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            # The driver's message quotes the part that it could not read, which may be a password.
-            raise InvalidInput(
-                "the database URL cannot be read; write postgresql://user:password@host:5432/name, "
-                "with special characters percent-encoded",
-                "database",
-            ) from None
+        self._parameters: dict[str, Any] = _CONNECTION_DEFAULTS | connection_parameters(url)
         if len(password := self._parameters.get("password", "")) >= SHORTEST_SECRET:
             keep_secret(password)
         self._clock = ServerClock()
