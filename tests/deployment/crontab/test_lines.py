@@ -14,12 +14,12 @@ def job(text):
 @pytest.mark.parametrize(
     ("written", "command", "stdin"),
     [
-        ("a\\%b \\! \\\\ \\\\\\% end\\", "a%b \\! \\ \\% end\\", ""),
+        ("a\\%b \\! \\\\ \\\\\\% end", "a%b \\! \\ \\% end", ""),
         ("a\\\\%in", "a\\", "in\n"),
         ("a%alpha%beta", "a", "alpha\nbeta\n"),
         ("a%alpha%beta%", "a", "alpha\nbeta\n"),
         ("a%", "a", ""),
-        ("a %a\\%b \\x \\\\ \\\\% z\\", "a ", "a%b \\x \\\\ \\% z\\\n"),
+        ("a %a\\%b \\x \\\\ \\\\% z", "a ", "a%b \\x \\\\ \\% z\n"),
         ("a trailing   ", "a trailing   ", ""),
         ("a \"${X:-y}\" {{ z }} '%%' ", 'a "${X:-y}" {{ z }} \'', "\n' \n"),
     ],
@@ -62,6 +62,7 @@ def test_a_command_is_not_mistaken_for_a_field(command):
         ("@reboot", "no command"),
         ("@daily %input", "no command"),
         ("@daily echo \0", "NUL"),
+        ("@daily echo \\", "ends in a backslash"),
         ("back up the database", "begin a comment with #"),
     ],
 )
@@ -79,6 +80,33 @@ def test_no_job_runs_in_a_zone_that_was_not_meant_for_it(line):
     crontab = parse(f"@daily a\n{line}\n@daily b\nCRON_TZ=\n@daily c", "tab", system=False)
     assert [(each.command, each.timezone) for each in crontab.jobs] == [("a", None), ("c", None)]
     assert "the jobs below it do not run" in crontab.problems[0].message
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "0 3 * * * find /srv -delete \\\n    -name '*.tmp'",
+        "0 3 * * * find /srv -delete \\ \n-mtime +7 \\\n-name '*.tmp'",
+        "0 3 * * * cd /srv && \\\n    DEST=/mnt ./backup",
+        "0 3 * * * mail ops%Dear all, \\\\\n    goodbye",
+        "HOSTS=one,\\\n    two",
+    ],
+)
+def test_no_half_of_a_continued_line_is_taken(lines):
+    crontab = parse(f"# a comment \\\n@daily a\n{lines}\n@daily b", "tab", system=False)
+    assert [(each.command, each.variables) for each in crontab.jobs] == [("a", {}), ("b", {})]
+    [problem] = crontab.problems
+    assert (problem.line, "cannot be continued" in problem.message) == (3, True)
+
+
+@pytest.mark.parametrize(
+    "line", ['CACHE="/tmp/c" # why', "export CACHE=/tmp/c", "CACHE=/\\\nc"]
+)
+def test_no_job_runs_without_a_variable_that_it_names(line):
+    text = f"{line}\n@daily a $CACHE/*\n@daily b ${{CACHE}}\n@daily c\nCACHE=/x\n@daily d $CACHE"
+    crontab = parse(text, "tab", system=False)
+    assert [each.command for each in crontab.jobs] == ["c", "d $CACHE"]
+    assert "the jobs that name it do not run" in crontab.problems[0].message
 
 
 def test_variables_past_the_limit_are_refused():

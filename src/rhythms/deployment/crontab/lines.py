@@ -1,7 +1,7 @@
 """The grammar of crontab(5): each line is a comment, a variable, a job or a problem."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from rhythms.deployment.syntax import NO_BREAK_SPACE
@@ -18,7 +18,10 @@ MOST_VARIABLES = 1_000
 _BLANKS = " \t"
 _VARIABLE = re.compile(r"""(?P<name>[^\s="']++|"[^"=]+"|'[^'=]+')[ \t]*=(?P<value>.*)""")
 _EXPORT = re.compile(r"export[ \t]+(\w+)=")
-_SETS_ZONE = re.compile(r"(?:export\s+)?CRON_TZ\b")
+_SETS_VARIABLE = re.compile(r"(?:export\s+)?(CRON_TZ\b|\w+(?=[ \t]*=))")
+_STARTS_JOB = re.compile(r"@\w+[ \t]|[0-9*]\S*(?:[ \t]+\S+){5}")
+# These decide when and how every job runs, whether or not its command names them.
+_FOR_EVERY_JOB = frozenset({"CRON_TZ", "HOME", "PATH", "SHELL"})
 _DAY = "(?:mon|tue|wed|thu|fri|sat|sun)"
 _TIME_FIELD = re.compile(rf"(?:[0-9*?]|{_DAY})(?:[0-9*/,#L-]|{_DAY})*+", re.IGNORECASE)
 _WEEKDAY_FIELD = re.compile(rf"[0-9*?]|{_DAY}", re.IGNORECASE)
@@ -62,48 +65,78 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
     variables: dict[str, str] = {}
     remarks: list[str] = []
     zone: str | None = None
-    zone_is_known = True
-    for number, whole in enumerate(text.split("\n"), 1):
-        line = whole.lstrip(_BLANKS)
+    unreadable: set[str] = set()
+    for number, line in _lines(text):
         if line.startswith("#"):
             remarks.append(line)
             continue
         try:
-            if "\0" in line:
-                raise InvalidInput("holds a NUL character; remove it")
+            _refuse_stray_characters(line)
             if setting := _VARIABLE.fullmatch(line):
                 name, value = _unquoted(setting["name"]), _unquoted(setting["value"])
                 variables = _with(variables, name, value)
                 if value:
                     crontab.settings.setdefault(name, number)
                 if name == "CRON_TZ":
-                    zone, zone_is_known = stated_zone(value or None), True
+                    zone = stated_zone(value or None)
+                unreadable.discard(name)
             elif line.strip():
                 when, user, written = _columns(line, system=system)
                 command, stdin = _split_at_percent(written)
-                # A job is never run in a zone that was not meant for it.
-                if zone_is_known:
-                    crontab.jobs.append(
-                        Job(
-                            number,
-                            when,
-                            user,
-                            written,
-                            command,
-                            stdin,
-                            variables,
-                            zone,
-                            (*remarks,),
-                        )
-                    )
+                job = Job(
+                    line=number,
+                    when=when,
+                    user=user,
+                    text=written,
+                    command=command,
+                    stdin=stdin,
+                    variables=variables,
+                    timezone=zone,
+                    remarks=tuple(remarks),
+                )
+                # Without its variable, "rm -r $CACHE/*" is another command.
+                if unreadable.isdisjoint(_variables_needed(command)):
+                    crontab.jobs.append(job)
         except (InvalidInput, ScheduleError) as error:
             message = str(error)
-            if _SETS_ZONE.match(line):
-                zone_is_known = False
-                message = f"CRON_TZ, without which the jobs below it do not run: {message}"
+            if meant := _SETS_VARIABLE.match(line):
+                unreadable.add(meant[1])
+                jobs = "below it" if meant[1] in _FOR_EVERY_JOB else "that name it"
+                message = f"{meant[1]}, without which the jobs {jobs} do not run: {message}"
             crontab.problems.append(Problem(message, file, number))
         remarks.clear()
     return crontab
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines, without those that were meant to continue the line before.
+
+    Such a line is part of one that is refused, and may read as a variable: "DEST=/mnt ./backup".
+    """
+    continued = False
+    for number, whole in enumerate(text.split("\n"), 1):
+        line = whole.lstrip(_BLANKS)
+        if not continued or _STARTS_JOB.match(line):
+            yield number, line
+        continued = _ends_in_backslash(line) and not line.startswith("#")
+
+
+def _ends_in_backslash(line: str) -> bool:
+    return line.rstrip().endswith("\\")
+
+
+def _refuse_stray_characters(line: str) -> None:
+    if "\0" in line:
+        raise InvalidInput("holds a NUL character; remove it")
+    if _ends_in_backslash(line):
+        raise InvalidInput(
+            "ends in a backslash, but a crontab's line cannot be continued; join the lines, "
+            "or put the backslash in quotes if it is meant"
+        )
+
+
+def _variables_needed(command: str) -> frozenset[str]:
+    return _FOR_EVERY_JOB.union(re.findall(r"\$\{?(\w+)", command))
 
 
 def _with(variables: Mapping[str, str], name: str, value: str) -> dict[str, str]:
