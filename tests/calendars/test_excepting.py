@@ -35,6 +35,22 @@ def test_payday_moves_off_good_friday_and_keeps_its_time_of_day(move, payday):
     )
 
 
+@pytest.mark.parametrize(
+    ("place", "day", "lands"),
+    [
+        ("MY-02", "2027-04-01", "2027-04-04"),  # Kedah rests on Friday and Saturday.
+        ("MY-14", "2027-04-01", "2027-04-02"),
+        ("AE", "2021-04-01", "2021-04-04"),  # Its weekend moved in 2022.
+        ("AE", "2027-04-01", "2027-04-02"),
+        ("CN", "2025-10-10", "2025-10-11"),  # A Saturday that made up for a holiday.
+    ],
+)
+def test_a_tick_moves_to_a_day_that_the_place_works_at_that_date(place, day, lands):
+    once = Cron(f"0 9 {int(day[8:])} {int(day[5:7])} *")
+    moved = Except(once, dates=day, holidays=place, move="next")
+    assert moved.next_occurrence(utc(f"{day} 00:00")) == utc(f"{lands} 09:00")
+
+
 def test_working_days_are_those_of_the_country():
     thursday = Except(At(utc("2027-07-01 09:00")), dates="2027-07-01", holidays="SA", move="next")
     assert following(thursday, "2027-01-01", 2) == ["2027-07-04 09:00"]

@@ -16,6 +16,7 @@ PLACES = {
     "Quito": (-0.18, -78.47, "America/Guayaquil"),
     "Tromsø": (69.65, 18.96, "Europe/Oslo"),
     "Reykjavik": (64.15, -21.94, "Atlantic/Reykjavik"),
+    "Delhi": (28.61, 77.21, "Asia/Kolkata"),
     "Apia": (-13.83, -171.77, "Pacific/Apia"),
     "Auckland in UTC": (-36.85, 174.76, "UTC"),
 }
@@ -43,6 +44,7 @@ def local_ticks(schedule, first_day, days):
         ("Berlin", "sunrise", "2027-12-21", "08:15"),
         ("Berlin", "sunset", "2027-06-21", "21:33"),
         ("Quito", "sunrise", "2027-03-20", "06:18"),
+        ("Delhi", "sunrise", "2027-05-17", "05:29"),
         ("Quito", "noon", "2027-03-20", "12:21"),
     ],
 )
@@ -59,6 +61,15 @@ def test_the_sun_stands_where_the_event_says(place, event, degrees):
     observer = Observer(*PLACES[place][:2])
     for tick in local_ticks(sun(place, event), "2027-03-15", 30):
         assert elevation(observer, tick, with_refraction=False) == pytest.approx(degrees, abs=0.2)
+
+
+@pytest.mark.parametrize("longitude", [-100, -85, 77.21, 90, 105])
+@pytest.mark.parametrize("event", ["dawn", "sunrise", "sunset", "dusk"])
+def test_no_day_is_lost_where_the_event_drifts_across_midnight_in_utc(event, longitude):
+    schedule = Sun(Period("daily", "12:00", "UTC"), event, 40, longitude)
+    ticks = local_ticks(schedule, "2027-01-01", 365)
+    drift = [abs(later - earlier - DAY) for earlier, later in pairwise(ticks)]
+    assert max(drift) < timedelta(minutes=4)
 
 
 @pytest.mark.parametrize("day", ["2027-12-21", "2027-06-21"], ids=["polar night", "midnight sun"])

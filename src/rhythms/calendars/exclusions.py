@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rhythms.calendars.moments import Moment
-from rhythms.calendars.public_holidays import year_in
+from rhythms.calendars.public_holidays import days_off_in, holidays_in
 from rhythms.schedule import ScheduleError, parse_time_of_day
 from rhythms.schedule.errors import quoted
 from rhythms.schedule.units import DAY, FIRST, LAST, SECOND, Day, Wall, date_of, day_of, weekday_of
@@ -33,13 +33,16 @@ class Exclusions:
         return (
             weekday_of(day) in self.weekdays
             or _holding(self.dates, day) is not None
-            or any(day in year_in(place, _year_of(day)).holidays for place in self.places)
+            or any(day in holidays_in(place, _year_of(day)) for place in self.places)
         )
 
     def is_working_day(self, day: Day) -> bool:
-        """Whether `day` is neither ruled out nor in the weekend of any of the places."""
-        weekends = [year_in(place, _year_of(day)).weekend for place in self.places] or [_WEEKEND]
-        return not any(weekday_of(day) in each for each in weekends) and not self.excludes_day(day)
+        """Whether `day` is not ruled out, and is worked in all of the places."""
+        if self.places:
+            is_off = any(day in days_off_in(place, _year_of(day)) for place in self.places)
+        else:
+            is_off = weekday_of(day) in _WEEKEND
+        return not is_off and not self.excludes_day(day)
 
     def closed_around(self, wall: Wall) -> Range | None:
         """A stretch that is ruled out and holds `wall`, if `wall` is ruled out."""

@@ -1,20 +1,16 @@
-"""A country's or region's public holidays and weekend, from the `holidays` library."""
+"""A country's or region's public holidays and working days, from the `holidays` library."""
 
+from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from rhythms.calendars.extras import require
 from rhythms.schedule import ScheduleError
 from rhythms.schedule.errors import quoted
-from rhythms.schedule.units import Day, day_of
+from rhythms.schedule.units import Day, date_of, day_of
 
-
-class Year(NamedTuple):
-    """One year of one place's calendar."""
-
-    holidays: frozenset[Day]
-    weekend: frozenset[int]
-    """Days of the week; Sunday is 0."""
+if TYPE_CHECKING:
+    from holidays import HolidayBase
 
 
 def place_code(text: str) -> str:
@@ -36,11 +32,25 @@ def place_code(text: str) -> str:
 
 
 @lru_cache(1024)
-def year_in(place: str, year: int) -> Year:
-    """The holidays, observed ones included, and the weekend of a place that `place_code` gave."""
+def holidays_in(place: str, year: int) -> frozenset[Day]:
+    """The holidays, observed ones included, of a place that `place_code` gave."""
+    return frozenset(map(day_of, _calendar(place, year)))
+
+
+@lru_cache(1024)
+def days_off_in(place: str, year: int) -> frozenset[Day]:
+    """The days on which a place does not work.
+
+    Each day is asked about, since a weekend differs by region and by date, and some countries work
+    on a Saturday to make up for a holiday.
+    """
+    calendar = _calendar(place, year)
+    days = range(day_of(date(year, 1, 1)), day_of(date(year, 12, 31)) + 1)
+    return frozenset(day for day in days if not calendar.is_working_day(date_of(day)))
+
+
+def _calendar(place: str, year: int) -> "HolidayBase":
     from holidays import country_holidays
 
     country, _, region = place.partition("-")
-    calendar = country_holidays(country, subdiv=region or None, years=year)
-    weekend = frozenset((day + 1) % 7 for day in calendar.weekend)
-    return Year(frozenset(map(day_of, calendar)), weekend)
+    return country_holidays(country, subdiv=region or None, years=year)

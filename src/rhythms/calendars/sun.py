@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time, timedelta
-from datetime import timezone as fixed_offset
-from functools import lru_cache
+from datetime import UTC, datetime, timedelta
 
 from rhythms.calendars.extras import require
+from rhythms.calendars.solar_events import solar_event
 from rhythms.schedule import (
     Cron,
     Duration,
-    Micros,
     Period,
     ScheduleError,
     duration_micros,
@@ -27,15 +25,12 @@ from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.times import parse_weekdays
 from rhythms.schedule.units import (
     DAY,
-    FIRST,
     HOUR,
-    LAST,
     MICROSECOND,
     MINUTE,
     SECOND,
     Day,
     Wall,
-    date_of,
 )
 from rhythms.schedule.zones import stated_zone
 
@@ -178,31 +173,12 @@ class Sun(WallSchedule):
     def _wanted(self, day: Day) -> Wall:
         # Near the date line the zone's date is a day away from the sun's.
         solar_day = (self._zone.instant_at(day * DAY + 12 * HOUR) + self._sundial) // DAY
-        event = _event(self.event, self.latitude, self.longitude, solar_day)
+        event = solar_event(self.event, self.latitude, self.longitude, solar_day)
         if event is None:
             return day * DAY + self._phase
         noon = self._zone.wall_at(solar_day * DAY + 12 * HOUR - self._sundial)
         time = self._zone.wall_at(event + self.offset // MICROSECOND) - noon // DAY * DAY
         return day * DAY + min(max(time - time % SECOND, self._earliest), self._latest)
-
-
-@lru_cache(4096)
-def _event(event: str, latitude: float, longitude: float, day: Day) -> Micros | None:
-    """When `event` happens in the solar day that has the given date, if it does."""
-    from astral import Observer, sun
-
-    if not FIRST // DAY + _REACH < day < LAST // DAY - _REACH:
-        return None
-    observer, date = Observer(latitude, longitude), date_of(day)
-    noon = sun.noon(observer, date)
-    if event == "noon":
-        return to_micros(noon)
-    # On a sundial's clock a day holds one morning and one evening, which a zone's day need not.
-    sundial = fixed_offset(datetime.combine(date, time(12), UTC) - noon)
-    try:
-        return to_micros(getattr(sun, event)(observer, date, tzinfo=sundial))
-    except ValueError:
-        return None
 
 
 def _degrees(value: float, name: str, limit: int) -> float:
