@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.support.http import Answer, Server
+from tests.support.smtp import smtp_server
 
 
 @pytest.fixture
@@ -25,6 +26,34 @@ def test_a_notification_arrives_and_its_data_mentions_nobody(bench, server):
     sent = server.requests[0].json
     assert (sent["title"], sent["type"]) == ("Backup", "failure")
     assert sent["message"] == "@ops <!\u200bchannel> @\u200bhere"
+
+
+@pytest.fixture
+def mails(bench):
+    with smtp_server() as server:
+        port = server.server_address[1]
+        bench.variables["MAIL"] = (
+            f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&from=jobs@example.org&to=ops@example.org"
+        )
+        yield server.messages
+
+
+def test_a_mail_arrives_as_it_was_written(bench, mails):
+    text = "File <module> failed\n    @cached a && b, *as* root@web1"
+    keys = {"to": "${MAIL}", "title": "<a> & b", "body": "{{ signal.payload.text }}"}
+    assert bench.do(notify=keys, payload={"text": text}).state == "succeeded"
+    [mail] = mails
+    assert (mail.get_content_type(), mail["Subject"]) == ("text/plain", "<a> & b")
+    assert mail.get_content().splitlines() == text.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("markup", "bold"), [("html", "<em>A</em>"), ("markdown", "*A*")]
+)
+def test_markup_is_the_files_own_and_data_stays_text(bench, mails, markup, bold):
+    keys = {"to": "${MAIL}", "format": markup, "body": bold + " {{ signal.payload.text }}"}
+    bench.do(notify=keys, payload={"text": "<module>*b*"})
+    assert "<em>A</em> &lt;module&gt;*b*" in mails[0].get_body(["html"]).get_content()
 
 
 def test_a_retry_goes_only_to_the_service_that_failed(bench, server):

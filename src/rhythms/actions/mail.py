@@ -7,7 +7,7 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
-from rhythms.actions.action import Context, Result
+from rhythms.actions.action import ActionFailed, Context, Result
 from rhythms.actions.process import Process, run_process
 
 _SENDMAIL_FOLDERS = ("/usr/sbin", "/usr/lib")
@@ -23,13 +23,16 @@ def mail(
     if not (body := "\n".join(filter(None, (result.output, result.stderr)))):
         return None
     subject = f"Rhythms <{socket.gethostname()}> {context.workflow}: {fault or 'succeeded'}"
-    headers = {"To": recipients, "Subject": context.hide(subject)}
-    if sender := command.env.get("MAILFROM"):
-        headers["From"] = sender
-    if trouble := _send(headers, body, context):
-        trouble = context.hide(f"the output was not mailed: {trouble}")
+    try:
+        headers = {"To": context.text(recipients), "Subject": context.hide(subject)}
+        if sender := command.env.get("MAILFROM"):
+            headers["From"] = sender
+        _send(_compose(headers, body), context)
+    except ActionFailed as error:
+        trouble = context.hide(f"the output was not mailed: {error}")
         log.warning("%s: %s", context.workflow, trouble)
-    return trouble
+        return trouble
+    return None
 
 
 def find_sendmail(environment: Mapping[str, str]) -> str | None:
@@ -38,22 +41,31 @@ def find_sendmail(environment: Mapping[str, str]) -> str | None:
     return shutil.which("sendmail", path=folders)
 
 
-def _send(headers: dict[str, str], body: str, context: Context) -> str | None:
+def _compose(headers: dict[str, str], body: str) -> bytes:
     from email.message import EmailMessage
 
-    if not (sendmail := find_sendmail(context.environment)):
-        return "this host has no sendmail; install one, or drop mailto"
     message = EmailMessage()
     for name, value in {**headers, "Auto-Submitted": "auto-generated"}.items():
-        message[name] = " ".join(value.split())
+        try:
+            message[name] = " ".join(value.split())
+            message.as_bytes()
+        except Exception:
+            # On a malformed address the library raises IndexError, AttributeError and others.
+            raise ActionFailed(
+                f'"{name}: {value}" cannot be read; write addresses such as ops@example.org, '
+                "with commas between"
+            ) from None
     message.set_content(body)
+    return message.as_bytes()
+
+
+def _send(message: bytes, context: Context) -> None:
+    if not (sendmail := find_sendmail(context.environment)):
+        raise ActionFailed("this host has no sendmail; install one, or drop mailto")
     ending = run_process(
         Process(
-            [sendmail, "-i", "-t"],
-            Path("/"),
-            context.environment,
-            stdin=message.as_bytes(),
-            timeout=_TIMEOUT,
+            [sendmail, "-i", "-t"], Path("/"), context.environment, stdin=message, timeout=_TIMEOUT
         )
     )
-    return ending.fault and f"sendmail {ending.fault} {ending.stderr}".strip()
+    if ending.fault:
+        raise ActionFailed(f"sendmail {ending.fault} {ending.stderr}".strip())

@@ -9,16 +9,26 @@ from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result,
 from rhythms.actions.fields import Text, one_or_more, setting
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
+from rhythms.actions.templates import Escape
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
 
 _TYPES = ("info", "success", "warning", "failure")
+_FORMATS = ("text", "markdown", "html")
+# apprise's schemes for mail. Mail has no mentions, and people copy commands and names out of it.
+_MAIL_SCHEMES = frozenset(
+    {"mailto", "mailtos", "azure", "o365", "brevo", "mailgun", "postmark", "resend", "sendgrid"}
+    | {"sendpulse", "ses", "smtp2go", "sparkpost"}
+)
 
 
-def _type(value: object) -> str:
-    if (kind := str(value).lower()) not in _TYPES:
-        raise ValueError(f'"{value}" is unknown; write one of {", ".join(_TYPES)}')
-    return kind
+def _one_of(choices: tuple[str, ...]) -> BeforeValidator:
+    def validate(value: object) -> str:
+        if (choice := str(value).lower()) not in choices:
+            raise ValueError(f'"{value}" is unknown; write one of {", ".join(choices)}')
+        return choice
+
+    return BeforeValidator(validate)
 
 
 class Notify(NetworkAction):
@@ -30,8 +40,10 @@ class Notify(NetworkAction):
     """The message."""
     title: Text = ""
     """Its title, for services that show one."""
-    type: Annotated[str, BeforeValidator(_type)] = "info"
+    type: Annotated[str, _one_of(_TYPES)] = "info"
     """info, success, warning or failure."""
+    format: Annotated[str, _one_of(_FORMATS)] = "text"
+    """What the body is written in: text, markdown or html. Data in it is always text."""
 
     @classmethod
     def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
@@ -40,9 +52,7 @@ class Notify(NetworkAction):
 
     def perform(self, context: Context) -> Result:
         services = self._services(context)
-        body = context.text(self.body, without_mentions)
-        title = " ".join(context.text(self.title, without_mentions).split())
-        if not body.strip():
+        if not context.text(self.body).strip():
             raise ActionFailed(
                 'the body is empty; to send nothing, give the step an "if"', lasting=True
             )
@@ -53,7 +63,7 @@ class Notify(NetworkAction):
                 continue
             if context.attempt.interrupted.is_set():
                 raise Interrupted
-            with service.notify(body, title, self.type, timeout=context.timeout) as outcome:
+            with self._send(service, context) as outcome:
                 said = " ".join(entry.message for entry in outcome.logs())
                 if not outcome:
                     faults.append(f"{service[0].service_name}: {said or outcome.status.name}")
@@ -62,6 +72,21 @@ class Notify(NetworkAction):
         if faults:
             raise ActionFailed("; ".join(faults))
         return Result()
+
+    def _send(self, service: Any, context: Context) -> Any:
+        from apprise.conversion import convert_between
+
+        is_mail = service[0].url().partition(":")[0] in _MAIL_SCHEMES
+        defuse: Escape = str if is_mail else without_mentions
+        title = " ".join(context.text(self.title, defuse).split())
+        body = context.text(
+            self.body, lambda data: convert_between("text", self.format, defuse(data))
+        )
+        # Unless it is told the format, apprise passes the body off as the service's own, such as
+        # HTML, in which "<module>" is a tag that nobody sees.
+        return service.notify(
+            body, title, self.type, body_format=self.format, timeout=context.timeout
+        )
 
     def _services(self, context: Context) -> list[Any]:
         apprise = import_extra("apprise", "notify")
