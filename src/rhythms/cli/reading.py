@@ -10,7 +10,13 @@ from zoneinfo import ZoneInfo
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAYLOAD_BYTES
-from rhythms.schedule import ScheduleError, parse_duration, parse_instant
+from rhythms.schedule import (
+    ScheduleError,
+    format_time_of_day,
+    parse_duration,
+    parse_instant,
+    parse_time_of_day,
+)
 
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?|\d\d? ?[ap]m"
@@ -21,16 +27,16 @@ _PERIODS = ("hourly", "daily", "weekly", "monthly")
 def read_instant(
     text: str, option: str, now: datetime, zone: str | None, *, ahead: bool = False
 ) -> datetime:
-    """ISO 8601, "now", "tomorrow 9am", today's "06:00", "in 2h" or "2h ago", in `zone`.
+    """ISO 8601, "now", "tomorrow 9am", "06:00", "in 2h" or "2h ago", in `zone`.
 
-    A bare "2h" lies `ahead` of now, or else before it.
+    A bare "2h" or "06:00" lies `ahead` of now, or else before it.
     """
     words, zone = " ".join(text.lower().split()), zone or "UTC"
     try:
         if words == "now":
             return now
         if is_time_of_day(words):
-            words = f"today {words}"
+            return _nearest_time(words, now, zone, ahead=ahead)
         day, _, time = words.partition(" ")
         if day in _DAYS:
             date = now.astimezone(ZoneInfo(zone)).date() + timedelta(days=_DAYS[day])
@@ -44,6 +50,17 @@ def read_instant(
         raise InvalidInput(f"{option}: {error}") from None
     except OverflowError:
         raise InvalidInput(f'{option}: "{text}" lies outside the years 1 to 9999') from None
+
+
+def _nearest_time(time: str, now: datetime, zone: str, *, ahead: bool) -> datetime:
+    """The next instant at which the zone's clocks show `time`, or else the latest."""
+    today, time = now.astimezone(ZoneInfo(zone)).date(), format_time_of_day(parse_time_of_day(time))
+    instants = [
+        parse_instant(f"{today + timedelta(days=days)} {time}", zone) for days in range(-2, 3)
+    ]
+    if ahead:
+        return min(instant for instant in instants if instant > now)
+    return max(instant for instant in instants if instant <= now)
 
 
 def is_time_of_day(text: str) -> bool:
