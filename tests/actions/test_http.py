@@ -158,7 +158,7 @@ def test_a_refusal_with_a_broken_body_goes_by_its_status(bench, server, status, 
 def test_a_huge_reply_is_cut_and_marked(bench, server, answer):
     server.script.append(answer)
     step = bench.do(http="${API}/")
-    assert step.output.endswith("x\n[cut at 1 MiB]")
+    assert step.output.endswith("x\n[cut: too long to keep]\n")
     assert len(step.output) <= OUTPUT_BYTES
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from rhythms.actions import process
 from rhythms.actions.process import Process, run_process
+from rhythms.model.limits import CUT_MARK
 from rhythms.model.receptor import Interrupted
 from tests.actions.lifeline import Lifeline
 
@@ -104,16 +105,17 @@ def test_a_command_need_not_read_its_input():
     assert shell("exit 0", stdin=b"x" * 900_000).fault is None
 
 
-def test_the_start_of_the_output_and_the_end_of_the_errors_are_kept():
-    ending = shell("seq 100000; seq 100000 >&2", stdout_limit=6)
-    assert (ending.stdout, ending.cut) == ("1\n2\n3\n", True)
-    assert ending.stderr.startswith("[cut]\n")
+def test_a_long_stream_keeps_its_start_and_its_end():
+    ending = shell("seq 100000; seq 100000 >&2", stdout_limit=16)
+    assert (ending.stdout, ending.cut) == (f"1\n2\n{CUT_MARK}9999\n100000\n", True)
+    assert ending.stderr_cut
+    assert ending.stderr.startswith("1\n2\n")
     assert ending.stderr.endswith("\n99999\n100000\n")
-    assert len(ending.stderr) <= process.STDERR_BYTES
+    assert len(ending.stderr) <= process.STDERR_BYTES + len(CUT_MARK)
 
 
-def test_bytes_that_are_not_text_are_replaced():
-    assert shell(r"printf 'a\377b'").stdout == "a\ufffdb"
+def test_bytes_that_are_not_text_are_marked():
+    assert shell(r"printf 'a\377b'").stdout == "a\udcffb"
 
 
 @pytest.mark.parametrize(

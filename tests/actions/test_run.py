@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from rhythms.model.limits import OUTPUT_BYTES
+from rhythms.model.limits import CUT_MARK, OUTPUT_BYTES
 
 AWKWARD = "a b; touch oops $(touch oops) `touch oops` '\" *"
 
@@ -157,27 +157,21 @@ def test_secrets_that_a_command_prints_never_reach_the_database(bench):
     assert b"resolved-by-name" not in bench.stored()
 
 
-def test_a_later_command_gets_the_variables_that_an_output_held_and_no_secret(bench):
-    bench.variables.update(FOLDER="/srv/backups", API_TOKEN="tok-4f9a8b7c6d")
-    run = bench.start(
-        {"name": "a", "run": ["echo", "[redacted] ${API_TOKEN} ${FOLDER}/x.tgz"]},
-        {"name": "b", "run": "tee got", "stdin": "{{ steps.a.output }}"},
-        {
-            "name": "c",
-            "if": "steps.b.output.endswith('/srv/backups/x.tgz')",
-            "emit": {"signal": "done", "payload": {"said": "{{ steps.b.output }}"}},
-        },
-    )
-    assert (bench.folder / "got").read_text() == "[redacted] [redacted] /srv/backups/x.tgz"
-    assert set(run.states.values()) == {"succeeded"}
-    assert b"/srv/backups" not in bench.stored()
+@pytest.mark.parametrize("redirection", ["", ">&2"])
+def test_long_output_loses_its_middle_with_no_half_secret(bench, redirection):
+    bench.variables["API_TOKEN"] = "QZ" * 20
+    step = bench.do(run=f"(echo first; yes $API_TOKEN | head -n 50000; echo last) {redirection}")
+    kept = step.output or step.stderr
+    assert (kept[:5], kept.count(CUT_MARK), kept[-4:]) == ("first", 1, "last")
+    assert not {"Q", "Z"} & set(kept)
 
 
-def test_long_output_is_cut_and_marked_with_no_half_secret(bench):
-    bench.variables["API_TOKEN"] = "straddles-the-limit"
-    step = bench.do(run=f"head -c {OUTPUT_BYTES - 9} /dev/zero | tr '\\0' x; echo $API_TOKEN")
-    assert step.output.endswith("x\n[cut at 1 MiB]")
-    assert OUTPUT_BYTES - 5000 < len(step.output) <= OUTPUT_BYTES
+@pytest.mark.parametrize("flood", ["yes copied a file", "tr '\\0' x < /dev/zero"])
+def test_an_error_quotes_the_real_end_of_long_output(bench, flood):
+    step = bench.do(run=f"{flood} | head -c 5000000; echo FATAL: repository locked; exit 1")
+    assert step.error.endswith("FATAL: repository locked")
+    assert step.output.endswith("FATAL: repository locked")
+    assert len(step.output) <= OUTPUT_BYTES
 
 
 @pytest.fixture

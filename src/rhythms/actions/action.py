@@ -14,7 +14,8 @@ from jinja2 import UndefinedError
 
 from rhythms.actions.hiding import Hidden, hide
 from rhythms.actions.keys import Keys
-from rhythms.actions.sandbox import ZONE, to_json
+from rhythms.actions.restoring import Access, Reader
+from rhythms.actions.sandbox import ZONE, testable, to_json
 from rhythms.actions.surroundings import Surroundings
 from rhythms.actions.templates import Escape, Template
 from rhythms.model.receptor import Attempt, EventKind
@@ -26,12 +27,12 @@ NETWORK_TIMEOUT = 30.0
 # How long a run waits when the engine's own database fails it.
 DATABASE_WAIT = "5s"
 
-ValueOf = Callable[[str], str]
+_LONGEST_QUOTE = 300
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What an action produced. Later steps see `output`; `stderr` is for whoever reads the logs."""
+    """What an action produced. `stderr` is mainly for whoever reads the logs."""
 
     output: str = ""
     stderr: str = ""
@@ -68,17 +69,19 @@ class Context:
     step: str
     id: str
     """The same on every attempt at this step of this run, and on no other's."""
-    names: Callable[[ValueOf | None], Mapping[str, Any]]
-    """What expressions see. Given the variables, earlier outputs have their values again."""
-    is_private: bool
-    """Whether what the action is given is neither stored nor sent to others."""
+    names: Callable[[Reader], Mapping[str, Any]]
+    """What expressions see, given the way to read earlier outputs."""
+    access: Access
+    masked_values: set[str] = field(repr=False)
+    """What has been masked since the run last woke. It is kept in memory only."""
     timeout: float | None
     progress: Mapping[str, Any]
     """What an earlier attempt gave to `save`."""
     shared: dict[str, Any]
     """Memory for all runs of this workflow in this process, by step name."""
     advanced: bool = False
-    _resolved: dict[str, str] = field(default_factory=dict, repr=False)
+    _given: set[str] = field(default_factory=set, repr=False)
+    """The values of variables, and those that were put back, that this step has been given."""
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -91,19 +94,26 @@ class Context:
         """`value`, rendered if it is a template, with `escape` applied to the data in it."""
         if not isinstance(value, Template):
             return value
-        with _rendering(value):
-            return value.render(self._names(reveal=self.is_private), self._resolve, escape)
+
+        def escaped(data: str) -> str:
+            if self.access is Access.REFUSED:
+                # This raises on a lone surrogate, which JSON can spell and UTF-8 cannot carry.
+                data.encode()
+            return escape(data)
+
+        with self._rendering(value):
+            return value.render(self._names(self.access), self._resolve, escaped)
 
     def holds(self, condition: Template) -> bool:
         """Whether an expression is true."""
-        with _rendering(condition):
-            return bool(condition.evaluate(self._names(reveal=True), self._resolve))
+        with self._rendering(condition):
+            return bool(testable(condition.evaluate(self._names(Access.EXACT), self._resolve)))
 
     def json(self, value: Any) -> Any:
         """`value` with its templates evaluated. A lone expression keeps its type."""
         if isinstance(value, Template):
-            with _rendering(value):
-                names = self._names(reveal=self.is_private)
+            with self._rendering(value):
+                names = self._names(self.access)
                 return json.loads(to_json(value.evaluate(names, self._resolve)))
         if isinstance(value, Mapping):
             return {key: self.json(item) for key, item in value.items()}
@@ -116,15 +126,48 @@ class Context:
 
     def hide(self, text: str, *, cut: bool = False) -> Hidden:
         """`text` fit to store: without secrets or this step's variables, and within the limit."""
-        return text if isinstance(text, Hidden) else hide(text, self._resolved, cut=cut)
+        if isinstance(text, Hidden):
+            return text
+        hidden, values = hide(text, self._given, lambda: self.environment, cut=cut)
+        self.masked_values.update(values)
+        return hidden
 
-    def _names(self, *, reveal: bool) -> dict[str, Any]:
-        return {**self.names(self._resolve if reveal else None), ZONE: self.surroundings.timezone}
+    def hide_error(self, error: str) -> str:
+        """`error` fit to store. It may quote a long value up to a "...", so that part goes too."""
+        starts = {
+            start
+            for value in (self._given if "..." in error else ())
+            for length in range(1, min(len(value), _LONGEST_QUOTE))
+            if (start := f"{value[:length]}...") in error
+        }
+        return hide(error, self._given | starts)[0]
+
+    def _names(self, access: Access) -> dict[str, Any]:
+        reader = Reader(
+            access=access,
+            environment=lambda: self.environment,
+            other_texts=lambda: [*self.masked_values, to_json(self.attempt.signal.payload)],
+            restored=self._given,
+        )
+        return {**self.names(reader), ZONE: self.surroundings.timezone}
+
+    @contextmanager
+    def _rendering(self, source: str) -> Iterator[None]:
+        # An expression sees only what is stored, so it would fail the same way on every attempt.
+        try:
+            yield
+        except ActionFailed:
+            raise
+        except Exception as error:
+            shown = source if len(source) <= 80 else f"{source[:77]}..."
+            is_undefined = isinstance(error, UndefinedError)
+            hint = '; if that may be, add "| default(...)"' if is_undefined else ""
+            raise ActionFailed(f"in {shown!r}: {error}{hint}", lasting=True) from None
 
     def _resolve(self, name: str, default: str | None = None) -> str:
         if value := self.environment.get(name):
             if len(value) >= SHORTEST_SECRET:
-                self._resolved[value] = name
+                self._given.add(value)
             return value
         if default is None:
             raise ActionFailed(
@@ -140,8 +183,7 @@ class Action(Keys):
     # What a step has unless it says otherwise.
     default_retries: ClassVar[int] = 0
     default_timeout: ClassVar[float | None] = None
-    # See `Context.is_private`.
-    is_private: ClassVar[bool] = False
+    access: ClassVar[Access] = Access.REFUSED
 
     @abstractmethod
     def perform(self, context: Context) -> Result:
@@ -163,16 +205,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise ActionFailed(
             f'{extra} needs an extra: pip install "rhythms-engine[{extra}]"', lasting=True
         ) from None
-
-
-@contextmanager
-def _rendering(source: str) -> Iterator[None]:
-    # An expression sees only what is stored, so it would fail the same way on every attempt.
-    try:
-        yield
-    except ActionFailed:
-        raise
-    except Exception as error:
-        shown = source if len(source) <= 80 else f"{source[:77]}..."
-        hint = '; if that may be, add "| default(...)"' if isinstance(error, UndefinedError) else ""
-        raise ActionFailed(f"in {shown!r}: {error}{hint}", lasting=True) from None

@@ -13,6 +13,7 @@ from rhythms.actions.coroutines import complete
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.process import timed_out
+from rhythms.actions.restoring import Access
 from rhythms.model.receptor import EventKind, Interrupted
 from rhythms.model.results import exited_cleanly, result_text
 
@@ -25,7 +26,7 @@ class Call(Action):
     """Call a function with the signal. What it returns is the output, as JSON unless it is text."""
 
     shorthand = "function"
-    is_private = True
+    access = Access.EXACT
 
     function: Annotated[
         str | Callable[..., Any], PlainValidator(_function, json_schema_input_type=str)

@@ -13,6 +13,7 @@ from rhythms.actions.fields import Json, Setting, Text, one_or_more, setting
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
 from rhythms.actions.network import Reply, is_web_address, request, seconds_to_wait, version
+from rhythms.actions.restoring import Access
 from rhythms.actions.splitting import split_message
 from rhythms.actions.templates import Template
 from rhythms.model.receptor import Interrupted
@@ -49,6 +50,8 @@ def _mention(value: object) -> str:
 
 class Discord(NetworkAction):
     """Post a message, in parts if it is long. The output is JSON with the `ids` of the parts."""
+
+    access = Access.MASKED
 
     webhook: Annotated[str, PlainValidator(_webhook, json_schema_input_type=str)]
     """The webhook's URL, best given as ${DISCORD_WEBHOOK_URL}."""

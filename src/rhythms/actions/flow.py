@@ -15,6 +15,7 @@ from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.environment import inherited_environment, signal_environment
 from rhythms.actions.fields import Setting, Text, each, plain_text, setting
 from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.restoring import Access
 from rhythms.actions.run import captured, concluded
 from rhythms.model.limits import NAME_LENGTH
 from rhythms.model.receptor import Interrupted
@@ -71,6 +72,7 @@ class Flow(Action):
     # Flow exits 1 for a paused or cancelled run, which no retry mends.
     default_retries = 2
     default_timeout = 300.0
+    access = Access.EXACT
 
     command: Annotated[
         str | tuple[str, ...], PlainValidator(_command, json_schema_input_type=str | list[str])
@@ -84,7 +86,7 @@ class Flow(Action):
     """What runs the process. Only Python can replace it."""
 
     def perform(self, context: Context) -> Result:
-        run_id = _checked(context.text(self.run_id))
+        run_id = _checked(context.text(self.run_id), context)
         evaluation = context.shared.setdefault(context.step, _Evaluations()).of(run_id)
         while not evaluation.turn.acquire(timeout=_POLL):
             if context.attempt.interrupted.is_set():
@@ -110,7 +112,7 @@ class Flow(Action):
         )
 
 
-def _checked(run_id: str) -> str:
+def _checked(run_id: str, context: Context) -> str:
     # Refusing is the only way that holds whatever Flow makes of "--".
     if run_id.lstrip().startswith("-"):
         fault = "would be read as an option"
@@ -118,4 +120,5 @@ def _checked(run_id: str) -> str:
         fault = "is empty, too long or not printable"
     else:
         return run_id
-    raise ActionFailed(f"the run id {run_id[:80]!r} {fault}, so Flow was not run", lasting=True)
+    shown = context.hide(run_id)[:80]
+    raise ActionFailed(f"the run id {shown!r} {fault}, so Flow was not run", lasting=True)

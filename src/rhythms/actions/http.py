@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result
 from rhythms.actions.fields import Json, Setting, Text, template
+from rhythms.actions.hiding import Hidden, Omissions
 from rhythms.actions.keys import Fault
 from rhythms.actions.network import SAFE_METHODS, is_web_address, request, version
 from rhythms.actions.templates import Template
@@ -92,7 +93,7 @@ class Http(NetworkAction):
             if method in SAFE_METHODS:
                 raise ActionFailed(reason)
             # The server has acted on the request, and would act on a retry too.
-            return Result(stderr=reason)
+            return Result(output=Hidden("", Omissions(loss=reason)), stderr=reason)
         if reply.succeeded:
             return Result(reply.text)
         if 300 <= reply.status < 400:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.coroutines import complete
+from rhythms.actions.hiding import UNDECODABLE
 from rhythms.model.limits import OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
 
@@ -144,7 +145,7 @@ async def _read_body(answer: "Response", context: Context) -> str:
         data += chunk
         if len(data) > OUTPUT_BYTES:
             break
-    text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors="replace")
+    text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors=UNDECODABLE)
     return context.hide(text, cut=len(data) > OUTPUT_BYTES)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from rhythms.actions.descendants import groups_beneath
-from rhythms.model.limits import MEBIBYTE, OUTPUT_BYTES
+from rhythms.model.limits import CUT_MARK, MEBIBYTE, OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
 from rhythms.schedule import format_duration
 
@@ -24,6 +24,7 @@ GRACE = 3.0
 # Seconds for which output is still read after the exit, for `> >(tee log)` and its like.
 LINGER = 0.2
 QUOTED_LINES = 3
+QUOTED_LENGTH = 300
 _POLL = 0.05
 
 # Reads a process group's id and waits. If its input ends with no second line, the engine has died.
@@ -58,14 +59,15 @@ class Process:
 class Ending:
     """How a process ended. Nothing in it is redacted yet.
 
-    `fault` is None after an exit with status 0. `stdout` is the start of that stream, and `cut`
-    says that there was more. `stderr` is the end of its stream, where the cause usually is.
+    `fault` is None after an exit with status 0. A stream that passed its limit has `CUT_MARK` in
+    place of its middle, which `cut` says of `stdout`. A byte that is not UTF-8 is a lone surrogate.
     """
 
     fault: str | None = None
     stdout: str = ""
     stderr: str = ""
     cut: bool = False
+    stderr_cut: bool = False
 
 
 def run_process(process: Process) -> Ending:
@@ -88,10 +90,11 @@ def run_process(process: Process) -> Ending:
             with suppress(OSError):
                 guard.write(b"ended\n")
     return Ending(
-        fault,
-        streams.stdout.decode(errors="replace"),
-        streams.stderr.decode(errors="replace"),
-        streams.cut,
+        fault=fault,
+        stdout=streams.stdout.text(),
+        stderr=streams.stderr.text(),
+        cut=streams.stdout.cut,
+        stderr_cut=streams.stderr.cut,
     )
 
 
@@ -165,8 +168,14 @@ def explained(fault: str, printed: str) -> str:
     lines = [line for line in printed.splitlines() if line.strip()]
     # An indented line is a detail of another, such as a frame of a traceback.
     main = [line for line in lines if not line.startswith((" ", "\t", "Traceback ("))] or lines
-    quoted = " | ".join(line.strip()[:300] for line in main[-QUOTED_LINES:])
+    quoted = " | ".join(_shortened(line.strip()) for line in main[-QUOTED_LINES:])
     return f"{fault}: {quoted}" if quoted else fault
+
+
+def _shortened(line: str) -> str:
+    if len(line) <= QUOTED_LENGTH:
+        return line
+    return f"{line[: QUOTED_LENGTH // 2]} [...] {line[-QUOTED_LENGTH // 2 :]}"
 
 
 def _stop(child: subprocess.Popen[bytes], streams: "_Streams") -> None:
@@ -189,21 +198,45 @@ def _stop(child: subprocess.Popen[bytes], streams: "_Streams") -> None:
     streams.finish(LINGER)
 
 
+class _Capture:
+    """Up to `limit` bytes of a stream: its start, and its end, where a failure's cause is."""
+
+    def __init__(self, limit: int) -> None:
+        self.cut = False
+        self._start = bytearray()
+        self._end = bytearray()
+        self._start_limit = limit // 4
+        self._end_limit = limit - self._start_limit
+
+    def read(self, descriptor: int) -> bool:
+        """Take what has arrived, and say whether the stream is still open."""
+        data = os.read(descriptor, MEBIBYTE)
+        room = self._start_limit - len(self._start)
+        self._start += data[:room]
+        self._end += data[room:]
+        if len(self._end) > self._end_limit:
+            del self._end[: -self._end_limit]
+            self.cut = True
+        return bool(data)
+
+    def text(self) -> str:
+        mark = CUT_MARK.encode() if self.cut else b""
+        return (self._start + mark + self._end).decode(errors="surrogateescape")
+
+
 class _Streams:
     """Feeds a child's input and keeps a bounded part of its output, without ever blocking."""
 
     def __init__(self, child: subprocess.Popen[bytes], process: Process) -> None:
-        self.stdout = bytearray()
-        self.stderr = bytearray()
-        self.cut = False
+        self.stdout = _Capture(process.stdout_limit)
+        self.stderr = _Capture(STDERR_BYTES)
         self._child = child
-        self._limit = process.stdout_limit
         self._unsent = memoryview(process.stdin)
         self._selector = selectors.DefaultSelector()
         for pipe, event, move in (
             (child.stdin, selectors.EVENT_WRITE, self._feed),
-            (child.stdout, selectors.EVENT_READ, self._keep_start),
-            (child.stderr, selectors.EVENT_READ, self._keep_end),
+            (child.stdout, selectors.EVENT_READ, self.stdout.read),
+            (child.stderr, selectors.EVENT_READ, self.stderr.read),
         ):
             assert pipe is not None
             os.set_blocking(pipe.fileno(), False)
@@ -251,21 +284,6 @@ class _Streams:
         except BrokenPipeError:
             return False
         return bool(self._unsent)
-
-    def _keep_start(self, descriptor: int) -> bool:
-        data = os.read(descriptor, MEBIBYTE)
-        room = self._limit - len(self.stdout)
-        self.stdout += data[:room]
-        self.cut |= len(data) > room
-        return bool(data)
-
-    def _keep_end(self, descriptor: int) -> bool:
-        data = os.read(descriptor, MEBIBYTE)
-        self.stderr += data
-        if len(self.stderr) > STDERR_BYTES:
-            # Only whole lines are kept, since half a secret would not be recognised.
-            self.stderr[:] = b"[cut]\n" + self.stderr[-STDERR_BYTES // 2 :].partition(b"\n")[2]
-        return bool(data)
 
 
 def _discard(pipe: IO[bytes]) -> None:

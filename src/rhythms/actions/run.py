@@ -12,9 +12,11 @@ from pydantic import PlainValidator, ValidationInfo
 from rhythms.actions import environment
 from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.fields import SCALAR, Setting, each, plain_text, setting, template
+from rhythms.actions.hiding import Hidden
 from rhythms.actions.keys import Fault, refusal
 from rhythms.actions.mail import mail
 from rhythms.actions.process import Ending, Process, explained, run_process
+from rhythms.actions.restoring import Access
 from rhythms.actions.sandbox import to_json
 
 SHELL = "/bin/sh"
@@ -69,7 +71,7 @@ _CommandLine = Annotated[
 class Command(Action):
     """The keys of a step that runs a command. They stand beside `run`, not beneath it."""
 
-    is_private = True
+    access = Access.EXACT
 
     literal: bool = False
     """Take env, stdin and cwd as they are written, with no ${NAME} or {{ }}."""
@@ -106,7 +108,9 @@ class Command(Action):
         if self.mailto is not None:
             fault = mail(context.text(self.mailto), result, ending.fault, process, context)
             if fault:
-                result = replace(result, stderr=f"{result.stderr}\n[{fault}]".lstrip())
+                stderr = context.hide(result.stderr)
+                noted = Hidden(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
+                result = replace(result, stderr=noted)
         return concluded(ending, result)
 
     def _process(self, context: Context) -> Process:
@@ -128,7 +132,7 @@ class Command(Action):
             list(_arguments(words, context)),
             context.surroundings.folder / cwd,
             environment.with_scripts_last(env),
-            stdin=context.text(stdin).encode(errors="replace"),
+            stdin=context.text(stdin).encode(errors="surrogateescape"),
             timeout=context.timeout,
             user=user if switches else None,
             interrupted=context.attempt.interrupted,
@@ -154,8 +158,10 @@ def _arguments(words: Sequence[str], context: Context) -> Iterator[str]:
 
 def captured(ending: Ending, context: Context) -> Result:
     """What a process printed, fit to store, and without final line ends, as `$(...)` gives it."""
-    output = context.hide(ending.stdout.rstrip("\r\n"), cut=ending.cut)
-    return Result(output, context.hide(ending.stderr.rstrip("\r\n")))
+    return Result(
+        output=context.hide(ending.stdout.rstrip("\r\n"), cut=ending.cut),
+        stderr=context.hide(ending.stderr.rstrip("\r\n"), cut=ending.stderr_cut),
+    )
 
 
 def concluded(ending: Ending, result: Result) -> Result:

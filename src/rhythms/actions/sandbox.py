@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Any
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from jinja2 import StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from rhythms.model.results import plain_collection
 from rhythms.schedule import Duration, from_micros, to_micros, zone_name
 from rhythms.schedule.durations import duration_micros
 from rhythms.schedule.instants import as_instant
@@ -17,6 +18,38 @@ from rhythms.schedule.instants import as_instant
 # Names that only compiled templates use. No expression can spell them.
 ZONE = "<zone>"
 METHOD = "<method>"
+TRUTH = "<truth>"
+
+_FALSE = {"", "false", "null", "0", "[]", "{}"}
+
+
+class _Text(str):
+    """Text that is being tested for truth, where "false" must not pass for true."""
+
+    def __bool__(self) -> bool:
+        return self.strip().lower() not in _FALSE
+
+
+def testable(value: object) -> object:
+    """`value`, which is false if it is text that spells a false value."""
+    return _Text(value) if isinstance(value, str) else value
+
+
+class Unavailable:
+    """Stands for a value that cannot be had. Any use of it raises `error`, whatever the default."""
+
+    __slots__ = ("_error",)
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def fail(self, *_: object) -> NoReturn:
+        """Raise the error."""
+        raise self._error
+
+    __str__ = __repr__ = __bool__ = __int__ = __float__ = __hash__ = fail
+    __len__ = __iter__ = __contains__ = __getitem__ = __getattr__ = fail
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __add__ = __radd__ = fail
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -31,7 +64,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if not isinstance(obj, Mapping):
             return super().getitem(obj, argument)
         if argument in obj:
-            return obj[argument]
+            # Filters such as `selectattr` and `default` test a value by themselves.
+            return testable(obj[argument])
         return self.undefined(f'"{argument}" is not there', name=argument)
 
     def method(self, obj: Any, name: str) -> Any:
@@ -56,9 +90,9 @@ def to_text(value: object) -> str:
 def _plain(value: Any) -> object:
     if isinstance(value, date | Undefined):
         return to_text(value)
-    if hasattr(value, "__iter__"):
-        return dict(value) if isinstance(value, Mapping) else list(value)
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    if isinstance(value, Unavailable):
+        value.fail()
+    return plain_collection(value)
 
 
 @pass_context
@@ -87,6 +121,12 @@ SANDBOX = _Sandbox(
     undefined=StrictUndefined, keep_trailing_newline=True, comment_start_string="\0{#"
 )
 SANDBOX.filters.update(
-    {METHOD: SANDBOX.method, "local": _local, "strftime": _strftime, "shift": _shift}
+    {
+        METHOD: SANDBOX.method,
+        TRUTH: testable,
+        "local": _local,
+        "strftime": _strftime,
+        "shift": _shift,
+    }
 )
 SANDBOX.policies["json.dumps_kwargs"] = {"default": _plain}

@@ -11,7 +11,7 @@ from typing import Any, Self
 from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.visitor import NodeTransformer
 
-from rhythms.actions.sandbox import METHOD, SANDBOX, to_text
+from rhythms.actions.sandbox import METHOD, SANDBOX, TRUTH, to_text
 from rhythms.model.errors import did_you_mean
 
 Escape = Callable[[str], str]
@@ -21,6 +21,15 @@ VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[A-Za-z_]\w*)(?::-(?P<defau
 
 _DATA = "<data>"
 _RESOLVE = "<resolve>"
+# The kinds of node that test a value for truth, and the field that holds it.
+_TESTED: dict[type[nodes.Node], str] = {
+    nodes.Not: "node",
+    nodes.And: "left",
+    nodes.Or: "left",
+    nodes.CondExpr: "test",
+    nodes.If: "test",
+    nodes.For: "test",
+}
 
 
 class Template(str):
@@ -109,7 +118,17 @@ class Template(str):
 
 
 class _Rewriter(NodeTransformer):
-    """Sends variables and data through separate functions, and tells methods from keys."""
+    """Sends variables and data through separate functions, and tells methods from keys.
+
+    It also passes whatever is tested for truth through `testable`.
+    """
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        super().generic_visit(node)
+        field = _TESTED.get(type(node))
+        if field and (tested := getattr(node, field)) is not None:
+            setattr(node, field, nodes.Filter(tested, TRUTH, [], [], None, None))
+        return node
 
     def visit_Output(self, node: nodes.Output) -> nodes.Output:
         parts: list[nodes.Expr] = []

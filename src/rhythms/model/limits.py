@@ -21,8 +21,11 @@ NESTING = 64
 CHAIN_DEPTH = 100
 PAGE_ROWS = 10_000
 
+CUT_MARK = "\n[cut: too long to keep]\n"
+REPLACEMENT = "\ufffd"
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -94,14 +97,19 @@ def encode_payload(payload: Mapping[str, Any] | None) -> str:
     return text
 
 
+def storable_characters(text: str) -> str:
+    """`text` with U+FFFD for each character that a database would refuse."""
+    return _UNSTORABLE.sub(REPLACEMENT, text)
+
+
 def storable_text(text: str) -> str:
-    """Captured output or an error, cut to the limit and fit for either database."""
-    text = _SURROGATE.sub("\ufffd", text).replace("\x00", "\ufffd")
+    """Captured output or an error, fit for either database. Past the limit it loses its middle."""
+    text = storable_characters(text)
     encoded = text.encode()
     if len(encoded) <= OUTPUT_BYTES:
         return text
-    mark = "\n[cut at 1 MiB]"
-    return encoded[: OUTPUT_BYTES - len(mark)].decode(errors="ignore") + mark
+    half = (OUTPUT_BYTES - len(CUT_MARK)) // 2
+    return (encoded[:half] + CUT_MARK.encode() + encoded[-half:]).decode(errors="ignore")
 
 
 def _check_nesting(payload: Mapping[str, Any]) -> None:

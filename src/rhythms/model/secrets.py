@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import islice
 from urllib.parse import quote
 
 REDACTED = "[redacted]"
@@ -22,8 +23,12 @@ _SECRET_SHAPES = re.compile(
     r"|(?P<slack>hooks\.slack\.com/\w+/)[\w/]+"
     r"|\bwhsec_[\w+/=]+"  # a Standard Webhooks signing key
 )
+# Each of those shapes holds one of these, which are far quicker to look for.
+_SHAPE_HINTS = ("://", "webhooks/", "hooks.slack.com/", "whsec_")
+_MASK = re.compile(re.escape(REDACTED))
 
 _known: frozenset[str] = frozenset()
+_scanned_environment: dict[object, object] = {}
 _lock = threading.Lock()
 
 
@@ -42,12 +47,49 @@ def keep_secrets_of(variables: Mapping[str, str]) -> None:
             keep_secret(value)
 
 
+def known_secrets() -> frozenset[str]:
+    """The secrets that this process has been told of, and those in its environment."""
+    global _scanned_environment
+    # Reading `os.environ` decodes every variable, so its own table is checked for a change first.
+    table = getattr(os.environ, "_data", os.environ)
+    if table != _scanned_environment:
+        scanned = dict(table)
+        keep_secrets_of(os.environ)
+        _scanned_environment = scanned
+    return _known
+
+
 def redact(text: str) -> str:
     """`text` without any secret that is known, in the environment, or plain from its shape."""
-    keep_secrets_of(os.environ)
-    for secret in _known_spellings(_known):
-        text = text.replace(secret, REDACTED)
-    return _SECRET_SHAPES.sub(lambda found: "".join(found.groups("")) + REDACTED, text)
+    return mask(text)[0]
+
+
+def mask(text: str, also: Iterable[str] = ()) -> tuple[str, list[str]]:
+    """`text` redacted and without the values of `also`, and what each "[redacted]" in it was."""
+    values = [REDACTED] * text.count(REDACTED)
+    text, values = _mask_literals(text, values, _known_spellings(known_secrets()))
+    if any(hint in text for hint in _SHAPE_HINTS):
+        text, values = _mask_matches(text, values, _SECRET_SHAPES.pattern)
+    return _mask_literals(text, values, spellings(also)) if also else (text, values)
+
+
+def _mask_literals(text: str, values: list[str], literals: list[str]) -> tuple[str, list[str]]:
+    found = [re.escape(literal) for literal in literals if literal in text]
+    return _mask_matches(text, values, "|".join(found)) if found else (text, values)
+
+
+def _mask_matches(text: str, values: list[str], pattern: str) -> tuple[str, list[str]]:
+    """Mask each match but for its groups. `values` are those of the masks that `text` has now."""
+    earlier = iter(values)
+    values = []
+
+    def masked(match: re.Match[str]) -> str:
+        kept = "".join(match.groups(""))
+        values.extend(islice(earlier, kept.count(REDACTED)))
+        values.append(_MASK.sub(lambda _: next(earlier), match[0].removeprefix(kept)))
+        return kept + REDACTED
+
+    return re.sub(f"{pattern}|{_MASK.pattern}", masked, text), values
 
 
 def spellings(secrets: Iterable[str]) -> list[str]:

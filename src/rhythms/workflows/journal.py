@@ -6,7 +6,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from rhythms.actions.hiding import NOT_TEXT, TOO_LARGE, Hidden, Omissions
+from rhythms.model.limits import REPLACEMENT
 from rhythms.model.receptor import Event, EventKind
+from rhythms.model.secrets import REDACTED
+
+# The key in an event's detail that says how its output and stderr differ from what was printed.
+OMISSIONS = "omissions"
 
 
 class StepState(StrEnum):
@@ -31,7 +37,7 @@ class StepSummary:
     """One step of one run.
 
     `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
-    against its retries. `note` says why it was skipped. `variables` are those hidden in `output`.
+    against its retries. `note` says why it was skipped.
     """
 
     name: str
@@ -46,7 +52,6 @@ class StepSummary:
     note: str | None = None
     failures: int = 0
     progress: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    variables: tuple[str | None, ...] = ()
 
 
 def summarize(journal: Iterable[Event]) -> list[StepSummary]:
@@ -90,9 +95,8 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
     ended = replace(
         step,
         ended_at=event.at,
-        output=detail.get("output", ""),
-        variables=tuple(detail.get("variables", ())),
-        stderr=detail.get("stderr", ""),
+        output=_stored(detail, "output"),
+        stderr=_stored(detail, "stderr"),
         error=detail.get("error"),
         wake_at=wake_at,
     )
@@ -128,3 +132,33 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
         case EventKind.STEP_FAILED:
             return replace(ended, state=StepState.FAILED, failures=step.failures + 1)
     return step
+
+
+def printed_detail(**streams: Hidden) -> dict[str, Any]:
+    """The detail of an event that records a step's `output` and `stderr`."""
+    detail: dict[str, Any] = {name: str(text) for name, text in streams.items() if text}
+    for name, text in streams.items():
+        if text.omissions != _apparent_omissions(text, ()):
+            detail.setdefault(OMISSIONS, {})[name] = text.omissions.to_json()
+    return detail
+
+
+def _stored(detail: Mapping[str, Any], stream: str) -> Hidden:
+    text = detail.get(stream, "")
+    if (recorded := detail.get(OMISSIONS, {}).get(stream)) is not None:
+        return Hidden(text, Omissions(**recorded))
+    variables = detail.get("variables", ()) if stream == "output" else ()
+    return Hidden(text, _apparent_omissions(text, variables))
+
+
+def _apparent_omissions(text: str, variables: Sequence[str | None]) -> Omissions:
+    """What the marks in `text` say. Format 1 recorded no more, but for some masks' `variables`."""
+    if text.endswith("\n[cut at 1 MiB]") or text.startswith("[cut]\n"):
+        return Omissions(loss=TOO_LARGE)
+    if REPLACEMENT in text:
+        return Omissions(loss=NOT_TEXT)
+    names = variables or [None] * text.count(REDACTED)
+    # No variable is named "=", so a mask without a name is never put back.
+    return Omissions(
+        masks=[name or "=" for name in names], variables={name: name for name in names if name}
+    )

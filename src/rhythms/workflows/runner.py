@@ -31,6 +31,7 @@ from rhythms.workflows.journal import (
     StepState,
     StepSummary,
     after_step_event,
+    printed_detail,
     since_retried,
     summarize,
 )
@@ -75,6 +76,7 @@ class _Run:
         self.states = _by_name(self.journal)
         self.failed: StepSummary | None = None
         self.has_worked = False
+        self.masked_values: set[str] = set()
 
     def proceed(self) -> str | None:
         """Go on until the run ends, or raise what makes it wait."""
@@ -156,7 +158,7 @@ class _Run:
         self._await_timer()
 
     def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:
-        detail = {"error": context.hide(str(failure)), **_printed(failure.result, context)}
+        detail = {"error": context.hide_error(str(failure)), **_printed(failure.result, context)}
         retries = step.action.default_retries if step.retries is None else step.retries
         if isinstance(failure.__cause__, Retry):
             delay = failure.__cause__.after
@@ -198,7 +200,8 @@ class _Run:
                 results,
                 self.failed,
             ),
-            is_private=step.action.is_private,
+            access=step.action.access,
+            masked_values=self.masked_values,
             timeout=(
                 step.action.default_timeout
                 if step.timeout is None
@@ -232,6 +235,4 @@ def _perform(step: Step, context: Context) -> Result:
 
 
 def _printed(result: Result, context: Context) -> dict[str, Any]:
-    output = context.hide(result.output)
-    parts = {"output": output, "variables": output.variables, "stderr": context.hide(result.stderr)}
-    return {name: part for name, part in parts.items() if part}
+    return printed_detail(output=context.hide(result.output), stderr=context.hide(result.stderr))

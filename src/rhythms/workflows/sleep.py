@@ -38,8 +38,9 @@ def _instant(text: str, now: datetime, zone: str) -> datetime:
     except ValueError:
         instant = None
     if instant is None:
+        shown = text if len(text) <= 60 else f"{text[:60]}..."
         raise ValueError(
-            f'"{text[:60]}" is not an instant or a time of day; '
+            f'"{shown}" is not an instant or a time of day; '
             'write it as "2027-03-01T09:00Z", "09:00" or "mon-fri 09:00"'
         )
     return instant

@@ -1,6 +1,6 @@
 """/api/deliveries and /api/runs. A run is a delivery to a workflow, and has that delivery's id."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from fastapi import APIRouter, Response
@@ -12,7 +12,7 @@ from rhythms.web.api.calls import Cursor, Limit, Since, Write
 from rhythms.web.api.openapi import answers
 from rhythms.web.paging import Page, page_of
 from rhythms.web.refusals import as_json
-from rhythms.workflows.journal import StepSummary, summarize
+from rhythms.workflows.journal import OMISSIONS, StepSummary, summarize
 
 router = APIRouter(prefix="/api", tags=["runs and deliveries"])
 
@@ -81,7 +81,12 @@ def get_delivery(engine: TheEngine, delivery_id: int) -> Response:
 def delivery_journal(engine: TheEngine, delivery_id: int) -> Response:
     """Its steps, failed attempts and timers."""
     events = engine.deliveries.journal(delivery_id)
-    return as_json(Journal(summarize(events), events))
+    # A digest would let a reader of the API test guesses at a secret.
+    shown = [
+        replace(event, detail={key: part for key, part in event.detail.items() if key != OMISSIONS})
+        for event in events
+    ]
+    return as_json(Journal(summarize(events), shown))
 
 
 @router.post("/runs/{delivery_id}/retry", name="retry_run", **answers(DeliveryStatus))
