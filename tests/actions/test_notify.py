@@ -47,9 +47,7 @@ def test_a_mail_arrives_as_it_was_written(bench, mails):
     assert mail.get_content().splitlines() == text.splitlines()
 
 
-@pytest.mark.parametrize(
-    ("markup", "bold"), [("html", "<em>A</em>"), ("markdown", "*A*")]
-)
+@pytest.mark.parametrize(("markup", "bold"), [("html", "<em>A</em>"), ("markdown", "*A*")])
 def test_markup_is_the_files_own_and_data_stays_text(bench, mails, markup, bold):
     keys = {"to": "${MAIL}", "format": markup, "body": bold + " {{ signal.payload.text }}"}
     bench.do(notify=keys, payload={"text": "<module>*b*"})

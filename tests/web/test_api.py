@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from rhythms import Cron, Deadline, Rhythm
+from rhythms import Cron, Deadline, Rhythm, Workflow
 
 SPAN = {"after": "2027-01-03T00:00Z", "until": "2027-01-04T00:00Z"}
 DAILY = {"period": "daily", "phase": "06:00", "timezone": "Europe/Berlin"}
@@ -233,3 +233,13 @@ def test_old_keys_make_way_for_new_ones(engine, clock, client):
         client.post("/api/signals", json={"name": "s"}, headers={"Idempotency-Key": key})
         assert noted() == 1
         clock.advance("25h")
+
+
+def test_a_journal_shows_no_digest_of_a_secret(engine, client, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "not-to-be-guessed")
+    engine.include(Workflow(name="w", on="go", steps=[{"name": "a", "run": "echo $API_TOKEN"}]))
+    engine.emit("go")
+    engine.run_until_idle()
+    [run] = engine.deliveries.list()
+    events = client.get(f"/api/runs/{run.id}/journal").json()["events"]
+    assert events[-1]["detail"] == {"output": "[redacted]"}

@@ -274,3 +274,10 @@ def test_text_is_false_by_the_rule_of_an_output(bench, condition):
 def test_so_it_is_in_a_template(bench):
     words = ["echo", "{% if signal.payload.prune | trim %}prune{% else %}keep{% endif %}"]
     assert bench.do(run=words, payload={"prune": "false"}).output == "keep"
+
+
+def test_a_notification_stays_masked(bench, server):
+    bench.variables.update(DB_PASSWORD="nextcloud", TO=server.origin.replace("http", "json"))
+    note = {"to": "${TO}", "body": "{{ steps.a.output }}"}
+    bench.start(printing("nextcloud.sql"), {"name": "b", "notify": note})
+    assert [request.json["message"] for request in server.requests] == ["[redacted].sql"]

@@ -9,6 +9,7 @@ from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result,
 from rhythms.actions.fields import Text, one_or_more, setting
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
+from rhythms.actions.restoring import Access
 from rhythms.actions.templates import Escape
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
@@ -33,6 +34,8 @@ def _one_of(choices: tuple[str, ...]) -> BeforeValidator:
 
 class Notify(NetworkAction):
     """Send a notification. A retry goes only to the services that have not had it."""
+
+    access = Access.MASKED
 
     to: Annotated[tuple[str, ...], one_or_more(setting)]
     """An apprise URL or a list of them, best given as ${NAME}."""

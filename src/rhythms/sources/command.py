@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from threading import Event
 from typing import Any
 
+from rhythms.actions.hiding import hide
 from rhythms.actions.process import Ending, Process, explained, run_process
 from rhythms.actions.surroundings import Surroundings
 from rhythms.model.clock import SECOND
@@ -60,9 +61,8 @@ class Command(Emitter):
         if fault is None and ending.stderr.strip() and not ending.stdout.strip():
             fault = "printed only to standard error, so its deadlines are kept"
         if fault is not None:
-            return [
-                Reading.failed(_PLACE, explained(f"the command {fault}", redact(ending.stderr)))
-            ]
+            stderr, _ = hide(ending.stderr, cut=ending.stderr_cut)
+            return [Reading.failed(_PLACE, explained(f"the command {fault}", stderr))]
         if ending.cut:
             return [Reading.failed(_PLACE, "the command printed more than the limit of 50 MiB")]
         return [self._read(ending.stdout)]

@@ -99,9 +99,7 @@ def test_no_half_of_a_continued_line_is_taken(lines):
     assert (problem.line, "cannot be continued" in problem.message) == (3, True)
 
 
-@pytest.mark.parametrize(
-    "line", ['CACHE="/tmp/c" # why', "export CACHE=/tmp/c", "CACHE=/\\\nc"]
-)
+@pytest.mark.parametrize("line", ['CACHE="/tmp/c" # why', "export CACHE=/tmp/c", "CACHE=/\\\nc"])
 def test_no_job_runs_without_a_variable_that_it_names(line):
     text = f"{line}\n@daily a $CACHE/*\n@daily b ${{CACHE}}\n@daily c\nCACHE=/x\n@daily d $CACHE"
     crontab = parse(text, "tab", system=False)
