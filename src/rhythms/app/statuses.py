@@ -147,6 +147,8 @@ class DeliveryStatus:
     due_at: datetime | None
     started_at: datetime | None
     ended_at: datetime | None
+    # From its start to its end, less the time that it lay failed or cancelled before a retry.
+    duration: timedelta | None
     error: str | None
     output: str | None
 
@@ -168,6 +170,7 @@ class DeliveryStatus:
             instant(row.due_at),
             instant(row.started_at),
             instant(row.ended_at),
+            _elapsed(row.duration),
             row.error,
             row.output,
         )
@@ -176,21 +179,38 @@ class DeliveryStatus:
 def run_record(row: FireRow) -> RunRecord:
     """A row of a rhythm's history."""
     over = 0 < row.deliveries == row.ended
-    ran = over and row.started_at is not None and row.ended_at is not None
+    outcome = fire_outcome(row)
+    dropped = outcome in (DeliveryState.SKIPPED, DeliveryState.SUPERSEDED)
     return RunRecord(
         intended_at=from_micros(row.intended_at),
         actual_at=from_micros(row.actual_at),
         was_catchup=bool(row.was_catchup),
         missed_count=row.missed_count,
         signal_id=None if row.name is None else row.id,
-        duration=duration(max((row.ended_at or 0) - (row.started_at or 0), 0)) if ran else None,
-        success=row.succeeded == row.deliveries if over else None,
+        duration=_elapsed(row.duration) if over else None,
+        success=row.succeeded == row.deliveries if over and not dropped else None,
         output_ref=row.id if row.deliveries else None,
         cause=row.cause,
         covers_from=instant(row.missed_from),
         coalesced=bool(row.coalesced),
         note=row.note,
+        outcome=outcome,
     )
+
+
+def fire_outcome(row: FireRow) -> str:
+    """What became of a row of history, in one word. Of several deliveries, the worst decides."""
+    if row.name is None:
+        return row.cause
+    worst_first = {
+        "failed": row.failed,
+        "cancelled": row.cancelled,
+        "skipped": row.skipped,
+        "superseded": row.superseded,
+        "open": row.deliveries - row.ended,
+        "succeeded": row.succeeded,
+    }
+    return next((outcome for outcome, count in worst_first.items() if count), "unheard")
 
 
 def stored_signal(row: SignalRow) -> Signal:
@@ -230,6 +250,11 @@ def instant(micros: Micros | None) -> datetime | None:
 
 def duration(micros: int | None) -> timedelta | None:
     return None if micros is None else timedelta(microseconds=micros)
+
+
+def _elapsed(micros: int | None) -> timedelta | None:
+    # A clock that steps back can put an end before its start.
+    return duration(micros and max(micros, 0))
 
 
 def to_plain(value: Any) -> Any:

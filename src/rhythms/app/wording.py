@@ -19,8 +19,12 @@ _DELIVERIES = {
     DeliveryState.SUCCEEDED: "succeeded at {ended}",
     DeliveryState.FAILED: "failed at {ended}: {error}",
     DeliveryState.CANCELLED: "was cancelled",
-    DeliveryState.SUPERSEDED: "never started, as a newer signal took its place (overlap: latest)",
-    DeliveryState.SKIPPED: "never started, as an earlier one was still open (overlap: skip)",
+    DeliveryState.SUPERSEDED: (
+        "was superseded: it never started, as a newer signal took its place (overlap: latest)"
+    ),
+    DeliveryState.SKIPPED: (
+        "was skipped: it never started, as an earlier one was still open (overlap: skip)"
+    ),
 }
 _EVENTS: dict[str, str] = {
     EventKind.ATTEMPT_FAILED: "attempt {attempt} failed: {error}",

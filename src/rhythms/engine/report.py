@@ -61,7 +61,7 @@ def outcomes(endings: Iterable[Ending], now: Micros) -> None:
     verbose = log.isEnabledFor(logging.INFO)
     for ending in endings:
         if ending.attempted and (verbose or ending.settlement.error is not None):
-            level, words = _outcome(ending.settlement, now)
+            level, words = _outcome(ending, now)
             log.log(
                 level,
                 "%s %s (delivery %d of %s)",
@@ -86,11 +86,12 @@ def span(micros: int) -> str:
     return format_duration(parse_duration(round(micros / SECOND)))
 
 
-def _outcome(ended: Settlement, now: Micros) -> tuple[int, str]:
+def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:
+    ended = ending.settlement
     wait = span(max((ended.due_at or now) - now, 0))
     match ended.state:
         case DeliveryState.SUCCEEDED:
-            took = (ended.ended_at or now) - (ended.started_at or now)
+            took = (ended.ended_at or now) - (ended.started_at or now) - (ending.claim.idle or 0)
             return logging.INFO, f"succeeded in {span(max(took, 0))}"
         case DeliveryState.SLEEPING:
             return logging.INFO, f"sleeps for {wait}"

@@ -257,11 +257,12 @@ class Station:
         if isinstance(error, Outage) and (receptor.transactional or not job.called):
             # Nothing of it was committed, and the fault is not the receptor's.
             once = receptor.at_most_once and job.called
-            settlement = outcome.cut_off(job.claim, now, str(error), at_most_once=once)
+            settlement = outcome.cut_off(job.claim, str(error), job.began, now, at_most_once=once)
             event = EventKind.CUT_OFF
         elif stopped and (job.stop is not None or isinstance(error, Interrupted) or job.draining):
             reason = "the engine stopped before it ended"
-            settlement = outcome.cut_off(job.claim, now, reason, at_most_once=receptor.at_most_once)
+            once = receptor.at_most_once
+            settlement = outcome.cut_off(job.claim, reason, job.began, now, at_most_once=once)
             event = EventKind.CUT_OFF
         else:
             settlement = outcome.raised(receptor, job.claim, error, job.began, now)

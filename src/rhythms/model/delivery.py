@@ -35,6 +35,8 @@ class Claim(NamedTuple):
     crowded: int
     state: str
     started_at: Micros | None
+    # How long it has lain failed or cancelled since then, before retries by hand.
+    idle: int | None
     attempts: int
     failures: int
     crashes: int

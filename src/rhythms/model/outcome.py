@@ -79,12 +79,14 @@ def released(claim: Claim, now: Micros) -> Settlement:
     )
 
 
-def cut_off(claim: Claim, now: Micros, reason: str, *, at_most_once: bool) -> Settlement:
+def cut_off(
+    claim: Claim, reason: str, began: Micros, now: Micros, *, at_most_once: bool
+) -> Settlement:
     """The attempt never ended, through no fault of the receptor's."""
     again = released(claim, now)._replace(
         state=DeliveryState.WAITING,
         attempts=claim.attempts + 1,
-        started_at=claim.started_at or now,
+        started_at=claim.started_at or began,
         error=reason,
     )
     if at_most_once:
@@ -94,7 +96,9 @@ def cut_off(claim: Claim, now: Micros, reason: str, *, at_most_once: bool) -> Se
 
 def crashed(claim: Claim, now: Micros, *, at_most_once: bool) -> Settlement:
     """The process died during the attempt."""
-    ended = cut_off(claim, now, "its process died", at_most_once=at_most_once)
+    ended = cut_off(
+        claim, "its process died", claim.started_at or now, now, at_most_once=at_most_once
+    )
     ended = ended._replace(crashes=claim.crashes + 1)
     if ended.crashes >= CRASH_LIMIT:
         return _failed(ended, f"its process died {ended.crashes} times while it ran", now)

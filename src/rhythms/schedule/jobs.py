@@ -64,10 +64,10 @@ class RunRecord:
     """The signal, or None for a miss."""
 
     duration: timedelta | None = None
-    """From the first start to the last end of the signal's deliveries."""
+    """How long the longest of the signal's deliveries took. None while any is open."""
 
     success: bool | None = None
-    """Whether every delivery succeeded. None while any is open, or if there are none."""
+    """Whether every delivery succeeded. None if there are none, any is open, or it was dropped."""
 
     output_ref: str | None = None
     """What `rhythms logs` takes to show the deliveries."""
@@ -83,3 +83,11 @@ class RunRecord:
 
     note: str | None = None
     """An explanation for people, such as the cause of a shift."""
+
+    outcome: str | None = None
+    """What became of it.
+
+    For a fire, the first of these that is true of any of its deliveries: "failed", "cancelled",
+    "skipped", "superseded", "open" and "succeeded". It is "unheard" if there are none. A record
+    with no signal is "missed" or "shift".
+    """

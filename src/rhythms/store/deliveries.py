@@ -29,7 +29,7 @@ _ORPHANED = f"""d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
 _CLAIMS = f"""SELECT d.receptor_id, d.due_at, d.id, d.lane, d.overlap,
         coalesce((SELECT 1 FROM rhythms_deliveries AS o WHERE o.lane = d.lane
             AND o.receptor_id = d.receptor_id AND o.ended_at IS NULL AND o.id <> d.id LIMIT 1), 0),
-        d.state, d.started_at, d.attempts, d.failures, d.crashes, d.signal_id, s.name,
+        d.state, d.started_at, d.idle, d.attempts, d.failures, d.crashes, d.signal_id, s.name,
         CASE WHEN @size(s.payload) <= {INLINE_PAYLOAD_BYTES} THEN CAST(s.payload AS text) END,
         s.intended_at, s.actual_at, s.rhythm, s.key, s.was_catchup, s.missed_count,
         CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth"""
@@ -282,6 +282,8 @@ class Deliveries(Table):
         self.link.run(
             """UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now, ended_at = NULL,
                 failures = 0, crashes = 0,
+                idle = CASE WHEN started_at IS NOT NULL AND ended_at < :now
+                    THEN coalesce(idle, 0) + (:now - ended_at) ELSE idle END,
                 overlap = CASE WHEN overlap = 'allow' THEN 'allow' ELSE 'queue' END
             WHERE id = :id""",
             id=delivery_id,

@@ -29,8 +29,12 @@ class FireRow(NamedTuple):
     deliveries: int
     ended: int
     succeeded: int
-    started_at: Micros | None
-    ended_at: Micros | None
+    failed: int
+    cancelled: int
+    skipped: int
+    superseded: int
+    # That of the longest of those that have started and ended.
+    duration: int | None
 
 
 class SignalRow(NamedTuple):
@@ -64,6 +68,7 @@ class DeliveryRow(NamedTuple):
     due_at: Micros | None
     started_at: Micros | None
     ended_at: Micros | None
+    duration: int | None
     error: str | None
     output: str | None
 
@@ -84,12 +89,17 @@ class Failing(NamedTuple):
     failures: int
 
 
+_DURATION = "d.ended_at - d.started_at - coalesce(d.idle, 0)"
+_ENDINGS = ", ".join(
+    f"count(*) FILTER (WHERE d.state = '{state}')"
+    for state in ("succeeded", "failed", "cancelled", "skipped", "superseded")
+)
 _SIGNALS = """SELECT id, name, payload, intended_at, actual_at, rhythm, key, was_catchup,
         missed_count, CASE WHEN coalesced = 1 THEN missed_from END, cause, depth
     FROM rhythms_signals WHERE deployment = :deployment AND name IS NOT NULL"""
-_DELIVERIES = """SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.intended_at,
-        s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at, d.error,
-        d.output
+_DELIVERIES = f"""SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.intended_at,
+        s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at,
+        {_DURATION}, d.error, d.output
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
     WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment = :deployment"""
 
@@ -112,8 +122,7 @@ class Listings(Table):
             FireRow,
             f"""SELECT s.rhythm_id, s.id, s.name, s.cause, s.intended_at, s.actual_at,
                 s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note,
-                count(d.id), count(d.ended_at), count(CASE WHEN d.state = 'succeeded' THEN 1 END),
-                min(d.started_at), max(d.ended_at)
+                count(d.id), count(d.ended_at), {_ENDINGS}, max({_DURATION})
             FROM (
                 SELECT sequence, rhythm_id, id, name, cause, intended_at, actual_at, was_catchup,
                     missed_count - accounted AS missed, missed_from, coalesced, note

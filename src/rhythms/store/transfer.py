@@ -128,7 +128,8 @@ KINDS = (
     ),
     Kind(
         "delivery", "deliveries", "id",
-        texts="signal_id state overlap lane flag error output", numbers="attempts failures crashes",
+        texts="signal_id state overlap lane flag error output",
+        numbers="attempts failures crashes idle",
         instants="due_at started_at ended_at", belongs=_OF_OURS,
         # One that was running has no worker here, so it is recovered as after a crash.
         names=(("receptor", _RECEPTOR),),

@@ -112,7 +112,7 @@ def history(
         rows = [
             (
                 *(local_time(each.intended_at, zone), relative(each.intended_at, now)),
-                *(_outcome(each), took(each.duration), _remark(each, zone)),
+                *(each.outcome or "", took(each.duration), _remark(each, zone)),
             )
             for each in page
         ]
@@ -177,14 +177,6 @@ def _facts(rhythm: RhythmStatus, now: datetime) -> Iterator[tuple[str, str]]:
     yield "Quarantine", f"after {n} failures in a row" if (n := rhythm.quarantine_after) else ""
     yield "Success due", length(rhythm.expect_success_within)
     yield "Emits", f"{rhythm.signal} {payload_in_brief(rhythm.payload)}".rstrip()
-
-
-def _outcome(record: RunRecord) -> str:
-    if record.signal_id is None:
-        return record.cause
-    if record.output_ref is None:
-        return "unheard"
-    return {True: "succeeded", False: "failed", None: "open"}[record.success]
 
 
 def _remark(record: RunRecord, zone: str | None) -> str:
