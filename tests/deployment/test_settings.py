@@ -53,6 +53,21 @@ def test_the_environment_wins_over_dot_env(write, monkeypatch):
     assert Deployment.open(folder).database == "postgresql://a/c"
 
 
+def test_the_environment_wins_within_dot_env_too(write, monkeypatch):
+    folder = write({".env": "DB_AT=laptop\nDB_URL=postgresql://${DB_AT}/app${ABSENT:-}"})
+    assert Deployment.open(folder).variables["DB_URL"] == "postgresql://laptop/app"
+    monkeypatch.setenv("DB_AT", "db")
+    assert Deployment.open(folder).variables["DB_URL"] == "postgresql://db/app"
+
+
+def test_an_unset_variable_within_dot_env_is_not_read_as_empty(write, monkeypatch):
+    folder = write({".env": "A=1\n\nCACHE_AT=${ABSENT}/cache"})
+    [problem] = problems(folder)
+    assert problem.startswith(".env:3: CACHE_AT uses a ${NAME} that is not set")
+    monkeypatch.setenv("CACHE_AT", "/var/cache")
+    assert Deployment.open(folder).variables["A"] == "1"
+
+
 def test_an_override_spares_the_variable_that_the_file_would_need(write, monkeypatch):
     folder = write({"deployment.yaml": "name: a\ndatabase: ${ABSENT_URL}\n"})
     assert problems(folder) == [

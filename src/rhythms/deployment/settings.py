@@ -1,17 +1,22 @@
 """A deployment's own settings: deployment.yaml, .env, and the variables that override them."""
 
 import io
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rhythms.deployment.files import is_meant_as_yaml, near_misses, read_text
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import checked_duration
 from rhythms.model.template import VARIABLE, checked_text, noting, unknown_keys, variables_in
 from rhythms.schedule import zone_name
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
 
 SETTINGS_FILES = ("deployment.yaml", "deployment.yml")
 VARIABLES_FILE = ".env"
@@ -26,7 +31,6 @@ def read_variables(folder: Path, problems: list[Problem]) -> dict[str, str]:
     # A virtual environment often goes by the same name.
     if not path.exists() or path.is_dir():
         return {}
-    from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
     try:
@@ -34,17 +38,50 @@ def read_variables(folder: Path, problems: list[Problem]) -> dict[str, str]:
     except ConfigurationError as error:
         problems += error.problems
         return {}
+    bindings = list(parse_stream(io.StringIO(text)))
+    message = "expected NAME=value; check the name, the equals sign and the quotes"
     broken = [
-        binding.original
-        for binding in parse_stream(io.StringIO(text))
+        _problem_at(binding, message)
+        for binding in bindings
         if binding.error or (binding.key and binding.value is None) or "\0" in binding.original[0]
     ]
-    for original in broken:
-        blank = original.string[: -len(original.string.lstrip())].count("\n")
-        message = "expected NAME=value; check the name, the equals sign and the quotes"
-        problems.append(Problem(message, VARIABLES_FILE, original.line + blank))
-    values = {} if broken else dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
+    problems += broken
+    return {} if broken else _expanded(bindings, problems)
+
+
+def _expanded(bindings: Iterable["Binding"], problems: list[Problem]) -> dict[str, str]:
+    """The values, with each ${NAME} in them resolved as it is everywhere else in a deployment.
+
+    python-dotenv would prefer the file to the environment, and read what is unset as empty.
+    """
+    from dotenv.variables import Variable, parse_variables
+
+    environment = {name: value for name, value in os.environ.items() if value}
+    values: dict[str, str] = {}
+    known = ChainMap(environment, values, dict(os.environ))
+    for binding in bindings:
+        if binding.key is None or binding.value is None:
+            continue
+        parts = list(parse_variables(binding.value))
+        is_unresolved = any(
+            isinstance(part, Variable) and part.default is None and part.name not in known
+            for part in parts
+        )
+        if is_unresolved and binding.key not in environment:
+            # The variable goes unnamed, since what looks like one may be part of a password.
+            message = (
+                f"{binding.key} uses a ${{NAME}} that is not set; set that above this line or in "
+                "the environment, or write ${NAME:-} if it may be empty"
+            )
+            problems.append(_problem_at(binding, message))
+        values[binding.key] = "".join(part.resolve(known) for part in parts)
+    return values
+
+
+def _problem_at(binding: "Binding", message: str) -> Problem:
+    text, line = binding.original
+    blank_lines = text[: -len(text.lstrip())].count("\n")
+    return Problem(message, VARIABLES_FILE, line + blank_lines)
 
 
 def read_settings(
