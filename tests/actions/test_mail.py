@@ -16,6 +16,7 @@ def sendmail(bench, monkeypatch):
     ("keys", "cause"),
     [
         ({"mailto": "ops@"}, '"To: ops@" cannot be read'),
+        ({"mailto": "${OPS_ADDRESS}"}, "OPS_ADDRESS is not set"),
         ({"mailto": "root", "env": {"MAILFROM": "cron@"}}, '"From: cron@" cannot be read'),
     ],
 )

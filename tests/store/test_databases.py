@@ -91,6 +91,7 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(engine, tmp_path):
         "jdbc:postgresql://u:hunter2@h/x",
         " postgresql://u:hunter2@h/x",
         "u:hunter2@h/x",
+        "postgresql//u:a/hunter2@h/x",
         "host=h dbname=x",
         "sqlite:app.db",
         "sqlite:///",

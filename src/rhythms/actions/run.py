@@ -106,7 +106,7 @@ class Command(Action):
         ending = run_process(process)
         result = captured(ending, context)
         if self.mailto is not None:
-            fault = mail(context.text(self.mailto), result, ending.fault, process, context)
+            fault = mail(self.mailto, result, ending.fault, process, context)
             if fault:
                 stderr = context.hide(result.stderr)
                 noted = Hidden(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)

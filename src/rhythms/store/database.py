@@ -16,8 +16,8 @@ from rhythms.store.link import Link
 _URL = re.compile(r"(?P<scheme>[a-z][\w.-]*)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL | re.IGNORECASE)
 # Taken for a path, a mistyped URL or libpq's "host=… dbname=…" would start a new, empty database.
 _NOT_A_PATH = re.compile(
-    r"://|(?:^|/)(?:postgres|postgresql|sqlite|file)(?:\+\w+)?:|^(?:postgres|postgresql|sqlite)//"
-    r"|password=|\b(?:host|dbname|service)=[^/]*\Z|:[^/\\]*@",
+    r"://|(?:^|/)(?:postgres|postgresql|sqlite|file)(?:\+\w+)?:"
+    r"|password=|\b(?:host|dbname|service)=[^/]*\Z|:(?![/\\]).*@",
     re.IGNORECASE,
 )
 # A question mark in the name of a folder is no query.

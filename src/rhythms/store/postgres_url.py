@@ -36,7 +36,7 @@ def connection_parameters(url: str) -> dict[str, Any]:
 
 def _unreadable() -> InvalidInput:
     return InvalidInput(
-        "the database URL cannot be read; write postgresql://user:password@host:5432/name, and "
-        "in a name or password write %40 for @, %2F for / and %25 for %",
+        "the database URL cannot be read; write postgresql://user@host:5432/name, and "
+        "in a user name or password write %40 for @, %2F for / and %25 for %",
         "database",
     )

@@ -100,12 +100,14 @@ def history(
     """The newest comes first. A run of misses is one row."""
     engine = target.for_reading()
     zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
-    page = engine.rhythms.history(
-        name,
-        limit,
-        since=optional_instant(since, "--since", now, zone),
-        before=optional_instant(before, "--before", now, zone),
-    )
+    start = optional_instant(since, "--since", now, zone)
+    end = optional_instant(before, "--before", now, zone)
+    if start and end and end < start:
+        raise click.UsageError(
+            f"--since ({local_time(start, zone)}) is after --before ({local_time(end, zone)}); "
+            'name the day, as in "today 09:00"'
+        )
+    page = engine.rhythms.history(name, limit, since=start, before=end)
     if as_json:
         print_json(page)
     elif page:
