@@ -69,7 +69,7 @@ def test_three_days_asleep(engine, clock, brief, received):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"catchup": "skip"}, "drops a tick that is more than 30s late. So it was missed, with 2"),
+        ({"catchup": "skip"}, "drops a tick that is more than 15m late. So it was missed, with 2"),
         ({"catchup": "coalesce"}, "So the signal for 2027-01-07 06:00 CET stands for it."),
         ({"catchup": "all"}, "1,000 ticks that are owed. So it fired late."),
         ({"catchup_window": "1d"}, "catchup_window drops a tick that is older than 1d."),

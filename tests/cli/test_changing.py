@@ -113,9 +113,22 @@ def test_run_now_does_not_wait_for_an_engine_that_is_not_there(on_jobs):
     assert on_jobs("run-now", "pulse").status == 0
 
 
+def test_a_retime_says_before_and_after_that_today_gets_a_second_tick(on_jobs, jobs, clock):
+    jobs.apply()
+    clock.advance("1d")
+    notice = "Note that this gives today a second tick, at 20:00 as well as 06:00"
+    assert notice in on_jobs("retime", "pulse", "20:00", "--dry-run").out
+    assert not jobs.rhythms.get("pulse").retimed
+    assert notice in on_jobs("retime", "pulse", "20:00").out
+    on_jobs("add", "tea", "daily 16:00")
+    assert "takes away today's only tick, at 16:00" in on_jobs("add", "tea", "daily 9:00").out
+
+
 def test_backfill(on_jobs, jobs):
     jobs.apply()
     span = "--after", "2027-01-01", "--until", "2027-01-03"
+    assert '"pulse" did not exist until 2027-01-04' in on_jobs("backfill", "pulse", *span).err
+    span += ("--force",)
     assert "Would fire 2 ticks" in on_jobs("backfill", "pulse", *span, "--dry-run").out
     assert not jobs.signals.list()
     assert len(on_jobs("backfill", "pulse", *span, "--json").json) == 2

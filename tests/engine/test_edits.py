@@ -89,7 +89,7 @@ def test_a_tick_that_was_owed_before_an_edit_is_still_settled(engine, clock, rec
 
 
 def test_an_unchanged_put_changes_nothing(engine, clock):
-    engine.rhythms.put(Rhythm("weekly", Every("7d")))
+    engine.rhythms.put(Rhythm("weekly", Every("7d"), grace="30s"))
     before = engine.rhythms.get("weekly")
     clock.advance("1d")
     engine.rhythms.put(Rhythm("weekly", Every(timedelta(days=7)), grace=30))
@@ -238,7 +238,8 @@ def test_a_run_now_and_a_backfill_are_logged_once_they_are_committed(engine, dat
     with closing(connect(database)) as rolled_back:
         engine.rhythms.run_now("job", connection=rolled_back)
     fired = [engine.rhythms.run_now("job")]
-    fired += [tick_id("default", "job", t) for t in engine.rhythms.backfill("job", at(2), at(4))]
+    backfilled = engine.rhythms.backfill("job", at(2), at(4), force=True)
+    fired += [tick_id("default", "job", tick) for tick in backfilled]
     assert [r.signal_id for r in caplog.records if r.message.startswith("fired job")] == fired
     assert len(fired) == 3
 
@@ -246,7 +247,7 @@ def test_a_run_now_and_a_backfill_are_logged_once_they_are_committed(engine, dat
 def test_a_rhythm_can_be_put_and_backfilled_in_one_transaction(engine, database, received):
     with closing(connect(database)) as connection:
         engine.rhythms.put(Rhythm("job", DAILY), connection=connection)
-        engine.rhythms.backfill("job", at(2), at(4), connection=connection)
+        engine.rhythms.backfill("job", at(2), at(4), force=True, connection=connection)
         connection.commit()
     engine.run_until_idle()
     assert [s.intended_at for s in received] == [at(3), at(4)]

@@ -1,6 +1,7 @@
 """Random lives of a deployment, each held step by step to a plain model of the rules."""
 
 import random
+import re
 from collections import Counter
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -220,8 +221,14 @@ class Life:
         after = until - 2 * HOUR
         try:
             fired = self.engine.rhythms.backfill(rhythm.name, instant(after), instant(until))
-        except Conflict:
-            assert after < self.trusted - RETENTION
+        except Conflict as refusal:
+            cause = re.search("pruned|did not exist|retired", str(refusal))[0]
+            possible = {
+                "pruned": after < self.trusted - RETENTION,
+                "did not exist": after < rhythm.created_at,
+                "retired": rhythm.has_been_retired,
+            }
+            assert possible[cause]
         else:
             assert list(map(seconds, fired)) == self.model.backfill(rhythm, after, until)
 

@@ -50,6 +50,10 @@ class Instance:
     signalled: set[int] = field(default_factory=set)
     # The ticks with no signal of their own, and when each was recorded.
     missed: dict[int, int] = field(default_factory=dict)
+    # Those that a backfill may fire: missed but not coalesced, or paused.
+    unfired: set[int] = field(default_factory=set)
+    created_at: int = 0
+    has_been_retired: bool = False
 
     def ticks(self, after, until):
         kind, step = self.when
@@ -63,6 +67,10 @@ class Instance:
         if self.paused or self.retired:
             return []
         return [tick for tick in self.ticks(self.position, until) if tick not in self.signalled]
+
+    def note_paused_ticks(self, until):
+        if self.paused and not self.retired:
+            self.unfired.update(self.ticks(self.position, until))
 
     def next_tick(self):
         ahead = self.ticks(self.position, 2 * self.position)
@@ -95,6 +103,7 @@ class Model:
         """The engine is up until `until`."""
         self.wake()
         for rhythm in self.rhythms.values():
+            rhythm.note_paused_ticks(until)
             for tick in rhythm.owed(until):
                 self._signal(rhythm, Expected(rhythm.name, "tick", tick, tick))
             rhythm.position = max(rhythm.position, until)
@@ -107,6 +116,7 @@ class Model:
         """The catch-up table."""
         now, (_, catchup, window) = self.now, rhythm.template
         due = rhythm.owed(now)
+        rhythm.note_paused_ticks(now)
         rhythm.position = max(rhythm.position, now)
         if firing and len(due) == 1 and now - due[0] <= GRACE:
             self._signal(rhythm, Expected(rhythm.name, "tick", due[0], now))
@@ -118,6 +128,7 @@ class Model:
         fired = young[-CATCHUP_LIMIT:] if catchup == "all" else young[-1:]
         missed = due[: len(due) - len(fired)]
         rhythm.missed.update(dict.fromkeys(missed, now))
+        rhythm.unfired.update(set(missed).difference(young if catchup == "coalesce" else ()))
         for tick in fired:
             count = len(missed) if tick == fired[0] else 0
             covers_from = young[0] if catchup == "coalesce" else None
@@ -129,7 +140,7 @@ class Model:
             if rhythm is None:
                 now = self.now
                 self.rhythms[name] = Instance(
-                    name, template, template.when, now, now, edited_at=now
+                    name, template, template.when, now, now, edited_at=now, created_at=now
                 )
             elif rhythm.retired or rhythm.template != template:
                 self._edit(rhythm)
@@ -140,7 +151,7 @@ class Model:
             if rhythm.name not in templates and not rhythm.retired:
                 # When a template is renamed, only the new rhythm fires.
                 self.settle(rhythm, firing=False)
-                rhythm.retired = True
+                rhythm.retired = rhythm.has_been_retired = True
 
     def set_paused(self, rhythm, paused):
         self._edit(rhythm)
@@ -154,7 +165,7 @@ class Model:
         self.signals.append(Expected(rhythm.name, "run_now", self.now, self.now))
 
     def backfill(self, rhythm, after, until):
-        ticks = [tick for tick in rhythm.ticks(after, until) if tick not in rhythm.signalled]
+        ticks = sorted(tick for tick in rhythm.unfired - rhythm.signalled if after < tick <= until)
         for tick in ticks:
             rhythm.missed.pop(tick, None)
             self._signal(rhythm, Expected(rhythm.name, "backfill", tick, self.now, True))
@@ -165,6 +176,7 @@ class Model:
         self.now = now
         for rhythm in self.rhythms.values():
             rhythm.position = now
+            rhythm.unfired = {tick for tick in rhythm.unfired if tick <= now}
             rhythm.missed = {tick: at for tick, at in rhythm.missed.items() if tick <= now}
 
     def arm(self, key, at):

@@ -54,6 +54,7 @@ class AsyncRhythms(_Face):
     upcoming = _awaitable(RhythmOperations.upcoming)
     count = _awaitable(RhythmOperations.count)
     history = _awaitable(RhythmOperations.history)
+    edits = _awaitable(RhythmOperations.edits)
     pause = _awaitable(RhythmOperations.pause)
     resume = _awaitable(RhythmOperations.resume)
     retime = _awaitable(RhythmOperations.retime)

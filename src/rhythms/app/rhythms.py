@@ -3,19 +3,21 @@
 import builtins
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context, micros, optional_micros, optional_text, page_size
-from rhythms.app.statuses import RhythmStatus, run_record
+from rhythms.app.statuses import EditRecord, RhythmStatus, run_record
 from rhythms.engine import launching, report
 from rhythms.engine.cancelling import cancel_lanes
-from rhythms.engine.editing import save, settle_owed
-from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS
+from rhythms.engine.editing import plan_owed, save, save_edits
+from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, record_ticks
 from rhythms.engine.seeding import put_rhythms, refuse_if_never
-from rhythms.model import instance as edits
+from rhythms.model import instance
+from rhythms.model.author import current_author
 from rhythms.model.declarations import origin_in_words
+from rhythms.model.edits import RHYTHM, Action, day_notice, rhythm_edit, versions_before
 from rhythms.model.errors import Conflict, InvalidInput, NotFound, RhythmsError, did_you_mean
 from rhythms.model.instance import Instance, State, decode_schedule, encode_schedule
 from rhythms.model.limits import checked_choice, checked_name
@@ -29,7 +31,11 @@ SUGGESTIONS = 500
 
 
 class RhythmOperations:
-    """A write takes `connection=` to commit or roll back with the caller's own transaction."""
+    """A write takes `connection=` to commit or roll back with the caller's own transaction.
+
+    An edit answers with the rhythm, whose `notice` says if today has gained a second tick or lost
+    its only one. With `dry_run` it gives the same answer, and changes nothing.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -103,22 +109,38 @@ class RhythmOperations:
             )
         return [run_record(row) for row in rows]
 
+    def edits(self, name: str, limit: int = 100) -> builtins.list[EditRecord]:
+        """The rhythm's latest edits, newest first."""
+        with self._context.read() as tx:
+            row = find_rhythm(tx, name)
+            edits = tx.edits.of(RHYTHM, name, page_size(limit))
+        return [*map(EditRecord.of, edits, versions_before(row, edits))][::-1]
+
     def pause(
-        self, name: str, *, until: datetime | None = None, connection: Any = None
+        self,
+        name: str,
+        *,
+        until: datetime | None = None,
+        dry_run: bool = False,
+        connection: Any = None,
     ) -> RhythmStatus:
         """Give the rhythm no ticks until it is resumed, or until `until`."""
         end = optional_micros(until, "until")
-        return self._edit(name, connection, lambda tx, row: edits.paused(row, end, tx.now))
 
-    def resume(self, name: str, *, connection: Any = None) -> RhythmStatus:
+        def paused(tx: Transaction, row: Instance) -> Instance:
+            return instance.paused(row, end, tx.now)
+
+        return self._edit(name, Action.PAUSE, paused, dry_run, connection)
+
+    def resume(self, name: str, *, dry_run: bool = False, connection: Any = None) -> RhythmStatus:
         """Have a paused or quarantined rhythm count from now. Nothing is replayed."""
 
         def resumed(tx: Transaction, row: Instance) -> Instance:
-            if row.state == State.QUARANTINED:
+            if row.state == State.QUARANTINED and not dry_run:
                 tx.streaks.forgive(name, forget=False)
-            return edits.resumed(row, tx.now)
+            return instance.resumed(row, tx.now)
 
-        return self._edit(name, connection, resumed)
+        return self._edit(name, Action.RESUME, resumed, dry_run, connection)
 
     def retime(
         self,
@@ -126,27 +148,28 @@ class RhythmOperations:
         schedule: Schedule | None = None,
         *,
         phase: str | int | None = None,
+        dry_run: bool = False,
         connection: Any = None,
     ) -> RhythmStatus:
         """Put the rhythm on another schedule or phase, until `reset` or its template's changes."""
 
         def retimed(tx: Transaction, row: Instance) -> Instance:
             override = _override(row, schedule, phase)
-            result = edits.retimed(row, override, tx.now)
+            result = instance.retimed(row, override, tx.now)
             refuse_if_never(result, tx.now, strict=True)
             return result
 
-        return self._edit(name, connection, retimed)
+        return self._edit(name, Action.RETIME, retimed, dry_run, connection)
 
-    def reset(self, name: str, *, connection: Any = None) -> RhythmStatus:
+    def reset(self, name: str, *, dry_run: bool = False, connection: Any = None) -> RhythmStatus:
         """Undo a retime, and forget any phase that cues have taught it."""
 
         def reset(tx: Transaction, row: Instance) -> Instance:
             if row.override is not None:
-                return edits.reset(row, tx.now)
-            return edits.shifted(row, 0, tx.now) if row.shift else row
+                return instance.reset(row, tx.now)
+            return instance.shifted(row, 0, tx.now) if row.shift else row
 
-        return self._edit(name, connection, reset)
+        return self._edit(name, Action.RESET, reset, dry_run, connection)
 
     def run_now(self, name: str, *, connection: Any = None) -> str:
         """Fire the rhythm once, even if it is paused, and return the signal's id."""
@@ -165,14 +188,13 @@ class RhythmOperations:
         dry_run: bool = False,
         connection: Any = None,
     ) -> builtins.list[datetime]:
-        """Fire each tick in (after, until] that has had no signal, in order, and return them.
+        """Fire each tick in (after, until] that was missed or paused, in order, and return them.
 
-        It refuses a span whose history may have been pruned, unless it is told to `force`.
+        It goes by the schedule of that time. Unless it is told to `force`, it refuses a span whose
+        history may have been pruned, or in which the rhythm did not exist.
         """
         span = micros(after, "after"), micros(until, "until")
-        # Only the caller's own transaction can see a rhythm that it has just put.
-        looking = self._context.read() if connection is None else self._context.write(connection)
-        with looking as tx, _readable(find_rhythm(tx, name)) as row:
+        with self._looking(connection) as tx, _readable(find_rhythm(tx, name)) as row:
             ticks = launching.ticks_to_backfill(tx, row, *span, force=force)
             unfired = launching.unfired(tx, row, ticks) if dry_run else None
         if unfired is not None:
@@ -195,22 +217,35 @@ class RhythmOperations:
                     "it back; delete it there, or pause it"
                 )
             tx.rhythms.delete(row)
+            tx.edits.append([rhythm_edit(Action.REMOVE, current_author(), row, None, tx.now)])
             cancel_lanes(tx, [rhythm_lane(name)], "its rhythm was removed")
             tx.streaks.forgive(name, forget=True)
 
     def _edit(
-        self, name: str, connection: Any, change: Callable[[Transaction, Instance], Instance]
+        self,
+        name: str,
+        action: Action,
+        change: Callable[[Transaction, Instance], Instance],
+        dry_run: bool,
+        connection: Any,
     ) -> RhythmStatus:
-        with (
-            self._context.write(connection) as tx,
-            _readable(find_rhythm(tx, name, lock=True)) as row,
-        ):
-            if row.due_at is not None and row.due_at <= tx.now:
-                # A refusal must come before anything is written to the caller's transaction.
-                change(tx, row)
-            (row,) = settle_owed(tx, [row])
-            (row,) = save(tx, [change(tx, row)])
-        return RhythmStatus.of(row)
+        transaction = self._looking(connection) if dry_run else self._context.write(connection)
+        with transaction as tx, _readable(find_rhythm(tx, name, lock=not dry_run)) as row:
+            # A refusal must come before anything is written to the caller's transaction.
+            owed, before = plan_owed(tx, row)
+            after = change(tx, before)
+            if dry_run:
+                return RhythmStatus.of(after, day_notice(before, after, tx.now))
+            record_ticks(tx, owed)
+            if after == before:
+                (after,) = save(tx, [after])
+                return RhythmStatus.of(after)
+            ((after, edit),) = save_edits(tx, action, [(before, after)])
+        return RhythmStatus.of(after, edit.notice)
+
+    def _looking(self, connection: Any) -> AbstractContextManager[Transaction]:
+        # Only the caller's own transaction can see a rhythm that it has just put.
+        return self._context.read() if connection is None else self._context.write(connection)
 
     def _report(self, tx: Transaction, fires: Sequence[Fire]) -> None:
         self._context.store.after_commit(tx, lambda: report.fires(fires, tx.now))

@@ -9,6 +9,7 @@ from typing import Any
 
 from rhythms.model.arming import EXPIRED, Armed
 from rhythms.model.delivery import DeliveryState
+from rhythms.model.edits import Edit
 from rhythms.model.entrainment import Cue
 from rhythms.model.instance import Instance, State, decode_schedule
 from rhythms.model.rhythm import Policy, decode_policy
@@ -50,9 +51,11 @@ class RhythmStatus:
     reason: str | None
     created_at: datetime
     updated_at: datetime
+    # In the answer to an edit: that it gives today a second tick, or takes its only one.
+    notice: str | None = None
 
     @classmethod
-    def of(cls, row: Instance) -> "RhythmStatus":
+    def of(cls, row: Instance, notice: str | None = None) -> "RhythmStatus":
         schedule = declared = None
         policy, payload = Policy(), {}
         try:
@@ -87,6 +90,28 @@ class RhythmStatus:
             row.reason if row.state == State.QUARANTINED else None,
             from_micros(row.created_at),
             from_micros(row.updated_at),
+            notice,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class EditRecord:
+    """One edit of a rhythm, and the rhythm as it was until then."""
+
+    at: datetime
+    action: str
+    author: str
+    replaced: RhythmStatus
+    notice: str | None
+
+    @classmethod
+    def of(cls, edit: Edit, before: Instance) -> "EditRecord":
+        return cls(
+            at=from_micros(edit.at),
+            action=edit.action,
+            author=edit.author,
+            replaced=RhythmStatus.of(before),
+            notice=edit.notice,
         )
 
 

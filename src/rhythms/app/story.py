@@ -1,20 +1,26 @@
 """A tick's story in plain sentences: the answer to "why did it not run?"."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from rhythms.app.context import micros
+from rhythms.app.rhythms import find_rhythm
 from rhythms.app.statuses import RhythmStatus
 from rhythms.app.wording import delivery_in_words, event_in_words, local_time
 from rhythms.engine.presence import live_workers
 from rhythms.engine.report import span
 from rhythms.engine.upkeep import pruned_until
-from rhythms.model.instance import State
-from rhythms.model.rhythm import Catchup
+from rhythms.model.catchup import skip_allowance
+from rhythms.model.edits import RHYTHM, Action
+from rhythms.model.eras import Era, Standing, Ticks, era_at, eras_of, ticks_of_runs
+from rhythms.model.instance import State, decode_schedule
+from rhythms.model.rhythm import Catchup, Policy, decode_policy
 from rhythms.model.signal import Cause
 from rhythms.schedule import RunRecord, from_micros, to_micros
+from rhythms.schedule.units import FIRST, LAST
 
 if TYPE_CHECKING:
     from rhythms.app.engine import Engine
@@ -25,6 +31,11 @@ TOLD_EVENTS = 10
 NEIGHBOURS = 20
 
 _INSTANT = timedelta(microseconds=1)
+_STOPS: dict[str, str] = {
+    Action.PAUSE: State.PAUSED,
+    Action.QUARANTINE: State.QUARANTINED,
+    Action.RETIRE: State.RETIRED,
+}
 _POLICIES = {
     Catchup.FIRE_ONCE: "fires only the latest of the ticks that are owed",
     Catchup.COALESCE: "sends one signal for all the ticks that are owed",
@@ -45,7 +56,7 @@ class Story:
 
 def tell_story(engine: "Engine", name: str, at: datetime | None = None) -> Story:
     """The story of the rhythm's latest tick, or of the one that is nearest to `at`."""
-    teller = _Teller(engine, engine.rhythms.get(name))
+    teller = _Teller(engine, name)
     tick = teller.latest_tick() if at is None else teller.nearest_tick(at)
     record = None if tick is None else teller.record_of(tick)
     sentences = []
@@ -67,13 +78,15 @@ def _length(duration: timedelta) -> str:
 
 
 class _Teller:
-    def __init__(self, engine: "Engine", rhythm: RhythmStatus) -> None:
+    def __init__(self, engine: "Engine", name: str) -> None:
         self.engine = engine
-        self.rhythm = rhythm
         with engine.context.read() as tx:
+            self.row = find_rhythm(tx, name)
+            self.eras = eras_of(self.row, tx.edits.of(RHYTHM, name))
             self.now = from_micros(tx.now)
             self.live = live_workers(tx)
             self.pruned = pruned_until(tx)
+        self.rhythm = rhythm = RhythmStatus.of(self.row)
         self.added = f"at {self.time(rhythm.created_at)}"
         due = rhythm.next_fire_at if rhythm.state == State.ACTIVE else None
         self.owed_since = due if due is not None and due <= self.now else None
@@ -83,19 +96,28 @@ class _Teller:
 
     def latest_tick(self) -> datetime | None:
         if self.owed_since is not None:
-            return self._ticks_around(self.now)[0] or self.owed_since
-        return next((each.intended_at for each in self._records(None)), None)
+            owed = (tick for tick in self._ticks_around(self.now) if tick <= self.now)
+            return max(owed, default=self.owed_since)
+        # A clock that ran ahead may have left records that are later than now.
+        return next((each.intended_at for each in self._records(self.now + _INSTANT)), None)
 
     def nearest_tick(self, at: datetime) -> datetime | None:
         micros(at, "at")
-        # History goes first, since the schedule may have changed after it was written.
         recorded = [each.intended_at for each in (*self._records(at), *self._records_from(at))]
-        ticks = [tick for tick in (*recorded, *self._ticks_around(at)) if tick is not None]
+        ticks = recorded + self._ticks_around(at)
         return min(ticks, key=lambda tick: abs(tick - at), default=None)
 
     def record_of(self, tick: datetime) -> RunRecord | None:
         """The tick's own record, or the later one that accounts for it."""
-        covering = [r for r in self._records_from(tick) if (r.covers_from or r.intended_at) <= tick]
+        ticking = self._era(tick).standing in (Standing.TICKING, Standing.UNKNOWN)
+        # A run of misses that a wrong clock wrote spans ticks that it does not stand for.
+        settled = ticking and to_micros(tick) < (self.row.next_tick or LAST)
+        covering = [
+            each
+            for each in self._records_from(tick)
+            if each.intended_at == tick
+            or (settled and (each.covers_from or each.intended_at) <= tick)
+        ]
         # A backfill has a record of its own, beside the run of misses that it amends.
         return min(covering, key=lambda r: (r.intended_at, r.signal_id is None), default=None)
 
@@ -110,12 +132,16 @@ class _Teller:
             return
         late = _length(record.actual_at - tick)
         if record.cause == Cause.TICK and not record.was_catchup:
-            jitter = ", which includes its jitter" if self.rhythm.jitter else ""
+            policy = self._policy_at(record.actual_at)
+            jitter = ", which includes its jitter" if policy and policy.jitter else ""
             yield f"An engine was up, and fired it on time, {late} later{jitter}."
             return
-        yield self._presence(tick)
-        yield f"An engine came to it at {acted}, {late} late."
-        yield self._policy(tick, record)
+        if record.note is not None:
+            yield f"It had not fired by {acted}, when {record.note}."
+        else:
+            yield self._presence(tick)
+            yield f"An engine came to it at {acted}, {late} late."
+            yield self._policy(tick, record)
         if record.signal_id is None or (record.intended_at != tick and not record.coalesced):
             others = record.missed_count - 1
             yield "So it was missed" + (f", with {others:,} more." if others > 0 else ".")
@@ -131,7 +157,10 @@ class _Teller:
 
     def unrecorded(self, tick: datetime) -> Iterator[str]:
         rhythm, when = self.rhythm, self.time(tick)
-        if tick > self.now:
+        era = self._era(tick)
+        if era.standing in (Standing.STOPPED, Standing.ABSENT) and tick > rhythm.created_at:
+            yield from self._stopped(tick, era)
+        elif tick > self.now:
             yield f"The tick of {when} is still to come, in {_length(tick - self.now)}."
         elif tick <= rhythm.created_at:
             yield f'"{rhythm.name}" did not exist at {when}: it was added {self.added}.'
@@ -146,8 +175,8 @@ class _Teller:
             yield f"Nothing is known of {when}, as history up to {until} has been pruned."
         else:
             yield (
-                f'"{rhythm.name}" had no tick at {when}: it was paused, quarantined or retired '
-                "then, or on another schedule. Such time is not missed, and is not replayed."
+                f'No tick of "{rhythm.name}" is recorded at {when}, nor are its edits of that '
+                "time: it may have been paused, or on another schedule."
             )
 
     def deliveries(self, signal_id: str) -> Iterator[str]:
@@ -195,24 +224,60 @@ class _Teller:
             return "No engine was up then: none was running, or its machine was asleep."
         return f"An engine was up then, on {up[0].host}, but it was held up or could not fire."
 
+    def _stopped(self, tick: datetime, era: Era) -> Iterator[str]:
+        state = era.rhythm.state
+        has, tense = ("has", "is") if tick > self.now else ("had", "was")
+        why = f" ({era.rhythm.reason})" if state == State.QUARANTINED else ""
+        yield f'"{self.rhythm.name}" {has} no tick at {self.time(tick)}: it {tense} {state}{why}.'
+        earlier = (each.began_with for each in reversed(self.eras) if each.after <= era.after)
+        if stop := next((e for e in earlier if e and _STOPS.get(e.action) == state), None):
+            yield f"It was {state} at {self.time(from_micros(stop.at))}, by {stop.author}."
+        yield "Such time is not missed, and is not replayed."
+
     def _policy(self, tick: datetime, record: RunRecord | None) -> str:
-        rhythm = self.rhythm
-        window = rhythm.catchup_window
-        if window is not None and (record.actual_at if record else self.now) - tick > window:
-            return f"Its catchup_window drops a tick that is older than {_length(window)}."
-        rule = _POLICIES[Catchup(rhythm.catchup)]
-        words = rule.format(grace=_length(rhythm.grace), limit=rhythm.catchup_limit)
-        return f"Its catch-up policy is {rhythm.catchup}, which {words}."
+        decided_at = record.actual_at if record else self.now + _INSTANT
+        policy = self._policy_at(decided_at)
+        if policy is None:
+            return "Its catch-up policy of that time is not known."
+        window = policy.catchup_window
+        if window is not None and (decided_at - tick) // _INSTANT > window:
+            return f"Its catchup_window drops a tick that is older than {span(window)}."
+        allowance = policy.on_time_within
+        with suppress(ValueError, LookupError, TypeError):
+            schedule = decode_schedule(self._era(decided_at).rhythm.schedule)
+            allowance = skip_allowance(policy, schedule, to_micros(tick))
+        words = _POLICIES[policy.catchup].format(grace=span(allowance), limit=policy.catchup_limit)
+        return f"Its catch-up policy {'was' if record else 'is'} {policy.catchup}, which {words}."
 
-    def _ticks_around(self, at: datetime) -> list[datetime | None]:
-        schedule = self.rhythm.schedule
-        if schedule is None or schedule.follows_last_run:
-            return [self.owed_since, self.rhythm.next_fire_at]
-        instant = to_micros(at)
-        ticks = schedule.previous_micros(instant + 1), schedule.next_micros(instant)
-        return [None if tick is None else from_micros(tick) for tick in ticks]
+    def _policy_at(self, instant: datetime) -> Policy | None:
+        era = self._era(instant)
+        with suppress(ValueError, LookupError, TypeError):
+            return None if era.standing is Standing.UNKNOWN else decode_policy(era.rhythm.policy)
+        return None
 
-    def _records(self, before: datetime | None) -> list[RunRecord]:
+    def _era(self, instant: datetime) -> Era:
+        return era_at(self.eras, to_micros(instant))
+
+    def _ticks_around(self, at: datetime) -> list[datetime]:
+        """Ticks near `at` that have no record of their own, each by the schedule of its time."""
+        instant, next_tick = to_micros(at), self.row.next_tick
+        with self.engine.context.read() as tx:
+            runs = tx.signals.misses_of(self.row.id, instant, NEIGHBOURS)
+        spans: list[Ticks] = []
+        with suppress(ValueError, LookupError, TypeError):
+            spans += ticks_of_runs(runs, self.eras)
+        for era in self.eras:
+            if era.standing is not Standing.TICKING:
+                spans += era.ticks()
+            elif self.pruned is not None and era.after < self.pruned:
+                spans += [each.within(FIRST, self.pruned) for each in era.ticks()]
+        found = [tick for each in spans for tick in each.around(instant)]
+        if next_tick is not None:
+            to_come = (each.within(next_tick, LAST) for each in self.eras[-1].ticks())
+            found += [next_tick, *(tick for each in to_come for tick in each.around(instant))]
+        return [from_micros(tick) for tick in found]
+
+    def _records(self, before: datetime) -> list[RunRecord]:
         page = self.engine.rhythms.history(self.rhythm.name, NEIGHBOURS, before=before)
         return [each for each in page if each.cause != Cause.SHIFT]
 

@@ -49,7 +49,7 @@ SECTIONS = {
     },
     "Make something happen": {
         "run-now": Entry("launching:run_now", "Fire a rhythm once, now"),
-        "backfill": Entry("launching:backfill", "Fire the past ticks that got no signal"),
+        "backfill": Entry("launching:backfill", "Fire past ticks that were missed or paused"),
         "emit": Entry("signals:emit", "Emit a signal"),
         "retry": Entry("deliveries:retry", "Attempt deliveries again"),
         "cancel": Entry("deliveries:cancel", "Stop open deliveries, or dismiss failed ones"),

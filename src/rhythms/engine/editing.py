@@ -2,29 +2,70 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
+from typing import Any
 
-from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, already_signalled, record_ticks
+from rhythms.engine.firing import (
+    BATCH,
+    BEYOND_THIS_PROCESS,
+    already_signalled,
+    missed_through,
+    record_ticks,
+)
+from rhythms.model.author import current_author
 from rhythms.model.catchup import Due, plan
+from rhythms.model.declarations import origin_in_words
+from rhythms.model.edits import Action, Edit, rhythm_edit
 from rhythms.model.errors import Conflict
 from rhythms.model.instance import Instance, State, aimed, next_tick_after
 from rhythms.model.signal import Fire
+from rhythms.schedule import Micros
 from rhythms.store.transaction import Transaction
 
 
-def settle_owed(
-    tx: Transaction, instances: Iterable[Instance], *, missing_all: bool = False
-) -> list[Instance]:
+def settle_owed(tx: Transaction, instances: Iterable[Instance]) -> list[Instance]:
     """Fire what locked `instances` owe by their catch-up policies, and return them moved on."""
+    plans = [plan_owed(tx, instance) for instance in instances]
+    record_ticks(tx, [fire for fires, _ in plans for fire in fires])
+    return [instance for _, instance in plans]
+
+
+def plan_owed(tx: Transaction, instance: Instance) -> tuple[list[Fire], Instance]:
+    """What `settle_owed` would write for `instance`, and where that would leave it."""
+    if instance.due_at is not None and instance.due_at <= tx.now:
+        # A corrupt rhythm owes nothing that can be worked out, and the edit may be its cure.
+        with suppress(ValueError, LookupError, TypeError):
+            return _planned(tx, instance, tx.now)
+    return [], instance
+
+
+def save_edits(
+    tx: Transaction,
+    action: Action,
+    changes: Iterable[tuple[Instance, Instance]],
+    author: str | None = None,
+) -> list[tuple[Instance, Edit]]:
+    """Write and record changes to locked rhythms, each given as it was and as it is to be."""
     fires: list[Fire] = []
-    settled = []
-    for instance in instances:
-        if instance.due_at is not None and instance.due_at <= tx.now:
-            # A corrupt rhythm owes nothing that can be worked out, and the edit may be its cure.
-            with suppress(ValueError, LookupError, TypeError):
-                instance = _fired(tx, instance, fires, missing_all)
-        settled.append(instance)
+    befores, afters = [], []
+    for before, after in changes:
+        with suppress(ValueError, LookupError, TypeError):
+            displaced = _displaced(tx, before, after)
+            for fire in displaced:
+                fired_at = after.last_fired_at if fire.name is None else tx.now
+                after = after._replace(last_tick=fire.intended_at, last_fired_at=fired_at)
+            fires += displaced
+        befores.append(before)
+        afters.append(after)
+    # These go first, since a signal takes its payload from the rhythm's row.
     record_ticks(tx, fires)
-    return settled
+    saved = save(tx, afters)
+    edits = [
+        rhythm_edit(action, author or current_author(), before, after, tx.now)
+        for before, after in zip(befores, saved, strict=True)
+    ]
+    tx.edits.append(edits)
+    return list(zip(saved, edits, strict=True))
 
 
 def save(tx: Transaction, instances: Sequence[Instance]) -> list[Instance]:
@@ -40,6 +81,25 @@ def save(tx: Transaction, instances: Sequence[Instance]) -> list[Instance]:
     tx.rhythms.update(saved)
     tx.wake_for(min((each.due_at for each in saved if each.due_at is not None), default=None))
     return saved
+
+
+def template_author(origin: str) -> str:
+    """The author of an edit that follows from the templates of `origin`."""
+    return f"{current_author()}, from {origin_in_words(origin)}"
+
+
+def prune_edits(tx: Transaction, cutoff: Micros, walk: dict[str, Any], limit: int) -> bool:
+    """Take the pruner's `walk` one batch further through the edits. Say if it was the last."""
+    began, after = walk.get("edits", (None, 0))
+    # Each new walk starts from the oldest, since what had to stay may be free to go by now.
+    batch = tx.edits.oldest(after if began == walk["began"] else 0, limit)
+    old = list(takewhile(lambda edit: edit.at < cutoff, batch))
+    if doomed := [edit for edit in old if not edit.kept]:
+        tx.edits.delete([edit.id for edit in doomed])
+        walk["until"] = max(walk.get("until", doomed[-1].at), doomed[-1].at)
+    if old:
+        walk["edits"] = walk["began"], old[-1].id
+    return len(old) < limit
 
 
 def every_instance(tx: Transaction) -> Iterator[list[Instance]]:
@@ -64,19 +124,33 @@ def recount(tx: Transaction, change: Callable[[Instance], Instance]) -> int:
     return altered
 
 
-def _fired(tx: Transaction, instance: Instance, fires: list[Fire], missing_all: bool) -> Instance:
+def _displaced(tx: Transaction, before: Instance, after: Instance) -> list[Fire]:
+    """The account of the ticks that have come and not fired, and that the edit leaves behind.
+
+    Retirement leaves all that was owed. Any other edit leaves only a tick that jitter is delaying.
+    """
+    tick, due_at = before.next_tick, before.due_at
+    if tick is None or due_at is None or tick > tx.now or tick == after.next_tick:
+        return []
+    if after.state in (State.PAUSED, State.RETIRED):
+        return missed_through(tx, before, f"the rhythm was {after.state}")
+    same_schedule = (before.declared, before.override) == (after.declared, after.override)
+    if same_schedule and before.shift != after.shift:
+        # The same tick has moved within its cycle.
+        return []
+    return _planned(tx, before, max(due_at, tx.now))[0]
+
+
+def _planned(tx: Transaction, instance: Instance, now: Micros) -> tuple[list[Fire], Instance]:
     due = Due.of(instance)
     signalled = already_signalled(tx, [due]).get(due.id, ())
     try:
-        planned, advance = plan(tx.deployment, due, tx.now, signalled, missing_all=missing_all)
+        fires, advance = plan(tx.deployment, due, now, signalled)
     except BEYOND_THIS_PROCESS as error:
-        if missing_all:
-            raise
         raise Conflict(
             f'"{instance.name}" has ticks due that this process cannot evaluate: {error}'
         ) from None
-    fires += planned
-    return instance._replace(
+    return fires, instance._replace(
         next_tick=advance.next_tick,
         due_at=advance.due_at,
         state=State.COMPLETED if advance.next_tick is None else State.ACTIVE,

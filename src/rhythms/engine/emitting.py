@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rhythms.engine.editing import save, settle_owed
+from rhythms.engine.editing import save, save_edits, settle_owed
+from rhythms.model.edits import Action
 from rhythms.model.errors import InvalidInput
 from rhythms.model.ids import keyed_id, random_id
 from rhythms.model.instance import State, cued
@@ -52,15 +53,20 @@ def emit(
 
 def _entrain(tx: Transaction, signal: str) -> None:
     listening = [each for each in tx.rhythms.lock_cued_by(signal) if each.state == State.ACTIVE]
-    changed, shifts = [], []
-    for instance in settle_owed(tx, listening):
-        note = None
+    if not listening:
+        return
+    heard, moved, shifts = [], [], []
+    for before in settle_owed(tx, listening):
+        after, note = before, None
         # One corrupt rhythm must not stop the signal.
         with suppress(ValueError, LookupError, TypeError):
-            instance, note = cued(instance, tx.now)
-        changed.append(instance)
-        if note is not None:
+            after, note = cued(before, tx.now)
+        if note is None:
+            heard.append(after)
+        else:
+            moved.append((before, after))
             shift = Fire(random_id(tx.now), None, Cause.SHIFT, tx.now, payload="{}", note=note)
-            shifts.append(shift._replace(rhythm_id=instance.id, rhythm=instance.name))
-    save(tx, changed)
+            shifts.append(shift._replace(rhythm_id=after.id, rhythm=after.name))
+    save(tx, heard)
+    save_edits(tx, Action.SHIFT, moved, f'the cue "{signal}"')
     tx.publish(shifts)

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 from rhythms.calendars import MissingExtra
 from rhythms.engine import report
 from rhythms.model.arming import plan_deadline
 from rhythms.model.catchup import Advance, Due, Precedents, plan
 from rhythms.model.clock import MINUTE
+from rhythms.model.edits import Action, rhythm_edit
 from rhythms.model.ids import derived_id, random_id
+from rhythms.model.instance import Instance
 from rhythms.model.outcome import describe_error
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Trouble, iso, trouble
@@ -154,8 +157,29 @@ def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:
         tx.publish([_missed(tx, fire) for fire in missed])
 
 
+def missed_through(tx: Transaction, instance: Instance, cause: str) -> list[Fire]:
+    """As misses, the ticks that have come and not fired, now that `cause` stops the rhythm."""
+    if instance.due_at is None or instance.next_tick is None or instance.next_tick > tx.now:
+        return []
+    due = Due.of(instance)
+    signalled = already_signalled(tx, [due]).get(due.id, ())
+    # Jitter may still be delaying the tick.
+    fires, _ = plan(tx.deployment, due, max(tx.now, instance.due_at), signalled, missing_all=True)
+    return [fire._replace(note=cause) for fire in fires]
+
+
 def quarantine(tx: Transaction, rhythms: Sequence[tuple[int, str, str]]) -> None:
     """Set rhythms aside, given the id, name and reason of each, and say so."""
+    if not rhythms:
+        return
+    rows = tx.rhythms.as_text(rhythm_id for rhythm_id, _, _ in rhythms)
+    for row in rows:
+        # What a corrupt definition owes cannot be worked out.
+        owed: list[Fire] = []
+        with suppress(Exception):
+            owed = missed_through(tx, row, "the rhythm was quarantined")
+        record_ticks(tx, owed)
+    tx.edits.append([rhythm_edit(Action.QUARANTINE, "the engine", r, None, tx.now) for r in rows])
     tx.rhythms.quarantine({rhythm_id: reason for rhythm_id, _, reason in rhythms})
     for _, name, reason in rhythms:
         _announce_quarantine(tx, f'the rhythm "{name}"', reason, rhythm=name)

@@ -1,16 +1,19 @@
 """Fires that an operator asks for: run-now and backfill. Both are made as a tick's signal is."""
 
+from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from rhythms.engine.editing import save, settle_owed
+from rhythms.engine.editing import plan_owed, save, settle_owed
 from rhythms.engine.upkeep import pruned_until
 from rhythms.model.catchup import Due, is_tick, tick_fire
+from rhythms.model.edits import RHYTHM
+from rhythms.model.eras import Era, Standing, eras_of, ticks_of_runs
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.ids import random_id
 from rhythms.model.instance import Instance, State, aimed, decode_schedule, next_tick_after
 from rhythms.model.rhythm import decode_policy
-from rhythms.model.signal import Cause, Fire
+from rhythms.model.signal import Cause, Fire, Misses
 from rhythms.model.trouble import iso
 from rhythms.schedule import Micros
 from rhythms.store.transaction import Transaction
@@ -34,28 +37,46 @@ def run_now(tx: Transaction, instance: Instance) -> Fire:
 def ticks_to_backfill(
     tx: Transaction, instance: Instance, after: Micros, until: Micros, *, force: bool
 ) -> list[Micros]:
-    """The rhythm's ticks in (after, until], if that span may be backfilled."""
-    schedule = decode_schedule(instance.schedule)
-    if schedule.follows_last_run:
-        raise Conflict(f'"{instance.name}" counts from its last run, so it has no past ticks')
+    """The ticks in (after, until] that were missed or paused, by the schedule of their time.
+
+    `force` adds those of any time in which the rhythm did not exist, or of which no record is left.
+    Some may have been backfilled already.
+    """
+    # Refuse a definition that cannot be read, whatever the span.
+    schedule, _ = decode_schedule(instance.schedule), decode_policy(instance.policy)
     if until <= after:
         raise InvalidInput("until must be later than after", "until")
     if until > tx.now:
         raise InvalidInput(
             f"a backfill cannot reach into the future; it is now {iso(tx.now)}", "until"
         )
+    life = eras_of(instance, tx.edits.of(RHYTHM, instance.name))
+    eras = [era for era in life if era.after < until and after < era.until]
     pruned = pruned_until(tx)
-    if not force and pruned is not None and max(after, instance.created_at - 1) < pruned:
-        raise Conflict(
-            f"history up to {iso(pruned)} has been pruned, so a tick before then might fire a "
-            "second time; start after it, or force the backfill"
-        )
-    if (count := schedule.count_micros(after, until)) > LARGEST_BACKFILL:
+    if schedule.follows_last_run and not any(era.ticks() for era in eras):
+        raise Conflict(f'"{instance.name}" counts from its last run, so it has no past ticks')
+    if not force:
+        _refuse_unrecorded(instance, eras, after, until, pruned)
+
+    owed = filter(None, map(Misses.of, plan_owed(tx, instance)[0]))
+    runs = [run for run in (*tx.signals.misses_of(instance.id, after), *owed) if run.first <= until]
+    wanted = list(ticks_of_runs((run for run in runs if not run.coalesced), eras))
+    for era in eras:
+        if era.standing is Standing.STOPPED or (force and era.standing is not Standing.TICKING):
+            wanted += era.ticks()
+        elif force and pruned is not None:
+            wanted += [ticks.within(after, pruned) for ticks in era.ticks()]
+    wanted = [ticks.within(after, until) for ticks in wanted]
+    if (count := sum(ticks.total() for ticks in wanted)) > LARGEST_BACKFILL:
         raise InvalidInput(
             f"the span has {count:,} ticks; the limit for one backfill is {LARGEST_BACKFILL:,}",
             "after",
         )
-    return list(schedule.ticks(after, until))
+    found = sorted({tick for ticks in wanted for tick in ticks.each()})
+    # A signal stands for a coalesced tick already.
+    for ticks in ticks_of_runs((run for run in runs if run.coalesced), eras):
+        del found[bisect_right(found, ticks.after) : bisect_right(found, ticks.until)]
+    return found
 
 
 def unfired(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> list[Fire]:
@@ -78,13 +99,33 @@ def backfill(tx: Transaction, instance: Instance, ticks: Sequence[Micros]) -> li
         while runs and runs[0].last < tick:
             runs.popleft()
         for run in runs:
-            open_to_it = run.first <= tick and amended[run.id] < run.outstanding
-            if open_to_it and is_tick(decode_schedule(run.schedule), tick):
+            open_to_it = run.first <= tick <= run.last and amended[run.id] < run.outstanding
+            if open_to_it and (tick == run.first or is_tick(decode_schedule(run.schedule), tick)):
                 amended[run.id] += 1
                 break
     tx.publish(fires)
     tx.signals.amend(amended)
     return fires
+
+
+def _refuse_unrecorded(
+    instance: Instance, eras: Sequence[Era], after: Micros, until: Micros, pruned: Micros | None
+) -> None:
+    if pruned is not None and max(after, instance.created_at - 1) < pruned:
+        raise Conflict(
+            f"history up to {iso(pruned)} has been pruned, so a tick before then might fire a "
+            "second time; start after it, or force the backfill"
+        )
+    for era in eras:
+        # A span may overhang the rhythm's life, as "today" does, so long as no tick falls there.
+        if era.standing is Standing.ABSENT and (
+            len(eras) == 1 or any(ticks.within(after, until).total() for ticks in era.ticks())
+        ):
+            if era.until == instance.created_at:
+                absence = f"did not exist until {iso(era.until)}; start then"
+            else:
+                absence = f"was retired from {iso(era.after)}; leave that time out"
+            raise Conflict(f'"{instance.name}" {absence}, or force the backfill')
 
 
 def _fires(

@@ -1,14 +1,15 @@
 """Seeding: bringing rhythms and receptors in line with what is declared."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from rhythms.engine.editing import recount, save, settle_owed
+from rhythms.engine.editing import recount, save, save_edits, settle_owed, template_author
 from rhythms.engine.firing import BATCH
 from rhythms.engine.presence import hosts_of_receptors, live_workers
 from rhythms.model.declarations import Declarations, origin_in_words
+from rhythms.model.edits import Action, Edit
 from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.instance import (
     Instance,
@@ -67,7 +68,9 @@ def put_rhythms(
 def retire_rhythms(tx: Transaction, origin: str, keep: Collection[str]) -> list[Change]:
     """Retire what `origin` no longer declares. Ticks that it still owed are recorded as missed."""
     gone = tx.rhythms.lock(name for name in tx.rhythms.names_of(origin) if name not in keep)
-    save(tx, [retired(each, tx.now) for each in settle_owed(tx, gone, missing_all=True)])
+    save_edits(
+        tx, Action.RETIRE, [(each, retired(each, tx.now)) for each in gone], template_author(origin)
+    )
     return [Change("retired", "rhythm", each.name) for each in gone]
 
 
@@ -208,20 +211,36 @@ def _put_batch(
         else:
             stale[old.name] = fresh
 
-    owing = settle_owed(tx, (stored[name] for name in stale))
-    save(tx, moved + [revised(each, stale[each.name], tx.now) for each in owing])
+    save(tx, moved)
+    edits = _revise(tx, [stored[name] for name in stale], stale, origin) if stale else []
     inserted = tx.rhythms.insert(new)
     tx.wake_for(min((each.due_at for each in new if each.due_at is not None), default=None))
     if changes is not None:
         changes += [Change("added", "rhythm", each.name) for each in new]
-        changes += [_change(stored[name], fresh) for name, fresh in stale.items()]
+        changes += [_change(stored[edit.subject], stale[edit.subject], edit) for edit in edits]
     return inserted == len(new)
 
 
-def _change(old: Instance, new: Instance) -> Change:
+def _revise(
+    tx: Transaction, stale: Sequence[Instance], fresh: Mapping[str, Instance], origin: str | None
+) -> list[Edit]:
+    changes: dict[Action, list[tuple[Instance, Instance]]] = {}
+    for old in settle_owed(tx, stale):
+        action = Action.REVIVE if old.state == State.RETIRED else Action.CHANGE
+        changes.setdefault(action, []).append((old, revised(old, fresh[old.name], tx.now)))
+    return [
+        edit
+        for action, pairs in changes.items()
+        for _, edit in save_edits(tx, action, pairs, template_author(origin) if origin else None)
+    ]
+
+
+def _change(old: Instance, new: Instance, edit: Edit) -> Change:
     parts = [word for name, word in _PARTS.items() if getattr(old, name) != getattr(new, name)]
     action = "revived" if old.state == State.RETIRED else "changed"
-    return Change(action, "rhythm", old.name, ", ".join(parts))
+    return Change(
+        action, "rhythm", old.name, "; ".join(filter(None, (", ".join(parts), edit.notice)))
+    )
 
 
 def refuse_if_never(instance: Instance, now: Micros, *, strict: bool) -> None:

@@ -6,13 +6,14 @@ from rhythms.engine.editing import recount
 from rhythms.engine.firing import BATCH, note_ran_ahead
 from rhythms.engine.upkeep import pruned_until
 from rhythms.model.arming import rewound_deadline
+from rhythms.model.edits import RHYTHM
 from rhythms.model.instance import decode_schedule, rewound
 from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
+from rhythms.model.signal import Misses
 from rhythms.model.trouble import iso
 from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
 from rhythms.store.rewinding import Rewinding
-from rhythms.store.signals import Misses
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -60,7 +61,9 @@ def _rewind(tx: Transaction, reached: Micros) -> None:
     """Take back what was stamped by a clock that ran ahead, at most as far as `reached`."""
     note_ran_ahead(tx, reached)
     stamps = Rewinding(tx.link)
-    moved = recount(tx, lambda instance: rewound(instance, tx.now))
+    pauses = tx.edits.unexpired_pauses(RHYTHM)
+    moved = recount(tx, lambda each: rewound(each, tx.now, pauses.get(each.name)))
+    stamps.edits()
     # Ticks that were written off during the jump are still to come.
     runs = tx.signals.misses_in_the_future()
     tx.signals.amend({run.id: max(run.outstanding - _really_missed(tx, run), 0) for run in runs})

@@ -3,6 +3,7 @@
 import logging
 
 from rhythms.engine.cancelling import cancel
+from rhythms.engine.editing import prune_edits
 from rhythms.engine.firing import BATCH
 from rhythms.engine.report import span
 from rhythms.model.clock import DAY, HOUR, MINUTE, SECOND
@@ -97,7 +98,7 @@ class Upkeep:
                 walk["until"] = max(walk.get("until", doomed[-1].actual_at), doomed[-1].actual_at)
             if old:
                 walk["place"] = old[-1].actual_at, old[-1].sequence
-            walk["done"] = len(old) < PRUNE_BATCH
+            walk["done"] = len(old) < PRUNE_BATCH and prune_edits(tx, cutoff, walk, PRUNE_BATCH)
             tx.notes.put("pruning", walk)
         return not walk["done"]
 

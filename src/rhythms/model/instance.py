@@ -57,6 +57,8 @@ class Instance(NamedTuple):
     # The seconds by which cues have moved the phase, and when the last that counted came.
     shift: int = 0
     cued_at: Micros | None = None
+    # During a retime, the template's schedule on the grid that it had, for a reset to return to.
+    anchored: str | None = None
 
 
 @lru_cache(maxsize=16_384)
@@ -127,7 +129,7 @@ def revised(instance: Instance, fresh: Instance, now: Micros) -> Instance:
         state = State.PAUSED if instance.reason else State.ACTIVE
         changed = changed._replace(state=state, reason=None)
     if _what_decides_ticks(instance.declared) != _what_decides_ticks(fresh.declared):
-        return reset(changed, now)
+        return _rescheduled(changed, fresh.schedule, now)
     if instance.state == State.RETIRED:
         changed = _recounted(changed, now)
     cue = decode_policy(fresh.policy).entrainment
@@ -179,20 +181,23 @@ def resumed(instance: Instance, now: Micros) -> Instance:
         return reset(woken, now)
 
 
-def retimed(instance: Instance, override: str | None, now: Micros) -> Instance:
-    """`instance` on the operator's schedule, or on its template's if `override` is None."""
+def retimed(instance: Instance, override: str, now: Micros) -> Instance:
+    """`instance` on the operator's schedule."""
     _refuse_retired(instance, "retimed")
-    if override is not None and (cue := decode_policy(instance.policy).entrainment):
+    if cue := decode_policy(instance.policy).entrainment:
         cue.check(decode_schedule(override))
-    schedule, _ = _first_tick(override or instance.declared, now)
-    if instance.state == State.COMPLETED:
-        instance = instance._replace(check_at=_first_check(decode_policy(instance.policy), now))
-    return _recounted(instance._replace(override=override, schedule=schedule, shift=0), now)
+    schedule, _ = _first_tick(override, now)
+    grid = None
+    # A retime may be the cure for a template's schedule that cannot be read.
+    with suppress(ValueError, LookupError, TypeError):
+        grid = _template_grid(instance)
+    return _rescheduled(instance, schedule, now, override=override, anchored=grid)
 
 
 def reset(instance: Instance, now: Micros) -> Instance:
-    """`instance` on its template's schedule."""
-    return retimed(instance, None, now)
+    """`instance` on its template's schedule. An interval returns to the grid that it had."""
+    _refuse_retired(instance, "reset")
+    return _rescheduled(instance, _in_step(_template_grid(instance), instance.declared, now), now)
 
 
 def shifted(instance: Instance, shift: int, now: Micros) -> Instance:
@@ -223,8 +228,11 @@ def cued(instance: Instance, now: Micros) -> tuple[Instance, str | None]:
     return moved, f"{cue.signal} at {at} moved the phase from {before} to {after}"
 
 
-def rewound(instance: Instance, now: Micros) -> Instance:
-    """`instance` once a clock that ran ahead has come back to `now`."""
+def rewound(instance: Instance, now: Micros, paused_until: Micros | None) -> Instance:
+    """`instance` once a clock that ran ahead has come back to `now`.
+
+    It is paused again if its pause, `paused_until`, ran out only by that clock.
+    """
     last_tick = instance.last_tick
     if last_tick is not None and last_tick > now:
         last_tick = decode_schedule(instance.schedule).previous_micros(now + 1)
@@ -236,12 +244,12 @@ def rewound(instance: Instance, now: Micros) -> Instance:
         cued_at=instance.cued_at and min(instance.cued_at, now),
         check_at=instance.check_at and _first_check(decode_policy(instance.policy), now),
     )
-    anchored, first = _first_tick(instance.override or instance.declared, now)
-    if first is not None and decode_schedule(instance.schedule).previous_micros(first + 1) is None:
-        # An interval that was anchored during the jump would have no tick until its end.
-        current = current._replace(schedule=anchored)
+    stated = instance.override or instance.declared
+    current = current._replace(schedule=_in_step(instance.schedule, stated, now))
     if instance.state not in (State.ACTIVE, State.COMPLETED):
         return current
+    if paused_until is not None:
+        return paused(current, paused_until, now)
     tick = next_tick_after(current, now)
     waits_too_long = tick is not None and (instance.next_tick is None or tick < instance.next_tick)
     return aimed(current, tick) if waits_too_long else current
@@ -299,6 +307,41 @@ def _what_decides_ticks(declared: str) -> object:
 
 def _stated(instance: Instance) -> Schedule:
     return decode_schedule(instance.override or instance.declared)
+
+
+def _rescheduled(
+    instance: Instance,
+    schedule: str,
+    now: Micros,
+    *,
+    override: str | None = None,
+    anchored: str | None = None,
+) -> Instance:
+    if instance.state == State.COMPLETED:
+        instance = instance._replace(check_at=_first_check(decode_policy(instance.policy), now))
+    changed = instance._replace(schedule=schedule, override=override, anchored=anchored, shift=0)
+    return _recounted(changed, now)
+
+
+def _template_grid(instance: Instance) -> str:
+    """The template's schedule, anchored where it was before any retime."""
+    from_creation, _ = _first_tick(instance.declared, instance.created_at)
+    if from_creation == instance.declared:
+        return from_creation
+    known = instance.schedule if instance.override is None else instance.anchored
+    # The row may be corrupt, or retimed by format 1, which kept no grid.
+    with suppress(ValueError, LookupError, TypeError):
+        if known is not None:
+            return encode_schedule(decode_schedule(known))
+    return from_creation
+
+
+def _in_step(anchored: str, stated: str, now: Micros) -> str:
+    """`anchored`, unless a clock that ran ahead anchored it, so that it starts far too late."""
+    afresh, first = _first_tick(stated, now)
+    if first is not None and decode_schedule(anchored).previous_micros(first + 1) is None:
+        return afresh
+    return anchored
 
 
 def _recounted(instance: Instance, now: Micros) -> Instance:

@@ -79,6 +79,33 @@ class Fire(NamedTuple):
     note: str | None = None
 
 
+class Misses(NamedTuple):
+    """A row that stands for ticks of `schedule` with no signal of their own, `first` to `last`."""
+
+    id: str
+    rhythm_id: int
+    schedule: str
+    first: Micros
+    last: Micros
+    outstanding: int
+    coalesced: int
+
+    @classmethod
+    def of(cls, fire: Fire) -> "Misses | None":
+        """The run that `fire` will stand for once it is written, if any."""
+        if fire.rhythm_id is None or fire.schedule is None or fire.missed_from is None:
+            return None
+        return cls(
+            id=fire.id,
+            rhythm_id=fire.rhythm_id,
+            schedule=fire.schedule,
+            first=fire.missed_from,
+            last=fire.intended_at - (fire.name is not None),
+            outstanding=fire.missed_count - fire.accounted,
+            coalesced=fire.coalesced,
+        )
+
+
 def rhythm_lane(name: str) -> str:
     """The lane of a rhythm's deliveries. Overlap applies to one receptor and one lane."""
     # Formatting would spell a member of an enumeration by its name.

@@ -30,6 +30,11 @@ class Rewinding(Table):
             WHERE deployment = :deployment AND retired_at > :now"""
         )
 
+    def edits(self) -> None:
+        self.link.run(
+            "UPDATE rhythms_edits SET at = :now WHERE deployment = :deployment AND at > :now"
+        )
+
     def lock_deadlines(self, after: str, limit: int) -> list[Armed]:
         """Take the next deadlines, by key, that last fired or warned later than now."""
         return self.link.rows(

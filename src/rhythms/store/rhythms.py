@@ -1,7 +1,7 @@
 """The table of rhythms."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from rhythms.model.catchup import Advance, Due
 from rhythms.model.instance import Instance
@@ -16,6 +16,10 @@ _INSERT = f"""INSERT INTO rhythms_rhythms ({columns(Instance, without="id")})
 _UPDATE = f"""UPDATE rhythms_rhythms SET {assignments(Instance, without="id deployment name")}
     FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)"""
 _LOCK = select_by(Instance, "rhythms_rhythms", "name")
+_AS_TEXT = ", ".join(
+    name if int in (kind, *get_args(kind)) else f"CAST({name} AS text)"
+    for name, kind in Instance.__annotations__.items()
+)
 
 
 class _Quarantine(NamedTuple):
@@ -62,6 +66,14 @@ class Rhythms(Table):
                 last_fired_at = CASE WHEN b.fired = 1 THEN :now ELSE last_fired_at END
             FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
             advances,
+        )
+
+    def as_text(self, ids: Iterable[int]) -> list[Instance]:
+        """Rhythms by id, whose definitions may hold any rubbish."""
+        return self.link.rows(
+            Instance,
+            f"SELECT {_AS_TEXT} FROM rhythms_rhythms WHERE id @in_integers(ids)",
+            ids=listed(ids),
         )
 
     def quarantine(self, reasons: dict[int, str]) -> None:

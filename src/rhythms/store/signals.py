@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rhythms.model.jumps import LONG_JUMP
-from rhythms.model.signal import Fire
+from rhythms.model.signal import Fire, Misses
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import OF_SIGNAL
 from rhythms.store.link import listed
@@ -25,19 +25,9 @@ _INSERT = f"""INSERT INTO rhythms_signals
 
 # Where the row is a signal, its own tick is not one of the misses.
 _MISSES = """SELECT id, rhythm_id, schedule, missed_from,
-        intended_at - CASE WHEN name IS NULL THEN 0 ELSE 1 END, missed_count - accounted
+        intended_at - CASE WHEN name IS NULL THEN 0 ELSE 1 END, missed_count - accounted,
+        coalesced
     FROM rhythms_signals WHERE missed_count > accounted AND schedule IS NOT NULL"""
-
-
-class Misses(NamedTuple):
-    """A row that stands for ticks of `schedule` with no signal of their own, `first` to `last`."""
-
-    id: str
-    rhythm_id: int
-    schedule: str
-    first: Micros
-    last: Micros
-    outstanding: int
 
 
 class _Tick(NamedTuple):
@@ -84,13 +74,15 @@ class Signals(Table):
             found.setdefault(rhythm_id, set()).add(tick or 0)
         return found
 
-    def misses_of(self, rhythm_id: int | None, since: Micros) -> list[Misses]:
+    def misses_of(self, rhythm_id: int | None, since: Micros, limit: int = 1 << 62) -> list[Misses]:
         """A rhythm's runs of misses that reach `since`, oldest first."""
         return self.link.rows(
             Misses,
-            f"{_MISSES} AND rhythm_id = :id AND intended_at >= :since ORDER BY intended_at",
+            f"""{_MISSES} AND rhythm_id = :id AND intended_at >= :since
+            ORDER BY intended_at LIMIT :limit""",
             id=rhythm_id,
             since=since,
+            limit=limit,
         )
 
     def misses_in_the_future(self) -> list[Misses]:

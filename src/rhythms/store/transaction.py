@@ -9,6 +9,7 @@ from rhythms.store.database import Wake
 from rhythms.store.deadlines import Deadlines
 from rhythms.store.deliveries import Deliveries
 from rhythms.store.deployments import Deployments, RouteCache
+from rhythms.store.edits import Edits
 from rhythms.store.events import Events
 from rhythms.store.link import Link
 from rhythms.store.listings import Listings
@@ -40,6 +41,7 @@ class Transaction:
         self.deployments = Deployments(link, routes)
         self.notes = Notes(link)
         self.rhythms = Rhythms(link)
+        self.edits = Edits(link)
         self.deadlines = Deadlines(link)
         self.signals = Signals(link)
         self.receptors = Receptors(link)

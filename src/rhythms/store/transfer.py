@@ -33,7 +33,7 @@ _COLUMN = re.compile(r"\bt\.(\w+)")
 
 # Definitions are compared as text, so each comes back spelt as it was first written.
 _COMPACT: dict[str, Any] = {"separators": (",", ":")}
-_SPELLING = dict.fromkeys(("schedule", "declared", "override", "policy"), _COMPACT) | {
+_SPELLING = dict.fromkeys(("schedule", "declared", "override", "anchored", "policy"), _COMPACT) | {
     "payload": _COMPACT | {"ensure_ascii": False}
 }
 
@@ -106,7 +106,11 @@ KINDS = (
         "rhythm", "rhythms", "name",
         texts="name state origin signal cue reason", numbers="shift",
         instants="next_tick due_at last_tick last_fired_at check_at cued_at created_at updated_at",
-        documents="schedule declared override policy payload",
+        documents="schedule declared override anchored policy payload",
+    ),
+    Kind(
+        "edit", "edits", "id",
+        texts="kind subject action author notice", instants="at paused_until", documents="replaced",
     ),
     Kind(
         "deadline", "deadlines", "key",

@@ -1,6 +1,7 @@
 """Changing rhythms: `pause`, `resume`, `retime`, `reset`, `add` and `remove`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -35,6 +36,7 @@ _SCHEDULE_OPTIONS = (
     click.option("--in", "within", metavar="LENGTH", help="Once, after this long."),
     click.option("--tz", "--timezone", "timezone", metavar="ZONE", help="An IANA zone."),
 )
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Say what it would do, and stop.")
 
 
 def _schedule_options(function: Function) -> Function:
@@ -46,56 +48,64 @@ def _schedule_options(function: Function) -> Function:
 @command("pause backup", "pause morning.pulse --until 2027-08-15", "pause sync --until 2h")
 @rhythm_argument
 @click.option("--until", metavar="WHEN", help="Resume by itself then.")
+@_dry_run_option
 @json_option
-def pause(target: Target, name: str, until: str | None, as_json: bool) -> None:
+def pause(target: Target, name: str, until: str | None, dry_run: bool, as_json: bool) -> None:
     """Paused time has no ticks, so nothing is replayed. A pause outlasts restarts and deploys."""
-    engine = target.for_writing()
+    engine = _engine(target, dry_run)
     zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
     end = optional_instant(until, "--until", now, zone, ahead=True)
-    rhythm = engine.rhythms.pause(name, until=end)
-    said = f'Paused "{name}" until {moment(end, now, zone) or "it is resumed"}.'
+    rhythm = engine.rhythms.pause(name, until=end, dry_run=dry_run)
+    verb = "Would pause" if dry_run else "Paused"
+    said = f'{verb} "{name}" until {moment(end, now, zone) or "it is resumed"}.'
     _report(target, engine, rhythm, said, as_json)
 
 
 @command("resume backup")
 @rhythm_argument
+@_dry_run_option
 @json_option
-def resume(target: Target, name: str, as_json: bool) -> None:
+def resume(target: Target, name: str, dry_run: bool, as_json: bool) -> None:
     """It counts from now."""
-    engine = target.for_writing()
+    engine = _engine(target, dry_run)
     stopped = rhythm_called(engine, name).state in (State.PAUSED, State.QUARANTINED)
-    said = f'Resumed "{name}".' if stopped else f'"{name}" was not paused.'
-    _report(target, engine, engine.rhythms.resume(name), said, as_json)
+    verb = "Would resume" if dry_run else "Resumed"
+    said = f'{verb} "{name}".' if stopped else f'"{name}" was not paused.'
+    _report(target, engine, engine.rhythms.resume(name, dry_run=dry_run), said, as_json)
 
 
 @command("retime morning.pulse 06:30", 'retime backup "0 4 * * SUN"', "retime sync --every 10m")
 @rhythm_argument
 @_schedule_options
+@_dry_run_option
 @json_option
-def retime(target: Target, name: str, as_json: bool, **given: Any) -> None:
+def retime(target: Target, name: str, dry_run: bool, as_json: bool, **given: Any) -> None:
     """WHEN is a new phase or a whole schedule. It holds until "reset", or until the template's own
     schedule is changed.
     """
-    engine = target.for_writing()
+    engine = _engine(target, dry_run)
     zone = rhythm_called(engine, name).timezone
     keys = _keys(engine, zone, **given)
     if keys.keys() == {"phase"}:
-        rhythm = engine.rhythms.retime(name, phase=keys["phase"])
+        rhythm = engine.rhythms.retime(name, phase=keys["phase"], dry_run=dry_run)
     elif keys.keys() == {"phase", "timezone"}:
         raise InvalidInput('a phase keeps the zone; with --tz write "daily 06:00" or cron')
     else:
-        rhythm = engine.rhythms.retime(name, schedule_from_keys(keys, zone))
-    _report(target, engine, rhythm, f'"{name}" now fires {rhythm.description}.', as_json)
+        rhythm = engine.rhythms.retime(name, schedule_from_keys(keys, zone), dry_run=dry_run)
+    verb = "would fire" if dry_run else "now fires"
+    _report(target, engine, rhythm, f'"{name}" {verb} {rhythm.description}.', as_json)
 
 
 @command("reset morning.pulse")
 @rhythm_argument
+@_dry_run_option
 @json_option
-def reset(target: Target, name: str, as_json: bool) -> None:
+def reset(target: Target, name: str, dry_run: bool, as_json: bool) -> None:
     """It undoes a retime, and forgets any phase that cues have taught the rhythm."""
-    engine = target.for_writing()
-    rhythm = engine.rhythms.reset(rhythm_called(engine, name).name)
-    _report(target, engine, rhythm, f'"{name}" fires {rhythm.description}.', as_json)
+    engine = _engine(target, dry_run)
+    rhythm = engine.rhythms.reset(rhythm_called(engine, name).name, dry_run=dry_run)
+    verb = "would fire" if dry_run else "fires"
+    _report(target, engine, rhythm, f'"{name}" {verb} {rhythm.description}.', as_json)
 
 
 @command(
@@ -130,7 +140,7 @@ def add(
     if when.keys() - {"timezone"} == {"phase"}:
         raise InvalidInput(f'"{when["phase"]}" is not a schedule; {_SAY_WHEN}')
     template = rhythm_from_keys(keys | when, engine.timezone)
-    earlier = None
+    earlier, began = None, engine.clock.now()
     with suppress(NotFound):
         earlier = engine.rhythms.get(name)
     engine.rhythms.put(template)
@@ -138,6 +148,8 @@ def add(
     said = f'Added "{name}", which fires {rhythm.description}.'
     if earlier is not None:
         said = f'Replaced "{name}" ({earlier.description}). It now fires {rhythm.description}.'
+        if made := [edit for edit in engine.rhythms.edits(name, 1) if edit.at >= began]:
+            rhythm = replace(rhythm, notice=made[0].notice)
     _report(target, engine, rhythm, said, as_json)
     with engine.context.read() as tx:
         if not tx.deployments.routes().receivers(rhythm.signal):
@@ -152,6 +164,10 @@ def remove(target: Target, name: str) -> None:
     engine.rhythms.remove(name)
     say(f'Removed "{name}".')
     target.say_if_stopped(engine)
+
+
+def _engine(target: Target, dry_run: bool) -> Engine:
+    return target.for_reading() if dry_run else target.for_writing()
 
 
 def _keys(
@@ -181,4 +197,6 @@ def _report(target: Target, engine: Engine, rhythm: RhythmStatus, said: str, as_
         say(said)
         if rhythm.next_fire_at is not None:
             say(f"Next fire: {moment(rhythm.next_fire_at, engine.clock.now(), rhythm.timezone)}.")
+        if rhythm.notice is not None:
+            say(f"Note that {rhythm.notice}.")
     target.say_if_stopped(engine)

@@ -54,12 +54,18 @@ def run_now(target: Target, name: str, wait: bool, as_json: bool) -> None:
 @click.option("--after", metavar="WHEN", required=True, help="The span starts just after this.")
 @click.option("--until", metavar="WHEN", default="now", help="Its last instant. Default: now.")
 @click.option("--dry-run", is_flag=True, help="List the ticks, and fire none.")
-@click.option("--force", is_flag=True, help="Go on even where history has been pruned.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Fire also for time before it existed, or of which no record is left.",
+)
 @json_option
 def backfill(
     target: Target, name: str, after: str, until: str, dry_run: bool, force: bool, as_json: bool
 ) -> None:
-    """Each fires once, oldest first, under its own id."""
+    """It fires the ticks that were missed or paused, by the schedule of their time. Each fires
+    once, oldest first, under its own id.
+    """
     engine = target.for_reading() if dry_run else target.for_writing()
     zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
     span = read_instant(after, "--after", now, zone), read_instant(until, "--until", now, zone)

@@ -4,6 +4,25 @@
 -- The microseconds that it lay failed or cancelled before retries by hand. Its duration omits them.
 ALTER TABLE rhythms_deliveries ADD COLUMN idle BIGINT;
 
+-- While a rhythm is retimed, its template's schedule on the grid that a reset returns to.
+ALTER TABLE rhythms_rhythms ADD COLUMN anchored TEXT;
+
+-- A row is one change to the thing of that kind and name. It outlives the thing.
+CREATE TABLE rhythms_edits (
+    id @id,
+    deployment @name NOT NULL,
+    kind @name NOT NULL,
+    subject @name NOT NULL,
+    at BIGINT NOT NULL,
+    paused_until BIGINT,
+    action TEXT NOT NULL,
+    author TEXT NOT NULL,
+    notice TEXT,
+    replaced TEXT NOT NULL
+);
+
+CREATE INDEX rhythms_edits_by_subject ON rhythms_edits (deployment, kind, subject, id);
+
 -- Its one row is the oldest format whose code may run on this database. A release that finds a
 -- newer format than its own looks here. Code of format 1 does not, and refuses any newer one.
 CREATE TABLE rhythms_compatibility (oldest_format BIGINT NOT NULL);

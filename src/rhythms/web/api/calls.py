@@ -11,7 +11,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from rhythms.app.engine import Engine
 from rhythms.app.idempotency import once
+from rhythms.model.author import acting_as
 from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import storable_text
 from rhythms.model.template import TemplateError
 from rhythms.store.transaction import Transaction
 from rhythms.web.addresses import TheEngine, route_of
@@ -79,12 +81,14 @@ class Writer:
     engine: Engine
     key: str | None
     request: bytes
+    author: str
 
     def __call__(self, work: Callable[[Any], object]) -> Response:
-        if self.key is None:
-            answer, repeated = work(None), False
-        else:
-            answer, repeated = once(self.engine.context, self.key, self.request, work)
+        with acting_as(self.author):
+            if self.key is None:
+                answer, repeated = work(None), False
+            else:
+                answer, repeated = once(self.engine.context, self.key, self.request, work)
         response = Response(status_code=204) if answer is None else as_json(answer)
         if repeated:
             response.headers["Idempotent-Replayed"] = "true"
@@ -108,7 +112,9 @@ async def _writer(
     ] = None,
 ) -> Writer:
     line = ascii((request.method, route_of(request), request.scope["query_string"]))
-    return Writer(engine, idempotency_key, line.encode() + await request.body())
+    author = f"the HTTP API, from {request.client.host}" if request.client else "the HTTP API"
+    body = await request.body()
+    return Writer(engine, idempotency_key, line.encode() + body, storable_text(author))
 
 
 Write = Annotated[Writer, Depends(_writer)]

@@ -12,6 +12,7 @@ from pydantic import WithJsonSchema
 from rhythms.app.rhythms import find_rhythm
 from rhythms.app.statuses import RhythmStatus
 from rhythms.app.story import Story, tell_story
+from rhythms.model.edits import RHYTHM
 from rhythms.model.errors import InvalidInput
 from rhythms.model.template import rhythm_from_keys
 from rhythms.schedule import RunRecord
@@ -87,9 +88,11 @@ def add_rhythm(
     rhythm = rhythm_from_keys(keys, engine.timezone)
 
     def put(connection: Any) -> RhythmStatus:
+        began = engine.clock.micros()
         engine.rhythms.put(rhythm, connection=connection)
         with write.looking(connection) as tx:
-            return RhythmStatus.of(find_rhythm(tx, rhythm.name))
+            made = [edit for edit in tx.edits.of(RHYTHM, rhythm.name, 1) if edit.at >= began]
+            return RhythmStatus.of(find_rhythm(tx, rhythm.name), made[0].notice if made else None)
 
     return write(put)
 
@@ -157,7 +160,7 @@ def run_rhythm_now(engine: TheEngine, write: Write, name: Name) -> Response:
 
 @router.post("/rhythms/{name:path}/backfill", **answers(Backfilled))
 def backfill_rhythm(engine: TheEngine, write: Write, name: Name, body: Backfill) -> Response:
-    """Fire each tick in (after, until] that has had no signal."""
+    """Fire each tick in (after, until] that was missed or paused."""
     after = instant_in(body.after, "after", body.timezone)
     until = instant_in(body.until, "until", body.timezone)
     return write(

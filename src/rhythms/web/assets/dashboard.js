@@ -113,7 +113,8 @@ async function call(form) {
     if (then) return location.assign(then);
     dialog?.close();
     await refresh();
-    say(done);
+    const { notice } = await response.json().catch(() => ({}));
+    say(notice ? `${done} Note that ${notice}.` : done);
   } catch (error) {
     if (dialog) form.querySelector("[data-refusal]").textContent = error.message;
     else say(error.message);

@@ -75,7 +75,10 @@ def retime_preview(view: Viewer, rhythm: str) -> Response:
         else:
             schedule = stated_schedule(keys, status.timezone or view.engine.timezone)
         found = preview(schedule, view.now, PREVIEWED)
-        return {"preview": found, "ticks": None}
+        retimed = (
+            view.engine.rhythms.retime(rhythm, schedule, dry_run=True) if found.ticks else status
+        )
+        return {"preview": found, "notice": retimed.notice, "ticks": None}
 
     return _previewed(view, status, ticks)
 

@@ -1,0 +1,129 @@
+"""The record of an edit: when it was made, by whom, and what it replaced."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from rhythms.model.clock import DAY
+from rhythms.model.instance import Instance, State, decode_schedule
+from rhythms.schedule import Schedule
+from rhythms.schedule.instants import Micros, format_local, from_micros
+from rhythms.schedule.offsets import zone_table
+
+RHYTHM = "rhythm"
+
+# What an edit keeps of a rhythm's row. The payload may be large, so it is kept only if it changes.
+_RECORDED = (
+    *("origin", "declared", "override", "schedule", "shift", "policy", "signal"),
+    *("state", "reason", "next_tick", "due_at", "last_tick", "last_fired_at", "updated_at"),
+)
+
+
+class Action(StrEnum):
+    """What an edit did."""
+
+    # Its definition was changed, by `put` or by its template.
+    CHANGE = "change"
+    RETIME = "retime"
+    RESET = "reset"
+    SHIFT = "shift"
+    PAUSE = "pause"
+    RESUME = "resume"
+    QUARANTINE = "quarantine"
+    RETIRE = "retire"
+    REVIVE = "revive"
+    REMOVE = "remove"
+
+
+class Edit(NamedTuple):
+    """One change to the `kind` of thing that is called `subject`. A creation is not one."""
+
+    kind: str
+    subject: str
+    at: Micros
+    action: str
+    author: str
+    # JSON: the subject's fields as they were until `at`.
+    replaced: str
+    # When the pause that the edit left in force ends by itself, which no later edit records.
+    paused_until: Micros | None = None
+    # What its author was told about its effect.
+    notice: str | None = None
+
+
+def rhythm_edit(
+    action: Action, author: str, before: Instance, after: Instance | None, now: Micros
+) -> Edit:
+    """The record of making `before` into `after`, which is None if it is removed or set aside."""
+    replaced = {name: getattr(before, name) for name in _RECORDED}
+    if after is not None and after.payload != before.payload:
+        replaced["payload"] = before.payload
+    return Edit(
+        kind=RHYTHM,
+        subject=before.name,
+        at=now,
+        action=action,
+        author=author,
+        replaced=json.dumps(replaced),
+        paused_until=after.due_at if after and after.state == State.PAUSED else None,
+        notice=after and day_notice(before, after, now),
+    )
+
+
+def versions_before(instance: Instance, edits: Sequence[Edit]) -> list[Instance]:
+    """The rhythm `instance` as it was until each of its latest `edits`, oldest first."""
+    versions = []
+    for edit in reversed(edits):
+        instance = instance._replace(**json.loads(edit.replaced))
+        versions.append(instance)
+    return versions[::-1]
+
+
+def day_notice(before: Instance, after: Instance, now: Micros) -> str | None:
+    """What to say if an edit gives the present day a second tick, or takes its only one."""
+    if (before.schedule, before.next_tick) == (after.schedule, after.next_tick):
+        return None
+    # The edit may be the cure for a schedule that cannot be read.
+    with suppress(ValueError, LookupError, TypeError):
+        old, new = (before.schedule, before.next_tick), (after.schedule, after.next_tick)
+        return _day_notice(*old, *new, after.last_tick, now)
+    return None
+
+
+# A bulk edit asks the same about many rhythms.
+@lru_cache(maxsize=256)
+def _day_notice(
+    old_schedule: str,
+    old_next: Micros | None,
+    new_schedule: str,
+    new_next: Micros | None,
+    last_tick: Micros | None,
+    now: Micros,
+) -> str | None:
+    old, new = decode_schedule(old_schedule), decode_schedule(new_schedule)
+    zone_name = new.timezone or "UTC"
+    zone = zone_table(zone_name)
+    midnight = zone.wall_at(now) // DAY * DAY
+    start, end = zone.instant_at(midnight), zone.instant_at(midnight + DAY)
+
+    def time(tick: Micros) -> str:
+        return format_local(from_micros(tick), zone_name).partition(" ")[2]
+
+    def to_come(schedule: Schedule, tick: Micros | None) -> list[Micros]:
+        """The first two ticks that are left today."""
+        following = tick and schedule.next_micros(tick)
+        return [each for each in (tick, following) if each is not None and now < each < end]
+
+    if old.count_micros(start - 1, now) > 1:
+        return None
+    passed = [last_tick] if last_tick is not None and last_tick >= start else []
+    was, will_be = passed + to_come(old, old_next), passed + to_come(new, new_next)
+    if len(was) == 1 and len(will_be) > 1:
+        first, second = map(time, will_be[:2])
+        return f"this gives today a second tick, at {second} as well as {first} ({zone_name})"
+    if len(was) == 1 and not will_be:
+        return f"this takes away today's only tick, at {time(was[0])} ({zone_name})"
+    return None

@@ -1,0 +1,127 @@
+"""A rhythm's life, as its edits tell it: the spans in each of which one schedule and state held."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from rhythms.model.catchup import is_tick
+from rhythms.model.edits import Edit, versions_before
+from rhythms.model.entrainment import nearest_tick
+from rhythms.model.instance import Instance, State, decode_schedule, next_tick_after
+from rhythms.model.signal import Misses
+from rhythms.schedule import At, Schedule, from_micros
+from rhythms.schedule.instants import Micros
+from rhythms.schedule.units import FIRST, LAST
+
+
+class Standing(Enum):
+    """What became of a schedule's ticks during an era."""
+
+    # Each got a signal, or was recorded as coalesced or missed.
+    TICKING = auto()
+    # The rhythm was paused or quarantined.
+    STOPPED = auto()
+    # It had not been added yet, or was retired.
+    ABSENT = auto()
+    # Its edits of that time have been pruned, or were made before edits were recorded.
+    UNKNOWN = auto()
+
+
+_STANDINGS: dict[str, Standing] = {
+    State.PAUSED: Standing.STOPPED,
+    State.QUARANTINED: Standing.STOPPED,
+    State.RETIRED: Standing.ABSENT,
+}
+
+
+class Ticks(NamedTuple):
+    """The ticks of `schedule` in (after, until]."""
+
+    schedule: Schedule
+    after: Micros
+    until: Micros
+
+    def within(self, after: Micros, until: Micros) -> "Ticks":
+        return self._replace(after=max(after, self.after), until=min(until, self.until))
+
+    def total(self) -> int:
+        return self.schedule.count_micros(self.after, self.until) if self.until > self.after else 0
+
+    def each(self) -> Iterator[Micros]:
+        return self.schedule.ticks(self.after, self.until)
+
+    def around(self, instant: Micros) -> list[Micros]:
+        """The nearest of them on each side of `instant`."""
+        earlier = self.schedule.previous_micros(min(instant, self.until) + 1)
+        later = self.schedule.next_micros(max(instant, self.after))
+        return [t for t in (earlier, later) if t is not None and self.after < t <= self.until]
+
+
+class Era(NamedTuple):
+    """The span (after, until], and the rhythm as it was then, or else as it is first known."""
+
+    after: Micros
+    until: Micros
+    standing: Standing
+    rhythm: Instance
+    began_with: Edit | None = None
+
+    def ticks(self) -> list[Ticks]:
+        """Where its schedule falls: nowhere, if that is corrupt or counts from each run."""
+        try:
+            schedule = decode_schedule(self.rhythm.schedule)
+            after = self.after
+            if self.standing is Standing.STOPPED:
+                # A cue or new zone data may have moved the last tick that fired into this span.
+                after = (next_tick_after(self.rhythm, after) or LAST) - 1
+        except (ValueError, LookupError, TypeError):
+            return []
+        return [] if schedule.follows_last_run else [Ticks(schedule, after, self.until)]
+
+
+def eras_of(instance: Instance, edits: Sequence[Edit]) -> list[Era]:
+    """All of time, in order, from a rhythm and its edits, oldest first."""
+    versions = [*versions_before(instance, edits), instance]
+    ends = [*(edit.at for edit in edits), LAST]
+    # A row says when it last changed, so what came before the oldest edit is known back to then.
+    start = max(instance.created_at, min(versions[0].updated_at, ends[0]))
+    eras = [
+        Era(FIRST, instance.created_at, Standing.ABSENT, versions[0]),
+        Era(instance.created_at, start, Standing.UNKNOWN, versions[0]),
+    ]
+    for version, began_with, end in zip(versions, [None, *edits], ends, strict=True):
+        standing = _STANDINGS.get(version.state, Standing.TICKING)
+        pause_end = began_with and began_with.paused_until
+        if version.state == State.PAUSED:
+            pause_end = version.due_at
+        if pause_end is not None:
+            resumed_at = max(start, min(pause_end, end))
+            paused = version._replace(state=State.PAUSED)
+            if version.state != State.PAUSED:
+                paused = paused._replace(last_tick=eras[-1].rhythm.last_tick)
+            eras.append(Era(start, resumed_at, Standing.STOPPED, paused, began_with))
+            start, standing = resumed_at, Standing.TICKING
+        eras.append(Era(start, end, standing, version, began_with))
+        start = max(start, end)
+    return [era for era in eras if era.after < era.until]
+
+
+def era_at(eras: Sequence[Era], instant: Micros) -> Era:
+    """The era that holds `instant`."""
+    return next((era for era in eras if instant <= era.until), eras[-1])
+
+
+def ticks_of_runs(runs: Iterable[Misses], eras: Sequence[Era]) -> Iterator[Ticks]:
+    """The ticks that runs of misses stand for, by the schedule that each has recorded."""
+    for run in runs:
+        schedule, after = decode_schedule(run.schedule), run.first
+        yield Ticks(At(from_micros(run.first)), run.first - 1, run.first)
+        if not is_tick(schedule, run.first):
+            # The schedule has moved since the first was stored, and must not give it again.
+            after = max(after, nearest_tick(schedule, after))
+        for era in eras:
+            # A run that a wrong clock wrote reaches into eras that came after it.
+            its_own = era.standing is Standing.TICKING and era.rhythm.schedule == run.schedule
+            ticks = Ticks(schedule, after, run.last).within(era.after, era.until)
+            if (its_own or era.standing is Standing.UNKNOWN) and ticks.after < ticks.until:
+                yield ticks

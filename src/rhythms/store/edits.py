@@ -1,0 +1,80 @@
+"""The table of edits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rhythms.model.edits import RHYTHM, Action, Edit
+from rhythms.schedule.instants import Micros
+from rhythms.store.link import listed
+from rhythms.store.table import Table, columns
+
+EDITS_ALWAYS_KEPT = 10
+
+_OF_SUBJECT = "rhythms_edits WHERE deployment = :deployment AND kind = :of AND subject = :subject"
+_LATER = """SELECT 1 FROM rhythms_edits AS later WHERE later.deployment = e.deployment
+    AND later.kind = e.kind AND later.subject = e.subject AND later.id > e.id"""
+
+
+class Aged(NamedTuple):
+    """An edit's place in the walk of pruning, and whether it stays however old it is."""
+
+    id: int
+    at: Micros
+    kept: int
+
+
+class _Pause(NamedTuple):
+    subject: str
+    until: Micros
+
+
+class Edits(Table):
+    __slots__ = ()
+
+    def append(self, edits: Sequence[Edit]) -> None:
+        self.link.run_batch(
+            f"""INSERT INTO rhythms_edits (deployment, {columns(Edit)})
+            SELECT :deployment, {columns(Edit, "b")} FROM @batch AS b""",
+            edits,
+        )
+
+    def of(self, kind: str, subject: str, limit: int = 1 << 62) -> list[Edit]:
+        """A subject's latest edits, oldest first, without those of a namesake that was removed."""
+        newest_first = self.link.rows(
+            Edit,
+            f"""SELECT {columns(Edit)} FROM {_OF_SUBJECT} AND id > coalesce(
+                (SELECT max(id) FROM {_OF_SUBJECT} AND action = '{Action.REMOVE}'), 0)
+            ORDER BY id DESC LIMIT :limit""",
+            of=kind,
+            subject=subject,
+            limit=limit,
+        )
+        return newest_first[::-1]
+
+    def unexpired_pauses(self, kind: str) -> dict[str, Micros]:
+        """By subject, when the pause that its latest edit left ends, if that is still to come."""
+        pauses = self.link.rows(
+            _Pause,
+            f"""SELECT subject, paused_until FROM rhythms_edits AS e
+            WHERE deployment = :deployment AND kind = :of AND paused_until > :now
+                AND NOT EXISTS ({_LATER})""",
+            of=kind,
+        )
+        return dict(pauses)
+
+    def oldest(self, after: int, limit: int) -> list[Aged]:
+        """The edits that follow the id `after`. The last few of a rhythm that exists are kept."""
+        return self.link.rows(
+            Aged,
+            f"""SELECT id, at, CASE WHEN kind = '{RHYTHM}'
+                AND (SELECT 1 FROM rhythms_rhythms
+                    WHERE deployment = :deployment AND name = e.subject) = 1
+                AND ({_LATER} LIMIT 1 OFFSET {EDITS_ALWAYS_KEPT - 1}) IS NULL THEN 1 ELSE 0 END
+            FROM rhythms_edits AS e WHERE deployment || '' = :deployment AND id > :after
+            ORDER BY id LIMIT :limit""",
+            after=after,
+            limit=limit,
+        )
+
+    def delete(self, ids: Sequence[int]) -> None:
+        self.link.run("DELETE FROM rhythms_edits WHERE id @in_integers(ids)", ids=listed(ids))
