@@ -64,7 +64,7 @@ def test_add_and_remove(on_jobs, jobs):
         ([], "say when"),
         (["tomorrow", "9am"], '"tomorrow 9am" is not a schedule; say when'),
         (["06:00", "--tz", "UTC"], '"06:00" is not a schedule; say when'),
-        (["--at", "06:24"], "it is now 2027-01-04T12:00"),
+        (["--at", "2027-01-04 06:24"], "it is now 2027-01-04T12:00"),
         (["--at", "tomorrow", "--in", "1h"], "given twice"),
         (["@daily", "--every", "1h"], "both schedules"),
         (["0 0 30 2 *"], "never fires"),
