@@ -47,6 +47,19 @@ def test_each_policy_meets_an_outage(engine):
     )
 
 
+@pytest.mark.parametrize(
+    ("overlap", "dropped"),
+    [("latest", ["superseded", "superseded", None]), ("skip", [None, "skipped", "skipped"])],
+)
+def test_catchups_that_overlap_drops_say_so(engine, overlap, dropped):
+    declare(engine, "brief", catchup="all", overlap=overlap)
+    result = simulate(engine, day(1), day(3, 12), outages=[(day(1), day(3, 9))])
+    assert [each.dropped for each in result.happenings if each.name] == dropped
+    assert result.summary == (
+        Tally("brief", fires=3, catchups=3, missed=0, coalesced=0, starts=1, dropped=2),
+    )
+
+
 def test_an_outage_may_begin_and_end_with_the_simulation(engine):
     declare(engine, "brief")
     engine.on("rhythms.missed", name="alert")(print)

@@ -232,6 +232,19 @@ def test_a_recurring_reminder_carries_on_after_a_snooze(agent, wait, received, w
     assert [f"{each.intended_at:%H:%M}" for each in received] == ["14:30", "15:00", "16:00"]
 
 
+@both_databases
+def test_history_says_what_became_of_a_fires_work(agent, engine, make_engine, clock):
+    agent.remind("water", every="1h")
+    firer = make_engine()
+    firer.run_until(clock.now() + timedelta(hours=1))
+    engine.on("*", name="push")(lambda signal: None)
+    engine.apply()
+    firer.run_until(clock.now() + timedelta(hours=2))
+    engine.run_until_idle()
+    fires = agent.reminder_history(key="water")["fires"]
+    assert [each["outcome"] for each in fires] == ["succeeded", "superseded", None]
+
+
 def test_a_snooze_does_not_undo_an_operators_pause(agent, engine):
     agent.remind("water", every="1h")
     engine.rhythms.pause("agent:default:water")

@@ -5,9 +5,9 @@ On SQLite a read holds firing up, so each of these reads in short turns.
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from rhythms.app.context import Context
@@ -20,23 +20,30 @@ from rhythms.model.jitter import delayed
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule import Micros
-from rhythms.store.figures import Figures, Rows, Span, Timing
+from rhythms.store.figures import UNDONE, Figures, Group, Rows, Span, Timing
 from rhythms.store.workers import LEASE
 
 # Up to this many rows are quicker to sort into spans here than to count span by span.
 FEW_ROWS = 300
+# No index finds a rhythm's dropped or cancelled ticks. So this many of the newest deliveries in
+# each such state are listed, and further back than those, this many fires in all are examined.
+LISTED_UNDONE = 2_000
+EXAMINED_FIRES = 52_000
+EXAMINED_AT_ONCE = 4_000
 TIMED_TICKS = 2_000
 FIRST_ENDINGS = 500
 MOST_ENDINGS = 8_000
 SUMMED_AT_ONCE = 10 * SECOND
 WORKER_SPANS = 2_000
 
+_GroupKey = tuple[Micros, str | None, int]
+
 
 @dataclass(slots=True)
 class Outcomes:
     """What became of a rhythm's ticks in one span. Each `_at` is the latest of its kind.
 
-    A run of misses counts in the span where it ends. `more` says that the count was cut short.
+    A run of misses counts in the span where it ends. `more` says that the counts were cut short.
     """
 
     latest: Micros
@@ -50,6 +57,9 @@ class Outcomes:
     # These also count as on time or as caught up.
     failed: int = 0
     failed_at: Micros | None = None
+    # By state, the fires that were cancelled, skipped or superseded. These count as nothing else.
+    undone: dict[str, int] = field(default_factory=dict)
+    undone_at: dict[str, Micros] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +99,9 @@ def outcomes(
     with context.read() as tx:
         ids = Figures(tx.link).ids(names)
         failed = Figures(tx.link).failed_fires(map(rhythm_lane, ids), whole.low)
+    with context.read() as tx:
+        undone = Figures(tx.link).undone_fires(ids.values(), whole, LISTED_UNDONE)
+        unlisted_until = Figures(tx.link).unlisted_until(LISTED_UNDONE)
     found: dict[int, dict[Micros, Outcomes]] = {}
     for rhythm_id in ids.values():
         with context.read() as tx:
@@ -117,15 +130,52 @@ def outcomes(
         if within and (hit := found.get(fire.rhythm_id, {}).get(start_of(fire.intended_at))):
             hit.failed += 1
             hit.failed_at = max(hit.failed_at or fire.intended_at, fire.intended_at)
+    listed: dict[int, list[Group]] = defaultdict(list)
+    for rhythm_id, tick, was_catchup, state in undone:
+        listed[rhythm_id].append(Group(start_of(tick), state, was_catchup, 1, tick))
+    share = max(EXAMINED_FIRES // max(sum(map(len, found.values())), 1), 1)
+    for rhythm_id, cells in found.items():
+        older = [spans[low] for low in cells if unlisted_until and low <= unlisted_until]
+        examined = _examine(context, rhythm_id, older, min(share, most))
+        _count_undone(cells, listed[rhythm_id], examined)
     return {name: found[ids[name]] if name in ids else {} for name in names}
 
 
-def failed_signals(context: Context, name: str, since: Micros) -> set[str]:
-    """The rhythm's signals with a delivery that has failed since an instant."""
-    with context.read() as tx:
-        return {
-            each.signal_id for each in Figures(tx.link).failed_fires([rhythm_lane(name)], since)
-        }
+def _examine(context: Context, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Group]:
+    groups, at_once = [], max(EXAMINED_AT_ONCE // most, 1)
+    for first in range(0, len(spans), at_once):
+        with context.read() as tx:
+            groups += Figures(tx.link).latest_fires(rhythm_id, spans[first : first + at_once], most)
+    return groups
+
+
+def _count_undone(
+    cells: Mapping[Micros, Outcomes], listed: Iterable[Group], examined: Iterable[Group]
+) -> None:
+    """Take the fires that were dropped or cancelled out of those on time and caught up."""
+    from_list, from_examined = Counter[_GroupKey](), Counter[_GroupKey]()
+    for counts, groups in (from_list, listed), (from_examined, examined):
+        for group in groups:
+            counts[group.low, group.state, group.was_catchup] += group.total
+            # Between two reads, a span's rows may have been pruned.
+            if group.state is not None and (cell := cells.get(group.low)):
+                latest = cell.undone_at.get(group.state, group.latest)
+                cell.undone_at[group.state] = max(latest, group.latest)
+    # The same fire may be both listed and examined, so the larger count stands.
+    undone = from_list | from_examined
+    examined_spans = {low for low, _, _ in from_examined}
+    for low, cell in cells.items():
+        for state in UNDONE:
+            if state in cell.undone_at:
+                on_time, late = undone[low, state, 0], undone[low, state, 1]
+                cell.undone[state] = on_time + late
+                cell.on_time = max(cell.on_time - on_time, 0)
+                cell.caught_up = max(cell.caught_up - late, 0)
+        # A fire that was not examined may have been dropped, so it does not count as on time.
+        if low in examined_spans:
+            known = from_examined[low, None, 0]
+            cell.more |= known < cell.on_time
+            cell.on_time = known
 
 
 def downtime(context: Context, start: Micros) -> list[Span]:

@@ -14,6 +14,7 @@ from threading import Lock
 from rhythms.app.checking import load_all
 from rhythms.app.context import micros
 from rhythms.app.engine import Engine
+from rhythms.app.statuses import DROPPED
 from rhythms.app.wording import local_time
 from rhythms.deployment import Loaded
 from rhythms.model.clock import ManualClock
@@ -34,7 +35,8 @@ class Happening:
     """One line of a simulation, with the receptors that it `starts`.
 
     `kind` is "fire", "catchup", "miss" or "shift" for a rhythm, "signal" for any other signal,
-    and "down" or "up" for the engine.
+    and "down" or "up" for the engine. `dropped` is "superseded" or "skipped" where a receptor's
+    overlap policy dropped the fire.
     """
 
     at: datetime
@@ -45,11 +47,12 @@ class Happening:
     coalesced: bool = False
     starts: tuple[str, ...] = ()
     note: str | None = None
+    dropped: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """What one rhythm did. Its `fires` include its `catchups`."""
+    """What one rhythm did. Its `fires` include its `catchups` and those that were `dropped`."""
 
     rhythm: str
     fires: int
@@ -57,6 +60,7 @@ class Tally:
     missed: int
     coalesced: int
     starts: int
+    dropped: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,6 +242,7 @@ def _happening(name: str, record: RunRecord, starts: dict[str, tuple[str, ...]])
         record.coalesced,
         starts.get(record.signal_id or "", ()),
         record.note,
+        record.outcome if record.outcome in DROPPED else None,
     )
 
 
@@ -250,4 +255,5 @@ def _tally(name: str, happenings: Sequence[Happening]) -> Tally:
         sum(each.missed_count for each in happenings if not each.coalesced),
         sum(each.missed_count for each in happenings if each.coalesced),
         sum(len(each.starts) for each in happenings),
+        sum(each.dropped is not None for each in happenings),
     )

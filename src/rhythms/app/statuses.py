@@ -18,6 +18,9 @@ from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
 from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
 
+# What an overlap policy makes of a delivery that it does not start.
+DROPPED = (DeliveryState.SKIPPED, DeliveryState.SUPERSEDED)
+
 
 @dataclass(frozen=True, slots=True)
 class RhythmStatus:
@@ -205,7 +208,6 @@ def run_record(row: FireRow) -> RunRecord:
     """A row of a rhythm's history."""
     over = 0 < row.deliveries == row.ended
     outcome = fire_outcome(row)
-    dropped = outcome in (DeliveryState.SKIPPED, DeliveryState.SUPERSEDED)
     return RunRecord(
         intended_at=from_micros(row.intended_at),
         actual_at=from_micros(row.actual_at),
@@ -213,7 +215,7 @@ def run_record(row: FireRow) -> RunRecord:
         missed_count=row.missed_count,
         signal_id=None if row.name is None else row.id,
         duration=_elapsed(row.duration) if over else None,
-        success=row.succeeded == row.deliveries if over and not dropped else None,
+        success=row.succeeded == row.deliveries if over and outcome not in DROPPED else None,
         output_ref=row.id if row.deliveries else None,
         cause=row.cause,
         covers_from=instant(row.missed_from),

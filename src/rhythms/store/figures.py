@@ -4,13 +4,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
 from rhythms.store.link import listed
 from rhythms.store.table import Table
 
 # A partial index serves only a statement that repeats its condition.
 _UNUSUAL = "(s.was_catchup = 1 OR s.name IS NULL)"
 _IN_SPAN = "s.rhythm_id = :rhythm_id AND s.intended_at >= b.low AND s.intended_at < b.high"
+# The states of a delivery that ended with neither success nor failure. They are in alphabetical
+# order, and where a fire's deliveries differ, the first stands for the fire.
+UNDONE = ("cancelled", "skipped", "superseded")
 
 
 class Span(NamedTuple):
@@ -43,7 +46,25 @@ class Exceptions(NamedTuple):
 class FailedFire(NamedTuple):
     rhythm_id: int
     intended_at: Micros
-    signal_id: str
+
+
+class UndoneFire(NamedTuple):
+    """A fire with a delivery whose `state` is one of `UNDONE`."""
+
+    rhythm_id: int
+    intended_at: Micros
+    was_catchup: int
+    state: str
+
+
+class Group(NamedTuple):
+    """Fires of the span that starts at `low`. `state` is one of `UNDONE`, or None for the rest."""
+
+    low: Micros
+    state: str | None
+    was_catchup: int
+    total: int
+    latest: Micros
 
 
 class Sums(NamedTuple):
@@ -89,6 +110,12 @@ class Declared(NamedTuple):
 class _Named(NamedTuple):
     name: str
     id: int
+
+
+def _newest_in(state: str) -> str:
+    # It takes in every deployment, so that a limit on its rows is a limit on what is read.
+    return f"""SELECT d.state, d.signal_id, d.created_at FROM rhythms_deliveries AS d
+        WHERE d.state = '{state}' AND {INDEXED_STATE} ORDER BY d.state DESC, d.id DESC"""
 
 
 class Figures(Table):
@@ -153,13 +180,62 @@ class Figures(Table):
         """The fires in rhythms' `lanes` with a delivery that has failed since an instant."""
         return self.link.rows(
             FailedFire,
-            f"""SELECT DISTINCT s.rhythm_id, s.intended_at, s.id
+            f"""SELECT s.rhythm_id, s.intended_at
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
             WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
                 AND d.ended_at >= :since AND d.lane || '' IN @texts(lanes)
-                AND s.id = d.signal_id""",
+                AND s.id = d.signal_id
+            GROUP BY s.id, s.rhythm_id, s.intended_at""",
             lanes=listed(lanes),
             since=since,
+        )
+
+    def undone_fires(self, rhythm_ids: Iterable[int], span: Span, limit: int) -> list[UndoneFire]:
+        """The rhythms' fires in a span, among the newest `limit` deliveries of each of `UNDONE`."""
+        newest = " UNION ALL ".join(
+            f"SELECT * FROM ({_newest_in(state)} LIMIT :limit) AS {state}" for state in UNDONE
+        )
+        return self.link.rows(
+            UndoneFire,
+            f"""SELECT s.rhythm_id, s.intended_at, s.was_catchup, min(d.state)
+            FROM ({newest}) AS d CROSS JOIN rhythms_signals AS s
+            WHERE d.created_at >= :low AND s.id @is(d.signal_id)
+                AND s.rhythm_id + 0 @in_integers(ids)
+                AND s.intended_at >= :low AND s.intended_at < :high
+            GROUP BY s.id, s.rhythm_id, s.intended_at, s.was_catchup""",
+            ids=listed(rhythm_ids),
+            limit=limit,
+            **span._asdict(),
+        )
+
+    def unlisted_until(self, limit: int) -> Micros | None:
+        """The latest fire that `undone_fires` leaves out for its `limit`, if it leaves any out."""
+        first_left_out = " UNION ALL ".join(
+            f"SELECT * FROM ({_newest_in(state)} LIMIT 1 OFFSET :limit) AS {state}"
+            for state in UNDONE
+        )
+        found: Micros | None = self.link.value(
+            f"SELECT max(created_at) FROM ({first_left_out}) AS d", limit=limit
+        )
+        return found
+
+    def latest_fires(self, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Group]:
+        """The fires among a rhythm's latest `most` rows in each span, by what became of them."""
+        return self.link.rows(
+            Group,
+            f"""SELECT low, state, was_catchup, count(*), max(intended_at) FROM (
+                SELECT b.low, s.intended_at, s.was_catchup, (
+                    SELECT min(d.state || '') FROM rhythms_deliveries AS d
+                    WHERE {OF_SIGNAL} AND d.state || '' IN {UNDONE}) AS state
+                FROM @batch AS b CROSS JOIN rhythms_signals AS s
+                WHERE s.rhythm_id = :rhythm_id AND s.name IS NOT NULL AND s.intended_at < b.high
+                    AND s.intended_at >= coalesce((
+                        SELECT s.intended_at FROM rhythms_signals AS s WHERE {_IN_SPAN}
+                        ORDER BY s.intended_at DESC LIMIT 1 OFFSET :most - 1), b.low)
+            ) AS fires GROUP BY low, state, was_catchup""",
+            spans,
+            rhythm_id=rhythm_id,
+            most=most,
         )
 
     def sums(self, span: Span) -> list[Sums]:

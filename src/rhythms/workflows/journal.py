@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -37,7 +37,8 @@ class StepSummary:
     """One step of one run.
 
     `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
-    against its retries. `note` says why it was skipped.
+    against its retries. `note` says why it was skipped. `duration` is from its start to its end,
+    less the time that it lay `idle` between an end and a retry by hand.
     """
 
     name: str
@@ -52,6 +53,13 @@ class StepSummary:
     note: str | None = None
     failures: int = 0
     progress: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    idle: timedelta = timedelta(0)
+    duration: timedelta | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        if self.started_at is not None and self.ended_at is not None:
+            took = max(self.ended_at - self.started_at - self.idle, timedelta(0))
+            object.__setattr__(self, "duration", took)
 
 
 def summarize(journal: Iterable[Event]) -> list[StepSummary]:
@@ -77,14 +85,27 @@ def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
     match event.kind:
         case EventKind.RETRIED if step.state == StepState.CANCELLED:
             state = StepState.SLEEPING if step.wake_at and not step.error else StepState.RETRYING
-            return replace(step, state=state, ended_at=None, failures=0)
+            return replace(_reopened(step, event.at), state=state, failures=0)
+        case EventKind.RETRIED if step.state != StepState.FAILED:
+            return replace(_reopened(step, event.at), failures=0)
         case EventKind.RETRIED:
             return replace(step, failures=0)
         case EventKind.CANCELLED if step.state != StepState.FAILED:
-            return replace(step, state=StepState.CANCELLED, ended_at=event.at)
+            return replace(step, state=StepState.CANCELLED, ended_at=step.ended_at or event.at)
         case EventKind.CUT_OFF if step.state in (StepState.RUNNING, StepState.STUCK):
-            return replace(step, state=StepState.CUT_OFF)
+            step = replace(step, state=StepState.CUT_OFF)
+    # An attempt with no other due after it has ended the run, and with it any unfinished step.
+    if event.kind in (EventKind.CUT_OFF, EventKind.ATTEMPT_FAILED) and "due_at" not in event.detail:
+        return replace(step, ended_at=step.ended_at or event.at)
     return step
+
+
+def _reopened(step: StepSummary, at: datetime) -> StepSummary:
+    """The step as it goes on at `at`. If it had ended, the time since then is no part of it."""
+    if step.ended_at is None:
+        return step
+    idle = step.idle + (at - step.ended_at) if step.started_at else step.idle
+    return replace(step, ended_at=None, idle=idle)
 
 
 def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
@@ -93,7 +114,7 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
     detail = event.detail
     wake_at = datetime.fromisoformat(detail["wake_at"]) if "wake_at" in detail else None
     ended = replace(
-        step,
+        _reopened(step, event.at),
         ended_at=event.at,
         output=_stored(detail, "output"),
         stderr=_stored(detail, "stderr"),

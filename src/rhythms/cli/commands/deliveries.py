@@ -70,7 +70,7 @@ def runs(
         rows = [
             (
                 *(str(each.id), each.receptor, "stuck" if each.stuck else each.state),
-                *(moment(each.created_at, now, zone), _took(each), _remark(each, now)),
+                *(moment(each.created_at, now, zone), took(each.duration), _remark(each, now)),
             )
             for each in page
         ]
@@ -129,10 +129,6 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
     return brief(delivery.error)
 
 
-def _took(work: DeliveryStatus | StepSummary) -> str:
-    return took(work.ended_at - work.started_at) if work.ended_at and work.started_at else ""
-
-
 def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
     steps, zone = summarize(engine.deliveries.journal(delivery.id)), engine.timezone
     if as_json:
@@ -157,4 +153,5 @@ def _step_row(step: StepSummary, zone: str) -> tuple[str, ...]:
     remarks = [brief(step.error or step.note or step.output)]
     if step.wake_at is not None and step.ended_at is None:
         remarks.append(f"goes on at {local_time(step.wake_at, zone)}")
-    return step.name, step.state, str(step.attempts), _took(step), "; ".join(filter(None, remarks))
+    remark = "; ".join(filter(None, remarks))
+    return step.name, step.state, str(step.attempts), took(step.duration), remark

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from operator import attrgetter
 
 import click
 
@@ -71,11 +72,9 @@ def simulate(
         table(("WHEN", "WHAT", "NAME", ""), rows)
         say()
     say(f"From {local_time(result.start, zone)} until {local_time(result.until, zone)}:")
-    tallies = [
-        (t.rhythm, *(f"{n:,}" for n in (t.fires, t.catchups, t.missed, t.coalesced, t.starts)))
-        for t in result.summary
-    ]
-    table(("RHYTHM", "FIRES", "LATE", "MISSED", "COALESCED", "STARTS"), tallies)
+    counts = attrgetter("fires", "catchups", "missed", "coalesced", "starts", "dropped")
+    tallies = [(each.rhythm, *(f"{n:,}" for n in counts(each))) for each in result.summary]
+    table(("RHYTHM", "FIRES", "LATE", "MISSED", "COALESCED", "STARTS", "DROPPED"), tallies)
     if not tallies:
         say("The deployment has no rhythms.")
 
@@ -94,6 +93,8 @@ def _remark(happening: Happening, zone: str) -> str:
     if happening.missed_count:
         fate = "coalesced" if happening.coalesced else "missed"
         parts.append(f"{counted(happening.missed_count, 'tick')} {fate}")
+    if happening.dropped:
+        parts.append(happening.dropped)
     if happening.starts:
         parts.append(f"starts {', '.join(happening.starts)}")
     return "; ".join(parts)

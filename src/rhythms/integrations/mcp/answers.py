@@ -56,12 +56,16 @@ class Fired:
 
 @dataclass(frozen=True)
 class PastFire:
-    """One fire of a reminder. `missed` ticks passed before it while no engine was running."""
+    """One fire of a reminder. `missed` ticks passed before it while no engine was running.
+
+    `outcome` is what became of the work that it started, or null if it only went to the inbox.
+    """
 
     due: Time
     fired: Time
     missed: int
     acknowledged: bool
+    outcome: str | None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from hashlib import blake2b
 from typing import Any
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import RhythmStatus
+from rhythms.app.statuses import RhythmStatus, fire_outcome
 from rhythms.calendars import AnyOf, Between
 from rhythms.integrations.mcp.allowance import Allowance
 from rhythms.integrations.mcp.answers import Fired, PastFire, Reminder, Time
@@ -117,7 +117,12 @@ class Reminders:
             read = self._note(tx, row).get("read", 0)
         zone = self._zone(RhythmStatus.of(row))
         return [
-            PastFire(*_times(fire, zone), fire.missed_count, fire.intended_at <= read)
+            PastFire(
+                *_times(fire, zone),
+                missed=fire.missed_count,
+                acknowledged=fire.intended_at <= read,
+                outcome=fire_outcome(fire) if fire.deliveries else None,
+            )
             for fire in fires
             if fire.name is not None
         ]

@@ -9,7 +9,7 @@ from rhythms.app.figures import Outcomes, outcomes
 from rhythms.app.statuses import RhythmStatus
 from rhythms.model.instance import State
 from rhythms.schedule import Micros, from_micros, to_micros
-from rhythms.web.pages.marks import Kind, misses_in, summed
+from rhythms.web.pages.marks import Kind, misses_in, summed, undone_in
 from rhythms.web.pages.view import View
 
 WEEKS_BEFORE = 4
@@ -40,7 +40,7 @@ def calendar(view: View, rhythm: RhythmStatus) -> list[Day]:
     days = []
     for day, (low, high) in zip(dates, pairwise(edges), strict=False):
         cell = cells.get(low)
-        fired = cell is not None and cell.on_time + cell.caught_up > 0
+        fired = cell is not None and bool(cell.on_time or cell.caught_up or cell.undone)
         # Where the schedule cannot say which ticks a run stands for, a fire speaks for its day.
         within = (
             _tick_in(rhythm, run.first, low, min(high, run.last + 1))
@@ -72,6 +72,8 @@ def _worst(cell: Outcomes | None, missed: Micros | None) -> tuple[Kind | None, M
         # A run of misses is counted on the day that it ends.
         unsaid = not (cell and cell.missed)
         return Kind.MISSED, missed, f"{words}, missed".lstrip(", ") if unsaid else words
+    if cell and (undone := undone_in(cell)):
+        return *undone, words
     if cell and cell.caught_up:
         return Kind.CAUGHT_UP, cell.caught_up_at, words
     if cell and cell.on_time:

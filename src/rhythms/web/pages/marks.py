@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rhythms.app.figures import Outcomes
-from rhythms.model.signal import Cause
 from rhythms.schedule import Micros, RunRecord, Schedule
+from rhythms.store.figures import UNDONE
 
 
 class Kind(StrEnum):
@@ -15,9 +15,22 @@ class Kind(StrEnum):
     ON_TIME = "on-time"
     MISSED = "missed"
     CAUGHT_UP = "caught-up"
+    DROPPED = "dropped"
+    CANCELLED = "cancelled"
     FAILED = "failed"
     DEADLINE = "deadline"
     SHIFT = "shift"
+
+
+# The outcomes that have a mark of their own, however punctual the fire was. The worst is first.
+_BY_OUTCOME: dict[str | None, Kind] = {
+    "failed": Kind.FAILED,
+    "cancelled": Kind.CANCELLED,
+    "skipped": Kind.DROPPED,
+    "superseded": Kind.DROPPED,
+    "missed": Kind.MISSED,
+    "shift": Kind.SHIFT,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +66,17 @@ def misses_in(cell: Outcomes, schedule: Schedule | None) -> Misses | None:
     return Misses(first, last, schedule if fits else None)
 
 
-def kind_of(record: RunRecord, failed: set[str]) -> Kind:
-    """The mark of a line of history, given the signals that have a `failed` delivery."""
-    if record.signal_id is None:
-        return Kind.SHIFT if record.cause == Cause.SHIFT else Kind.MISSED
-    if record.signal_id in failed:
-        return Kind.FAILED
-    return Kind.CAUGHT_UP if record.was_catchup else Kind.ON_TIME
+def kind_of(record: RunRecord) -> Kind:
+    """The mark of a line of history."""
+    return _BY_OUTCOME.get(record.outcome, Kind.CAUGHT_UP if record.was_catchup else Kind.ON_TIME)
+
+
+def undone_in(cell: Outcomes) -> tuple[Kind, Micros] | None:
+    """The mark for a span's cancelled or dropped fires, and the tick that it leads to."""
+    for state in UNDONE:
+        if state in cell.undone_at:
+            return _BY_OUTCOME[state], cell.undone_at[state]
+    return None
 
 
 def summed(cells: list[Outcomes]) -> str:
@@ -69,6 +86,7 @@ def summed(cells: list[Outcomes]) -> str:
         f"{more}on time": sum(each.on_time for each in cells),
         "caught up": sum(each.caught_up for each in cells),
         "missed": sum(each.missed for each in cells),
+        **{f"{more}{state}": sum(each.undone.get(state, 0) for each in cells) for state in UNDONE},
         "failed": sum(each.failed for each in cells),
     }
     return ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)

@@ -49,11 +49,9 @@ class Plot:
     joined: bool = False
 
 
-def plots(
-    view: View, rhythm: RhythmStatus, records: Sequence[RunRecord], failed: set[str]
-) -> list[Plot]:
+def plots(view: View, rhythm: RhythmStatus, records: Sequence[RunRecord]) -> list[Plot]:
     """Those of the plots that `records`, newest first, have anything to show in."""
-    fires = [(each, kind_of(each, failed)) for each in reversed(records) if each.signal_id]
+    fires = [(each, kind_of(each)) for each in reversed(records) if each.signal_id]
     ticks = [(each, kind) for each, kind in fires if each.cause == Cause.TICK]
     late = [
         Point(r.intended_at, (r.actual_at - r.intended_at).total_seconds(), k) for r, k in ticks

@@ -6,12 +6,11 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from rhythms.app.figures import failed_signals
 from rhythms.app.statuses import RhythmStatus
 from rhythms.app.story import tell_story
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.routing import matches
-from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration, to_micros
+from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration
 from rhythms.web.addresses import Name, instant_in, optional_instant
 from rhythms.web.pages.calendar import calendar
 from rhythms.web.pages.marks import kind_of
@@ -33,15 +32,13 @@ def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response
     rhythm = engine.rhythms.get(name)
     history = history_page(engine, name, HISTORY_ROWS, cursor)
     latest = engine.rhythms.history(name, PLOTTED)
-    lost = [each.actual_at for each in (*latest, *history.items) if each.success is not True]
-    failed = failed_signals(engine.context, name, to_micros(min(lost))) if lost else set()
     return view.page(
         "rhythm",
         rhythm=rhythm,
         history=history,
-        kinds=[kind_of(each, failed) for each in history.items],
+        kinds=[kind_of(each) for each in history.items],
         calendar=calendar(view, rhythm),
-        plots=plots(view, rhythm, latest, failed),
+        plots=plots(view, rhythm, latest),
         receptors=[
             each
             for each in engine.receptors.list()

@@ -14,7 +14,7 @@ from rhythms.model.clock import DAY, HOUR, MINUTE
 from rhythms.model.errors import InvalidInput
 from rhythms.model.instance import State
 from rhythms.schedule import Micros, from_micros, to_micros
-from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed
+from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed, undone_in
 from rhythms.web.pages.view import View
 
 
@@ -129,6 +129,8 @@ class Timeline:
                 marked += [(Kind.MISSED, tick, f"{cell.missed:,} missed") for tick in missed]
             if cell.failed_at is not None:
                 marked.append((Kind.FAILED, cell.failed_at, summed([cell])))
+            elif undone := undone_in(cell):
+                marked.append((*undone, summed([cell])))
             elif cell.caught_up_at is not None:
                 marked.append((Kind.CAUGHT_UP, cell.caught_up_at, summed([cell])))
             elif cell.on_time and comb:
