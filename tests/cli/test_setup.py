@@ -88,7 +88,15 @@ def test_simulate(rhythms, folder):
     assert "catchup pulse for 2027-01-04 06:00 CET; 2 ticks missed; starts report" in words
     assert "2027-01-06 12:00 CET signal pulse starts report" in words
     assert rhythms("simulate", *span, "--json").json["summary"] == [
-        {"rhythm": "pulse", "fires": 5, "catchups": 1, "missed": 2, "coalesced": 0, "starts": 5}
+        {
+            "rhythm": "pulse",
+            "fires": 5,
+            "catchups": 1,
+            "missed": 2,
+            "coalesced": 0,
+            "starts": 5,
+            "dropped": 0,
+        }
     ]
     assert rhythms("simulate", "--down", "2027-01-02").status == 2
     assert not (folder / ".rhythms").exists()
