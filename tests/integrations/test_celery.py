@@ -141,6 +141,16 @@ def test_ticks_that_were_slept_through_go_as_they_would_with_beat(
     assert len(sent(app)) == sends
 
 
+def test_a_nightly_entry_is_sent_after_a_reboot_across_its_minute(app, engine, clock):
+    app.conf.beat_schedule = {"backup": {"task": "backup", "schedule": crontab(0, 3)}}
+    adopt_beat_schedule(engine, app)
+    engine.run_until(datetime(2027, 1, 5, 2, 59, 55, tzinfo=BERLIN))
+    engine.stop()
+    clock.advance("41s")
+    engine.run_until_idle()
+    assert sent(app) == [("backup", [], {})]
+
+
 def test_results_are_still_cleaned_up_where_they_do_not_expire(engine, tmp_path):
     adopt_beat_schedule(engine, Celery(backend=f"file://{tmp_path}", set_as_current=False))
     engine.apply()

@@ -126,6 +126,14 @@ def test_a_database_of_the_first_release_opens_whole_and_goes_on(old, program, f
     assert_opens_whole_and_goes_on(program, reported, folder, got)
 
 
+def test_a_backfill_runs_no_day_twice_for_a_retime_of_the_first_release(old, program):
+    program.migrate()
+    # "pulse" ran at 06:00 on the 5th and was then retimed to 07:30, as "digest" was paused.
+    span = program.rhythms.get("pulse").created_at, STOPPED_AT
+    assert program.rhythms.backfill("pulse", *span) == []
+    assert program.rhythms.backfill("digest", *span) == [january(5, 17), january(6, 17)]
+
+
 @pytest.mark.parametrize("source", ["sqlite", "postgresql"])
 def test_an_export_of_the_first_release_opens_whole_and_goes_on(program, folder, got, source):
     program.restore((HERE / f"{source}.jsonl").read_text("utf-8").splitlines())

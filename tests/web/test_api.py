@@ -44,6 +44,18 @@ def test_a_rhythm_is_made_edited_and_removed(engine, client, received):
     assert client.get("/api/rhythms/brief").status_code == 404
 
 
+def test_an_edit_says_what_it_does_to_today_and_is_recorded_as_the_apis(engine, client):
+    notice = "takes away today"
+    client.put("/api/rhythms/brief", json=DAILY | {"phase": "20:00"})
+    assert notice in client.get("/previews/retime?rhythm=brief&phase=06:00").text.lower()
+    assert notice in client.post("/api/rhythms/brief/pause").json()["notice"]
+    assert client.post("/api/rhythms/brief/resume").json()["notice"] is None
+    assert notice in client.put("/api/rhythms/brief", json=DAILY).json()["notice"]
+    assert {each.author for each in engine.rhythms.edits("brief")} == {
+        "the HTTP API, from testclient"
+    }
+
+
 def test_a_miss_is_explained_and_backfilled(client, scene):
     story = client.get("/api/rhythms/hourly/story", params={"at": "2027-01-04T15:00Z"}).json()
     assert "So it was missed, with 1 more." in story["sentences"]
