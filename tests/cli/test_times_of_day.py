@@ -24,3 +24,10 @@ def test_a_command_that_looks_back_takes_the_latest(on_jobs, jobs, clock):
     assert "was due at 2027-01-05 06:00 CET" in on_jobs("why", "pulse", "--at", "06:00").words
     assert len(on_jobs("history", "pulse", "--since", "05:00", "--json").json) == 1
     assert on_jobs("history", "pulse", "--since", "03:00", "--before", "05:00").status == 2
+
+
+def test_a_simulated_outage_ends_after_it_begins(rhythms, folder):
+    words = rhythms("simulate", "--from", "2027-01-01", "--down", "22:00..07:00").words
+    assert "2027-01-02 07:00 CET catchup pulse for 2027-01-02 06:00 CET" in words
+    words = rhythms("simulate", "--from", "2027-01-01", "--down", "00:00..07:00").words
+    assert "2027-01-01 07:00 CET up" in words

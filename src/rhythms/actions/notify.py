@@ -77,8 +77,7 @@ class Notify(NetworkAction):
         return Result()
 
     def _send(self, service: Any, context: Context) -> Any:
-        from apprise.conversion import convert_between
-
+        convert_between = import_extra("apprise.conversion", "notify").convert_between
         is_mail = service[0].url().partition(":")[0] in _MAIL_SCHEMES
         defuse: Escape = str if is_mail else without_mentions
         title = " ".join(context.text(self.title, defuse).split())

@@ -1,7 +1,7 @@
 """`simulate`: what a deployment would do, without doing it."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
 import click
@@ -12,7 +12,7 @@ from rhythms.app.wording import local_time
 from rhythms.cli.logbook import silence
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import counted, print_json, progress, say, table
-from rhythms.cli.reading import read_instant
+from rhythms.cli.reading import is_time_of_day, read_instant
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput
 
@@ -46,7 +46,14 @@ def simulate(
     boot = read_instant(start, "--from", datetime.now(UTC).replace(microsecond=0), zone, ahead=True)
 
     def instant(text: str, option: str) -> datetime:
-        return read_instant(text, option, boot, zone, ahead=True)
+        # An outage or a signal at the boot's own time of day is at the boot, not a day later.
+        origin = boot - timedelta.resolution if is_time_of_day(text.strip()) else boot
+        return read_instant(text, option, origin, zone, ahead=True)
+
+    def outage(begin: str, end: str) -> tuple[datetime, datetime]:
+        first = instant(begin, "--down")
+        origin = first if is_time_of_day(end.strip()) else boot
+        return first, read_instant(end, "--down", origin, zone, ahead=True)
 
     spans = [_halves(each, "..", "--down", "2027-01-03..2027-01-06") for each in down]
     cues = [_halves(each, "@", "--emit", "user.awake@2027-01-02T07:10") for each in emit]
@@ -54,8 +61,8 @@ def simulate(
         result = simulation.simulate(
             engine,
             boot,
-            instant(until, "--until"),
-            outages=[(instant(begin, "--down"), instant(end, "--down")) for begin, end in spans],
+            read_instant(until, "--until", boot, zone, ahead=True),
+            outages=[outage(begin, end) for begin, end in spans],
             signals=[(name, instant(at, "--emit")) for name, at in cues],
             progress=advance,
         )
