@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from datetime import timedelta
 
 import pytest
 
 from rhythms.deployment import Deployment
 from rhythms.model.errors import ConfigurationError
+from rhythms.model.retention import UNSTATED
 from rhythms.model.secrets import redact
 
 
@@ -18,7 +18,7 @@ def problems(folder):
 def test_a_bare_folder_has_the_defaults(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     deployment = Deployment.open(".")
-    assert deployment == Deployment(tmp_path, None, "UTC", None, timedelta(days=30), {})
+    assert deployment == Deployment(tmp_path, None, "UTC", None, UNSTATED, {})
     assert deployment.default_database == tmp_path / ".rhythms/state.db"
     assert list(tmp_path.iterdir()) == []
 

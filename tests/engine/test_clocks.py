@@ -209,12 +209,10 @@ def test_pruning_pauses_for_a_day_after_a_long_jump(engine, clock):
     assert engine.signals.list() == []
 
 
-def test_a_retired_receptors_deliveries_are_cancelled_when_retention_ends(make_engine, clock):
+def test_a_retired_receptors_deliveries_are_held_past_retention(make_engine, clock):
     old, new = make_engine(), make_engine()
     old.on("a", name="legacy")(print)
     old.emit("a")
     new.on("b", name="modern")(print)
-    new.run_until(hours(24 * 29))
-    assert [d.state for d in new.deliveries.list()] == ["waiting"]
     new.run_until(hours(24 * 31))
-    assert [d.state for d in new.deliveries.list()] == ["cancelled"]
+    assert [d.state for d in new.deliveries.list()] == ["held"]

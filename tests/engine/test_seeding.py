@@ -175,7 +175,7 @@ def test_a_process_retires_only_within_the_modules_that_it_loaded(make_engine):
 def test_a_receptor_that_a_live_process_hosts_is_not_retired(make_engine):
     old, new = make_engine(), make_engine()
     old.on("a", name="legacy")(print)
-    new.on("a", name="modern")(print)
+    new.on(["a", "b"], name="modern")(print)
     old.run_until_idle()
     new.run_until_idle()
     assert {r.state for r in new.receptors.list()} == {"active"}

@@ -2,30 +2,42 @@
 
 import logging
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from rhythms.app.context import Context
+from rhythms.app.declarations import from_code, from_files, without, without_duplicates
 from rhythms.app.declaring import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sourcing import Sourcing
 from rhythms.engine import seeding
+from rhythms.engine.deploys import Deploy
+from rhythms.engine.handover import Handover
+from rhythms.engine.presence import live_workers
+from rhythms.engine.runtime import Hosting, Runtime
 from rhythms.engine.seeding import Change
-from rhythms.model.declarations import Declarations, origin_in_words
+from rhythms.engine.subscriptions import Subscriptions
+from rhythms.engine.upkeep import state_retention
+from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Problem
 from rhythms.model.ids import random_id
 from rhythms.model.limits import encode_payload
 from rhythms.model.machine import this_machine
-from rhythms.model.receptor import Receptor
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import BOOTED
+from rhythms.model.versions import Versions
 from rhythms.store.database import open_database
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
+from rhythms.store.workers import WorkerRow
 
 log = logging.getLogger("rhythms")
+
+# By origin, the fingerprint of the files that were last seeded, and how many rhythms they had.
+_SEEDED = "origins"
 
 
 class Seeding(Enum):
@@ -50,67 +62,194 @@ class Seeded:
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    origins: list[str] = field(default_factory=list)
-    receptors: dict[int, Receptor] = field(default_factory=dict)
+    hosting: Hosting = field(default_factory=Hosting)
+
+
+@dataclass(slots=True)
+class _Reading:
+    """What the code and the files declare."""
+
+    declared: list[Declarations]
+    warnings: list[Problem] = field(default_factory=list)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    # The origins whose templates were not read, since they are not needed or have not changed.
+    unread: set[str] = field(default_factory=set)
 
 
 class _Undo(Exception):
     """Rolls a dry run back."""
 
 
-def seed(
-    context: Context,
-    files: Sequence[Origin],
-    code: Iterable[Declared],
-    sourcing: Sourcing,
-    mode: Seeding,
-    worker_id: int | None = None,
-) -> Seeded:
-    """Bring the database in line with what `files` and `code` declare, in one transaction."""
-    store, zone = context.store, context.zone
-    # The write below upgrades an older database, so a pass that is refused leaves it as it was.
-    with store.read(any_format=mode is not Seeding.DRY_RUN) as tx:
-        known = tx.notes.all("origins")
-        counts = {origin: len(tx.rhythms.names_of(origin)) for origin in known}
-        is_new = store.deployment not in tx.deployments.names()
+class _Overtaken(Exception):
+    """Another process has seeded an origin whose templates this one took to be unchanged."""
 
-    result, declared = Seeded(), from_code(code)
-    fingerprints: dict[str, str] = {}
-    unread: set[str] = set()
-    for each in files:
-        prints = each.fingerprints() if mode is not Seeding.NONE else {}
-        unchanged = bool(prints) and all(
-            known.get(o) == [p, counts.get(o)] for o, p in prints.items()
-        )
-        templates = mode is not Seeding.NONE and (
-            mode in (Seeding.APPLY, Seeding.DRY_RUN) or not unchanged
-        )
-        fingerprints |= prints
-        for loaded in each.load(templates=templates):
-            declared.append(loaded.declarations)
-            result.warnings += loaded.warnings
-            unread |= set() if templates else {loaded.declarations.origin}
 
-    declared = without_duplicates(declared)
-    _refuse(declared, known, mode)
-    if mode is Seeding.DRY_RUN and is_new:
-        store = Store(open_database(":memory:"), store.deployment, store.clock)
-    with suppress(_Undo), store.write() as tx:
-        tx.deployments.lock()
-        declared = _without(declared, seeding.contested(tx, declared))
-        _refuse(declared, known, mode)
-        result.problems = [problem for each in declared for problem in each.problems]
-        result.origins = [*(each.origin for each in declared), *sourcing.origins()]
-        result.changes = _write(tx, zone, declared, mode, unread, fingerprints, worker_id)
-        if mode is not Seeding.NONE:
-            retire = mode is not Seeding.ADD and not result.problems
-            retire &= all(each.complete for each in declared)
-            result.changes += sourcing.seed(tx, result.origins, retire=retire)
+class Seeder:
+    """Brings the database in line with what an engine's files, code and sources declare."""
+
+    def __init__(
+        self,
+        context: Context,
+        files: Sequence[Origin],
+        code: Callable[[], Iterable[Declared]],
+        sourcing: Sourcing,
+        retention: int | None,
+    ) -> None:
+        self._context = context
+        self._files = files
+        self._code = code
+        self._sourcing = sourcing
+        self._retention = retention
+
+    def seed(self, mode: Seeding, runtime: Runtime | None) -> Seeded:
+        """Make one pass, in one transaction. `runtime` is the one that will host the result."""
+        while True:
+            with suppress(_Overtaken):
+                return self._seed(mode, runtime)
+
+    def store_receptors(self, connection: Any) -> Transaction:
+        """Store the subscriptions alone, for a process that writes without having booted."""
+        declared = self._read(lambda _: False).declared
+        with self._context.store.write(connection) as tx:
+            tx.deployments.lock()
+            deploy = Deploy(tx, _other_workers(tx, None), {})
+            declared = [deploy.register(each, applying=False) for each in declared]
+            in_force = [each for each in declared if deploy.in_force(each)]
+            subscriptions = Subscriptions(tx)
+            subscriptions.put(in_force, _undeclared(subscriptions, in_force, declared))
+            subscriptions.save()
+            deploy.save()
+            if (retention := self._stated_retention(declared)) is not None:
+                state_retention(tx, retention)
+        return tx
+
+    def _seed(self, mode: Seeding, runtime: Runtime | None) -> Seeded:
+        store, applying = self._context.store, mode in (Seeding.APPLY, Seeding.DRY_RUN)
+        # The write below upgrades an older database, so a pass that is refused leaves it as it was.
+        with store.read(any_format=mode is not Seeding.DRY_RUN) as tx:
+            known = tx.notes.all(_SEEDED)
+            counts = {origin: len(tx.rhythms.names_of(origin)) for origin in known}
+            is_new = store.deployment not in tx.deployments.names()
+
+        def needs_templates(prints: Mapping[str, str]) -> bool:
+            changed = any(known.get(o) != [p, counts.get(o)] for o, p in prints.items())
+            return mode is not Seeding.NONE and (applying or changed or not prints)
+
+        reading = self._read(needs_templates)
+        _refuse(reading.declared, known, mode)
+        if mode is Seeding.DRY_RUN and is_new:
+            store = Store(open_database(":memory:"), store.deployment, store.clock)
+        result = Seeded(warnings=reading.warnings)
+        with suppress(_Undo), store.write() as tx:
+            tx.deployments.lock()
+            if any(tx.notes.get(_SEEDED, each) != known.get(each) for each in reading.unread):
+                raise _Overtaken
+            held = runtime.hosting.versions if runtime else {}
+            deploy = Deploy(tx, _other_workers(tx, runtime), held)
+            declared = [deploy.register(each, applying=applying) for each in reading.declared]
+            declared = without(declared, seeding.contested(tx, declared))
+            _refuse(declared, known, mode)
+            self._write(tx, deploy, declared, reading, mode, result)
+            if runtime is not None:
+                runtime.announce(tx, result.hosting)
+            Handover(tx).run()
+            if mode is Seeding.DRY_RUN:
+                raise _Undo
+        return result
+
+    def _read(self, needs_templates: Callable[[Mapping[str, str]], bool]) -> _Reading:
+        zone = self._context.zone
+        reading = _Reading(from_code(self._code(), zone))
+        for files in self._files:
+            prints = files.fingerprints()
+            templates = needs_templates(prints)
+            reading.fingerprints |= prints
+            for loaded in files.load(templates=templates):
+                origin = loaded.declarations.origin
+                reading.declared.append(from_files(loaded.declarations, prints.get(origin), zone))
+                reading.warnings += loaded.warnings
+                reading.unread |= set() if templates else {origin}
+        reading.declared = without_duplicates(reading.declared)
+        return reading
+
+    def _write(
+        self,
+        tx: Transaction,
+        deploy: Deploy,
+        declared: Sequence[Declarations],
+        reading: _Reading,
+        mode: Seeding,
+        result: Seeded,
+    ) -> None:
+        seeds = mode is not Seeding.NONE
+        in_force = [each for each in declared if deploy.in_force(each)]
+        outranked = [each for each in declared if not deploy.in_force(each)]
+        versions = {each.origin: each.version for each in declared}
+
+        # Receptors go first, so that the ticks which a changed rhythm still owes reach them.
+        subscriptions = Subscriptions(tx)
+        gone = [] if mode is Seeding.ADD else _undeclared(subscriptions, in_force, declared)
+        subscriptions.put(in_force, gone, overwrite=seeds)
+        for each in outranked:
+            subscriptions.keep_hosted(each, deploy.versions(each).seeded)
+            result.warnings += [_not_in_force(each, deploy.versions(each))] if seeds else []
+        for each in in_force if seeds else ():
+            deploy.mark_seeded(each, subscriptions.origins_taken_from(each.origin) - set(versions))
+        deploy.save()
+        result.changes += subscriptions.save()
+
+        origins = [*versions, *self._sourcing.origins()]
+        if seeds:
+            whole = [] if mode is Seeding.ADD else _whole(in_force, declared)
+            result.changes += self._write_rhythms(tx, in_force, declared, whole, reading)
+            subscriptions.retire(gone, versions, deploy.others)
+            result.changes += subscriptions.save()
+            if all(each.origin != FOLDER for each in outranked):
+                retire = mode is not Seeding.ADD and len(whole) == len(declared)
+                assigned = {
+                    a.origin: b.origin for a, b in zip(reading.declared, declared, strict=True)
+                }
+                result.changes += self._sourcing.seed(tx, origins, assigned, retire=retire)
+
+        retention = self._stated_retention(declared)
+        state_retention(tx, retention, outright=mode is Seeding.APPLY)
         ids = {row.name: row.id for row in tx.receptors.all()}
-        result.receptors = {ids[r.name]: r for each in declared for r in each.receptors}
-        if mode is Seeding.DRY_RUN:
-            raise _Undo
-    return result
+        result.problems = [problem for each in declared for problem in each.problems]
+        result.hosting = Hosting(
+            receptors={ids[r.name]: r for each in declared for r in each.receptors},
+            origins=origins,
+            versions=versions,
+            problems=[str(each) for each in result.problems],
+            retention=retention,
+        )
+
+    def _write_rhythms(
+        self,
+        tx: Transaction,
+        in_force: Sequence[Declarations],
+        declared: Sequence[Declarations],
+        whole: Collection[str],
+        reading: _Reading,
+    ) -> list[Change]:
+        if moved := seeding.follow_zone_data(tx):
+            log.warning("the zone data has changed, which moves the next tick of %d rhythms", moved)
+        changes: list[Change] = []
+        read = [each for each in in_force if each.origin not in reading.unread]
+        for each in read:
+            zone = each.timezone or self._context.zone
+            seeding.put_rhythms(tx, each.rhythms, each.origin, zone, changes)
+        names = {rhythm.name for each in declared for rhythm in each.rhythms}
+        notes = {}
+        for each in read:
+            if each.origin in whole:
+                changes += seeding.retire_rhythms(tx, each.origin, names)
+            fingerprint = reading.fingerprints.get(each.origin) if each.origin in whole else None
+            notes[each.origin] = [fingerprint, len(each.rhythms)]
+        tx.notes.put(_SEEDED, notes)
+        return changes
+
+    def _stated_retention(self, declared: Iterable[Declarations]) -> int | None:
+        return next((each.retention for each in declared if each.retention), self._retention)
 
 
 def announce_boot(store: Store) -> None:
@@ -124,46 +263,32 @@ def announce_boot(store: Store) -> None:
             tx.publish([Fire(random_id(tx.now), BOOTED, Cause.EMIT, tx.now, payload=payload)])
 
 
-def from_code(code: Iterable[Declared]) -> list[Declarations]:
-    """What Python has declared, by module."""
-    modules: dict[str, list[Declared]] = {}
-    for each in code:
-        modules.setdefault(each.origin, []).append(each)
-    return [
-        Declarations(origin, [d.rhythm for d in own if d.rhythm], [d.receptor for d in own])
-        for origin, own in modules.items()
-    ]
+def _other_workers(tx: Transaction, runtime: Runtime | None) -> list[WorkerRow]:
+    own = runtime.presence.id if runtime else None
+    return [each for each in live_workers(tx) if each.id != own and not each.stopping]
 
 
-def without_duplicates(declared: Sequence[Declarations]) -> list[Declarations]:
-    """`declared`, with a problem in place of each name that an earlier origin has."""
-    owners: dict[tuple[str, str], str] = {}
-    result = []
-    for each in declared:
-        problems = {}
-        for key in each.names():
-            if owners.setdefault(key, each.origin) != each.origin:
-                other = origin_in_words(owners[key])
-                message = f'the {key[0]} "{key[1]}" is also declared by {other}; rename one'
-                problems[key] = Problem(message, each.places.get(key[1], each.origin))
-        result += _without([each], problems)
-    return result
+def _whole(in_force: Sequence[Declarations], declared: Sequence[Declarations]) -> list[str]:
+    """The origins that may retire what they no longer declare."""
+    # A broken file may be where a declaration has moved to, so then nothing at all is retired.
+    if any(each.problems for each in declared):
+        return []
+    return [each.origin for each in in_force if each.complete]
 
 
-def _without(
-    declared: Sequence[Declarations], problems: dict[tuple[str, str], Problem]
-) -> list[Declarations]:
-    if not problems:
-        return list(declared)
-    return [
-        replace(
-            each,
-            rhythms=[r for r in each.rhythms if ("rhythm", r.name) not in problems],
-            receptors=[r for r in each.receptors if ("receptor", r.name) not in problems],
-            problems=[*each.problems, *(problems[key] for key in each.names() if key in problems)],
-        )
-        for each in declared
-    ]
+def _undeclared(
+    subscriptions: Subscriptions, in_force: Sequence[Declarations], declared: Sequence[Declarations]
+) -> list[str]:
+    names = {receptor.name for each in declared for receptor in each.receptors}
+    return subscriptions.undeclared(_whole(in_force, declared), names)
+
+
+def _not_in_force(declared: Declarations, versions: Versions) -> Problem:
+    other = "another version was applied" if versions.applied else "a newer version is in force"
+    return Problem(
+        f"{origin_in_words(declared.origin)} changes no schedule, as {other}; "
+        'to put this version in force, run "rhythms apply"'
+    )
 
 
 def _refuse(declared: Sequence[Declarations], known: Iterable[str], mode: Seeding) -> None:
@@ -173,37 +298,3 @@ def _refuse(declared: Sequence[Declarations], known: Iterable[str], mode: Seedin
         each.problems and (strict or (booting and each.origin not in known)) for each in declared
     ):
         raise ConfigurationError(problem for each in declared for problem in each.problems)
-
-
-def _write(
-    tx: Transaction,
-    zone: str,
-    declared: Sequence[Declarations],
-    mode: Seeding,
-    unread: set[str],
-    fingerprints: dict[str, str],
-    worker_id: int | None,
-) -> list[Change]:
-    receptors = [(each.origin, receptor) for each in declared for receptor in each.receptors]
-    changes = seeding.put_receptors(tx, receptors, only_new=mode is Seeding.NONE)
-    if mode is Seeding.NONE:
-        return changes
-    if moved := seeding.follow_zone_data(tx):
-        log.warning("the zone data has changed, which moves the next tick of %d rhythms", moved)
-    for each in declared:
-        seeding.put_rhythms(tx, each.rhythms, each.origin, each.timezone or zone, changes)
-
-    # A broken file may be where a declaration has moved to, so then nothing at all is retired.
-    sound = mode is not Seeding.ADD and not any(each.problems for each in declared)
-    whole = [each.origin for each in declared if sound and each.complete]
-    names = {receptor.name for _, receptor in receptors}
-    changes += seeding.retire_receptors(tx, whole, names, worker_id)
-    notes = {}
-    for each in declared:
-        if each.origin in whole and each.origin not in unread:
-            changes += seeding.retire_rhythms(tx, each.origin, {r.name for r in each.rhythms})
-        if each.origin not in unread:
-            fingerprint = fingerprints.get(each.origin) if each.origin in whole else None
-            notes[each.origin] = [fingerprint, len(each.rhythms)]
-    tx.notes.put("origins", notes)
-    return changes

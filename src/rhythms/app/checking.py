@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rhythms.app.booting import from_code, without_duplicates
+from rhythms.app.declarations import from_code, without_duplicates
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
 from rhythms.deployment.folder import CRONTAB
@@ -76,7 +76,7 @@ def check(engine: "Engine") -> Checkup:
 
 def load_all(engine: "Engine", *, templates: bool = True) -> list[Loaded]:
     """What the engine's code and files declare."""
-    code = [Loaded(each) for each in from_code(engine.declared.values())]
+    code = [Loaded(each) for each in from_code(engine.declared.values(), engine.timezone)]
     return code + [each for origin in engine.origins for each in origin.load(templates=templates)]
 
 

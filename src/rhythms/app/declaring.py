@@ -1,11 +1,10 @@
 """Declaring receptors and their rhythms in Python, with or without an engine."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
 
+from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
@@ -28,6 +27,7 @@ class ReceptorOptions(TypedDict, total=False):
     concurrency: int | None
     at_most_once: bool
     transactional: bool
+    renamed_from: str | None
 
 
 class ScheduledOptions(ReceptorOptions, total=False):
@@ -49,6 +49,12 @@ class Declared(NamedTuple):
     origin: str
     receptor: Receptor
     rhythm: Rhythm | None = None
+    source: ModuleSource = NO_SOURCE
+
+    @classmethod
+    def by(cls, module: str, receptor: Receptor, rhythm: Rhythm | None = None) -> "Declared":
+        """What the module of that name declares."""
+        return cls(origin_of(module), receptor, rhythm, source_of(module))
 
 
 class Receptors:
@@ -72,7 +78,7 @@ class Receptors:
 
         def declare(handler: Handler) -> Handler:
             receptor = _receptor(name or _name_of(handler), patterns, handler, options)
-            self.declare(Declared(origin_of(handler.__module__), receptor))
+            self.declare(Declared.by(handler.__module__, receptor))
             return handler
 
         return declare
@@ -98,11 +104,12 @@ class Receptors:
             raise InvalidInput('say when it runs: @engine.scheduled("0 6 * * *")', "schedule")
         given: dict[str, Any] = dict(options)
         own = {key: given.pop(key) for key in ReceptorOptions.__annotations__ if key in given}
+        own["owns_rhythm"] = True
 
         def declare(handler: Handler) -> Handler:
             rhythm = Rhythm(name or _name_of(handler), when, payload=payload, **given)
             receptor = _receptor(rhythm.name, (literal(rhythm.name),), handler, own)
-            self.declare(Declared(origin_of(handler.__module__), receptor, rhythm))
+            self.declare(Declared.by(handler.__module__, receptor, rhythm))
             return handler
 
         return declare
@@ -128,15 +135,6 @@ class Receptors:
         self.declared[name] = declared
         for includer in self._includers:
             includer.declare(declared)
-
-
-def origin_of(module: str) -> str:
-    """A module as an origin. It is the same whether the module is imported or run as a script."""
-    if module in ("__main__", "__mp_main__"):
-        main = sys.modules[module]
-        spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", None)
-        module = spec.name if spec else Path(file).stem if file else module
-    return f"module:{module}"
 
 
 def _name_of(handler: Callable[..., object]) -> str:

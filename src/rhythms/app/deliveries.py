@@ -9,6 +9,7 @@ from rhythms.app.receptors import find_receptor
 from rhythms.app.rhythms import find_rhythm
 from rhythms.app.statuses import DeliveryStatus
 from rhythms.engine.cancelling import cancel, locked
+from rhythms.engine.handover import Handover
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.errors import Conflict, InvalidInput, NotFound
 from rhythms.model.limits import checked_choice, checked_count
@@ -83,11 +84,15 @@ class DeliveryOperations:
         """Attempt a delivery again now. A run resumes at its first unfinished step."""
         with self._context.write(connection) as tx:
             found = _held(tx, delivery_id)
+            if found.state == DeliveryState.HELD:
+                reason = _status(tx, delivery_id).error
+                raise Conflict(f"{_standing(found)}, as {reason}; it goes on when its code returns")
             if found.state not in _RETRIABLE:
                 raise Conflict(f"{_standing(found)}, so it cannot be retried")
             tx.deliveries.reopen(delivery_id)
             tx.events.append([Entry(delivery_id, tx.now, EventKind.RETRIED, None, "{}")])
             tx.wakes |= Wake.DISPATCH
+            Handover(tx, wait=True).hold_if_gone(found.receptor_id)
             return _status(tx, delivery_id)
 
     def cancel(self, delivery_id: int, *, connection: Any = None) -> DeliveryStatus:

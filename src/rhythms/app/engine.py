@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rhythms.app.booting import Seeding
 from rhythms.app.context import micros
 from rhythms.app.deadlines import DeadlineOperations
-from rhythms.app.declaring import Declared, Receptors, origin_of
+from rhythms.app.declaring import Declared, Receptors
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.health import Health, check_health
 from rhythms.app.hosting import Host
@@ -32,6 +32,7 @@ from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.limits import checked_duration, checked_name
 from rhythms.model.receptor import current_attempt
+from rhythms.model.retention import UNSTATED, Retention, retention_micros
 from rhythms.schedule import Duration, ScheduleError, from_micros, zone_name
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
@@ -49,7 +50,8 @@ class Engine(Receptors):
     """One deployment in one database. Making one opens no connection and starts no thread.
 
     `database` is `sqlite:///PATH`, `postgresql://…` or `:memory:`. `timezone` is the zone of
-    schedules that state none. `retention` is how long history is kept, or None for ever.
+    schedules that state none. `retention` is how long history is kept, or None for ever. The
+    deployment remembers it, so an engine that states none changes nothing.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class Engine(Receptors):
         timezone: str = "UTC",
         clock: Clock | None = None,
         *,
-        retention: Duration | None = "30d",
+        retention: Retention = UNSTATED,
     ) -> None:
         super().__init__()
         try:
@@ -68,8 +70,7 @@ class Engine(Receptors):
             raise InvalidInput(f"timezone: {error}", "timezone") from None
         self._url = os.fspath(database)
         store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
-        kept = None if retention is None else checked_duration(retention, "retention")
-        self._host = Host(store, zone, kept, lambda: self.declared.values())
+        self._host = Host(store, zone, retention_micros(retention), lambda: self.declared.values())
         self._foreground: Foreground | None = None
         self.folder: Deployment | None = None
         self.context = self._host.context
@@ -93,7 +94,7 @@ class Engine(Receptors):
         """The engine of a deployment's folder. Its templates and workflows are read at boot."""
         deployment = Deployment.open(folder, database=(database and os.fspath(database)) or None)
         url, name = locate(replace(deployment, name=name or deployment.name))
-        engine = cls(url, name, deployment.timezone, clock, retention=deployment.retention)
+        engine = cls(url, name, deployment.timezone, clock)
         engine.folder = deployment
         engine.add_origin(FolderOrigin(deployment, engine.surroundings, engine.sourcing))
         return engine
@@ -132,9 +133,9 @@ class Engine(Receptors):
         elif not hasattr(other, "receptor"):
             raise InvalidInput(f"include takes a Receptors or a Workflow, not {other!r}")
         else:
-            origin = origin_of(sys._getframe(1).f_globals["__name__"])
+            module = sys._getframe(1).f_globals["__name__"]
             receptor = other.receptor(self.surroundings())
-            self.declare(Declared(origin, receptor, other.rhythm(self.timezone)))
+            self.declare(Declared.by(module, receptor, other.rhythm(self.timezone)))
 
     def declare(self, declared: Declared) -> None:
         super().declare(declared)
@@ -190,7 +191,7 @@ class Engine(Receptors):
             self._foreground.wait()
 
     def stop(self, timeout: Duration | None = None) -> None:
-        """Stop firing, and wait for running work. Past `timeout` it is interrupted."""
+        """Start nothing new, and wait for running work. Past `timeout` it is interrupted."""
         seconds = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
         if self._host.runtime is not None and current_attempt.get() is not None:
             # A receptor that waited here would be waiting for itself.

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from rhythms.app.receptors import receptor_statuses
 from rhythms.app.statuses import instant
+from rhythms.engine.handover import held_in_words
 from rhythms.engine.presence import live_workers
 from rhythms.engine.report import span
 from rhythms.engine.runtime import Runtime
@@ -34,6 +35,8 @@ class WorkerStatus:
     seen_at: datetime
     receptors: tuple[str, ...]
     problems: tuple[str, ...]
+    # Whether it is finishing its work before it stops.
+    stopping: bool
 
     @classmethod
     def of(cls, row: WorkerRow) -> "WorkerStatus":
@@ -44,6 +47,7 @@ class WorkerStatus:
             from_micros(row.seen_at),
             tuple(json.loads(row.receptors)),
             tuple(json.loads(row.problems)),
+            bool(row.stopping),
         )
 
 
@@ -101,6 +105,9 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
     elif runtime is not None and all(worker.id != runtime.presence.id for worker in workers):
         problems.append("the engine has let its lease run out, so it is delivering nothing")
 
+    if runtime.stopping if runtime else workers and all(each.stopping for each in workers):
+        problems.append("the engine is stopping: it finishes its work, and starts nothing new")
+
     waiting = {
         each: to_micros(each.due_at)
         for each in receptor_statuses(tx)
@@ -113,6 +120,7 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
         if ticked is not None and tx.now - due > UNATTENDED
     ]
     problems += [f'"{name}" is stuck past its timeout' for name in tx.listings.stuck()]
+    problems += [held_in_words(*each) for each in sorted(tx.handover.count_held().items())]
     return Health(
         not problems,
         tuple(dict.fromkeys(problems)),

@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rhythms.app.booting import Seeded, Seeding, announce_boot, seed
+from rhythms.app.booting import Seeded, Seeder, Seeding, announce_boot
 from rhythms.app.context import Context
 from rhythms.app.declaring import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sourcing import Sourcing
 from rhythms.engine.runtime import Runtime
-from rhythms.engine.seeding import Change, put_receptors, without_outdated
+from rhythms.engine.seeding import Change
 from rhythms.model.errors import Conflict
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
@@ -30,9 +30,10 @@ class Host:
         self.context = Context(store, zone, self._store_receptors)
         self.origins: list[Origin] = []
         self.sourcing = Sourcing(self.context)
-        self._retention = retention
+        self._seeder = Seeder(self.context, self.origins, code, self.sourcing, retention)
         self._code = code
-        self._receptors_stored = True
+        self._states_retention = retention is not None
+        self._receptors_stored = not self._states_retention
         self._seeds = True
         self._runtime: Runtime | None = None
         self._lock = threading.RLock()
@@ -76,21 +77,19 @@ class Host:
     def close(self) -> None:
         """Close the connections. The database that is opened next may be another."""
         self.context.store.close()
-        self._receptors_stored = not (list(self._code()) or self.origins)
+        self._receptors_stored = not (list(self._code()) or self.origins or self._states_retention)
 
-    def seed(self, mode: Seeding) -> Seeded:
+    def seed(self, mode: Seeding, booting: Runtime | None = None) -> Seeded:
         """Make one pass of seeding, and have the runtime host what it found."""
         with self._lock:
-            runtime = self.runtime
-            worker = runtime.presence.id if runtime else None
-            code = list(self._code())
-            seeded = seed(self.context, self.origins, code, self.sourcing, mode, worker)
+            runtime = booting or self.runtime
+            seeded = self._seeder.seed(mode, runtime)
             if mode is not Seeding.DRY_RUN:
                 self._receptors_stored = True
                 self.sourcing.adopt()
                 _report(seeded)
                 if runtime is not None:
-                    _hand_over(seeded, runtime)
+                    runtime.host(seeded.hosting)
             return seeded
 
     def reload(self) -> list[Change]:
@@ -103,24 +102,22 @@ class Host:
 
     def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
         self._seeds = seeds
-        seeded = self.seed(Seeding.BOOT if seeds else Seeding.NONE)
-        runtime = Runtime(self.context.store, self._retention, self.sourcing, loop)
-        _hand_over(seeded, runtime)
+        runtime = Runtime(self.context.store, self.sourcing, self.reload if seeds else None, loop)
+        self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
         announce_boot(self.context.store)
         return runtime
 
     def _store_receptors(self, connection: Any) -> None:
-        """A receptor gets every signal that is emitted after it was declared, booted or not."""
+        """A receptor gets every signal that is emitted after it was declared, booted or not.
+
+        Likewise a process that only writes still has its `retention` kept.
+        """
         if self._receptors_stored:
             return
         store = self.context.store
-        receptors = [(each.origin, each.receptor) for each in self._code()]
-        for loaded in (each for origin in self.origins for each in origin.load(templates=False)):
-            receptors += [(loaded.declarations.origin, r) for r in loaded.declarations.receptors]
         # On SQLite the caller's transaction may be holding the only write lock.
-        with store.write(connection if store.database.dialect is SQLITE else None) as tx:
-            put_receptors(tx, without_outdated(tx, receptors))
+        tx = self._seeder.store_receptors(connection if store.database.dialect is SQLITE else None)
         store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
 
 
@@ -131,7 +128,3 @@ def _report(seeded: Seeded) -> None:
         log.warning("%s", warning)
     for problem in seeded.problems:
         log.error("%s", problem)
-
-
-def _hand_over(seeded: Seeded, runtime: Runtime) -> None:
-    runtime.host(seeded.receptors, seeded.origins, [str(each) for each in seeded.problems])

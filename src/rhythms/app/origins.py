@@ -9,6 +9,7 @@ from rhythms.app.sourcing import Sourcing
 from rhythms.deployment import Deployment, Loaded
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import ConfigurationError, Problem
+from rhythms.model.retention import retention_micros
 
 if TYPE_CHECKING:
     from rhythms.actions import Surroundings
@@ -21,7 +22,7 @@ class Origin(Protocol):
         """Where a change calls for a reload."""
 
     def fingerprints(self) -> dict[str, str]:
-        """By origin, a hash that is the same as long as its templates are, if that saves time."""
+        """By origin, a hash of its files, if that can spare reading its templates."""
 
     def load(self, *, templates: bool) -> list[Loaded]:
         """Read the files. Without `templates`, only the receptors are needed."""
@@ -58,5 +59,10 @@ class FolderOrigin:
         loaded = self.deployment.load(surroundings, templates=templates)
         declared = loaded.declarations
         problems += [*declared.problems, *self._sourcing.read(self.deployment, surroundings)]
-        declared = replace(declared, problems=problems, timezone=self.deployment.timezone)
+        declared = replace(
+            declared,
+            problems=problems,
+            timezone=self.deployment.timezone,
+            retention=retention_micros(self.deployment.retention),
+        )
         return [Loaded(declared, loaded.workflows, [*loaded.warnings, *self._sourcing.warnings])]

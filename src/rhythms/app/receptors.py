@@ -10,11 +10,12 @@ from rhythms.app.context import Context
 from rhythms.app.statuses import instant
 from rhythms.engine.cancelling import cancel
 from rhythms.engine.presence import hosts_of_receptors
-from rhythms.engine.seeding import retire_rhythms, write_receptors
+from rhythms.engine.seeding import retire_rhythms
+from rhythms.engine.subscriptions import write_receptors
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Conflict, NotFound, did_you_mean
 from rhythms.model.limits import checked_name
-from rhythms.store.receptors import ReceptorRow
+from rhythms.model.receptor import ReceptorRow
 from rhythms.store.transaction import Transaction
 
 
@@ -50,14 +51,14 @@ class ReceptorOperations:
     def remove(self, name: str, *, connection: Any = None) -> None:
         """Retire a receptor whose code has gone, with its own rhythm, and cancel its deliveries."""
         with self._context.write(connection) as tx:
+            tx.deployments.lock()
             row = find_receptor(tx, name)
             if name in hosts_of_receptors(tx):
                 raise Conflict(f'"{name}" is hosted by a running engine; stop that first')
-            tx.deployments.lock()
             # A module or crontab that has gone is never seeded again, so its rhythm would fire on.
             if row.origin != FOLDER:
                 retire_rhythms(tx, row.origin, set(tx.rhythms.names_of(row.origin)) - {name})
-            write_receptors(tx, [row._replace(retired_at=row.retired_at or tx.now)])
+            write_receptors(tx, [row._replace(retired_at=row.retired_at or tx.now, retiring=None)])
             cancel(tx, tx.deliveries.open_of(row.id), "its receptor was removed")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rhythms.app.context import Context
-from rhythms.app.declaring import origin_of
+from rhythms.app.modules import origin_of
 from rhythms.deployment import Deployment
 from rhythms.engine.presence import live_workers
 from rhythms.engine.seeding import Change
@@ -81,18 +81,24 @@ class Sourcing:
         self._read = read_sources(deployment, surroundings, taken=self._from_code)
         return list(self._read.problems)
 
-    def seed(self, tx: Transaction, loaded: Collection[str], *, retire: bool) -> list[Change]:
+    def seed(
+        self, tx: Transaction, loaded: Collection[str], assigned: Mapping[str, str], *, retire: bool
+    ) -> list[Change]:
         """Record the sources. With `retire`, cancel the deadlines of those that are gone.
 
-        `loaded` are the origins of this process's rhythms and receptors.
+        `loaded` are the origins of this process's rhythms and receptors. `assigned` gives
+        the origin of each of its modules in this deployment, where another program has its name.
         """
         self._may_drop = retire
         read = self._read.sources if self._read else {}
-        declared = self._modules | {name: each.fingerprint for name, each in read.items()}
+        modules = {name: assigned.get(each, each) for name, each in self._modules.items()}
+        main = origin_of("__main__")
+        ours = {*loaded, *modules.values(), assigned.get(main, main)}
+        declared = modules | {name: each.fingerprint for name, each in read.items()}
         known = tx.notes.all(_SOURCES)
         changed = {name: value for name, value in declared.items() if known.get(name) != value}
         absent = sorted(known.keys() - declared.keys()) if retire else []
-        gone = [name for name in absent if self._has_left(tx, name, known[name], loaded)]
+        gone = [name for name in absent if self._has_left(tx, name, known[name], ours)]
         if not changed and not gone:
             return []
         from rhythms.sources import ledger
@@ -157,12 +163,12 @@ class Sourcing:
     def problems(self) -> Sequence[str]:
         return [each for scanning in self._scannings.values() for each in scanning.problems()]
 
-    def _has_left(self, tx: Transaction, name: str, note: str, loaded: Collection[str]) -> bool:
+    def _has_left(self, tx: Transaction, name: str, note: str, ours: Collection[str]) -> bool:
         """Whether this process has read all of the place that once declared a source."""
         if not note.startswith("module:"):
             return self._read is not None and self._read.is_whole
         # A module may add the source in only some of its processes.
-        return note in {*loaded, *self._modules.values(), origin_of("__main__")} and not any(
+        return note in ours and not any(
             _as_origin(name) in json.loads(worker.origins) for worker in live_workers(tx)
         )
 

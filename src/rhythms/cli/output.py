@@ -25,7 +25,7 @@ _COLOURS = {
     for colour, words in {
         "green": "active succeeded healthy fired",
         "yellow": "paused retrying missed miss catchup skipped superseded cut_off down warning:",
-        "red": "failed quarantined stuck unhealthy error:",
+        "red": "failed held quarantined stuck unhealthy error:",
         "cyan": "running sleeping",
     }.items()
     for word in words.split()

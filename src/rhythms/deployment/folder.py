@@ -6,7 +6,6 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -22,6 +21,7 @@ from rhythms.deployment.settings import (
 from rhythms.model.declarations import Declarations
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import checked_name
+from rhythms.model.retention import UNSTATED, Retention
 from rhythms.model.secrets import keep_secrets_of
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Deployment:
     name: str | None = None
     timezone: str = "UTC"
     database: str | None = field(default=None, repr=False)
-    retention: timedelta | None = timedelta(days=30)
+    retention: Retention = UNSTATED
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
 
     @classmethod
@@ -100,9 +100,9 @@ class Deployment:
         return [self.folder / name for name in names]
 
     def fingerprint(self) -> str:
-        """A hash of all that decides the templates. Take it before `load`, never after."""
-        digest = hashlib.sha256(f"{self.timezone}\0{os.path.lexists(self.folder)}".encode())
-        listings = [list_yaml(self.folder, subfolder) for subfolder in (TEMPLATES, WORKFLOWS)]
+        """A hash of the files that declare anything. Take it before `load`, never after."""
+        digest = hashlib.sha256(f"{os.path.lexists(self.folder)}".encode())
+        listings = [list_yaml(self.folder, each) for each in (TEMPLATES, WORKFLOWS, SOURCES)]
         digest.update(ascii([listing.problems for listing in listings]).encode())
         for file in (*SETTINGS_FILES, *(file for each in listings for file in each.files)):
             try:

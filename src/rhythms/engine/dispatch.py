@@ -11,7 +11,7 @@ from rhythms.engine.job import Job, Premises, Stop
 from rhythms.engine.journal import Journal
 from rhythms.engine.presence import new_token
 from rhythms.engine.report import Ending
-from rhythms.engine.settling import fence, quarantine_failing, settle
+from rhythms.engine.settling import fence, quarantine_failing, settle, wake_after_moved
 from rhythms.engine.station import Station
 from rhythms.engine.threads import Threads
 from rhythms.model.clock import SECOND
@@ -121,9 +121,13 @@ class Dispatcher:
                 ours = [each for each in self._unsettled if each.claim.receptor_id in held]
                 endings = fence(tx, ours)
                 streaks = settle(tx, endings)
-                changed = self._claim(
-                    tx, [each for each in ready if each.id in held], held, claimed
-                )
+                wake_after_moved(tx, held, endings)
+                in_force = [
+                    each
+                    for each in ready
+                    if each.id in held and held[each.id].definition == each.receptor.definition
+                ]
+                changed = self._claim(tx, in_force, held, claimed)
                 if self.draining.is_set():
                     tx.wakes |= Wake.DISPATCH
         except BaseException:

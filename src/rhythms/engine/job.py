@@ -9,12 +9,15 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rhythms.engine.cancelling import locked
 from rhythms.engine.emitting import Parent, emit
 from rhythms.engine.journal import Journal
 from rhythms.model.delivery import Claim, Entry
 from rhythms.model.receptor import Event, EventKind, Interrupted
-from rhythms.model.signal import Signal
+from rhythms.model.signal import YIELDED, Overlap, Signal
 from rhythms.schedule import Micros, from_micros
+from rhythms.store.database import Wake
+from rhythms.store.deliveries import Lease
 from rhythms.store.store import Store
 
 # The signals of a burst share their instants.
@@ -127,6 +130,15 @@ class Job:
         entry = Entry(self.claim.id, now, kind.value, step, json.dumps(dict(detail or {})))
         if not self._premises.journal.append(entry, self.lease, self.interrupted):
             raise Interrupted
+
+    def yield_turn(self) -> None:
+        if self.claim.lane is None or self.claim.overlap in (Overlap.ALLOW, YIELDED):
+            return
+        with self._premises.store.write() as tx:
+            locked(tx, lambda: tx.deliveries.get(self.claim.id))
+            if lane := tx.deliveries.yield_turn(Lease(self.claim.id, self.lease)):
+                tx.deliveries.wake_next([lane])
+                tx.wakes |= Wake.DISPATCH
 
     def loop(self) -> asyncio.AbstractEventLoop:
         return self._premises.loop()

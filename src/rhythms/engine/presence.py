@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from rhythms.engine import report
@@ -29,12 +29,15 @@ WARY_SECONDS = 6.0
 
 
 class Standing(NamedTuple):
-    """What a worker tells the others about itself."""
+    """What a worker tells the others about itself. See `WorkerRow`."""
 
     ticked_at: Micros
     origins: Iterable[str]
     receptors: Iterable[str]
     problems: Iterable[str]
+    versions: Mapping[str, str]
+    definitions: Mapping[str, str]
+    stopping: bool
 
 
 class Presence:
@@ -64,27 +67,38 @@ class Presence:
 
     def renew(self, *, awake: bool = False, ended: bool = False) -> None:
         """Write the row as it stands now."""
-        ticked_at, *lists = self._standing()
-        last = self._row
+        standing, last = self._standing(), self._row
         with self._store.write() as tx:
             lapsed = last is None or (not awake and abs(tx.now - last.seen_at) > LEASE)
             if lapsed and last is not None:
                 tx.workers.save(last._replace(id=new_token(), ended=1))
-            row = WorkerRow(
-                self.id,
-                socket.gethostname(),
-                this_machine(),
-                os.getpid(),
-                tx.now if lapsed or last is None else last.started_at,
-                tx.now,
-                ticked_at,
-                int(ended),
-                *(json.dumps(sorted(each)) for each in lists),
-            )
-            tx.workers.save(row)
+            row = self._row_of(standing, tx.now if lapsed or last is None else last.started_at, tx)
+            tx.workers.save(row._replace(ended=int(ended)))
         self._row = row
         if last is None or abs(row.seen_at - last.seen_at) > LATE:
             self._wary_until = self._store.clock.elapsed() + WARY_SECONDS
+
+    def announce(self, tx: Transaction, standing: Standing) -> None:
+        """Write the row in a seeding's transaction, so that nobody sees one without the other."""
+        tx.workers.save(self._row_of(standing, self._row.started_at if self._row else tx.now, tx))
+
+    def _row_of(self, standing: Standing, started_at: Micros, tx: Transaction) -> WorkerRow:
+        return WorkerRow(
+            id=self.id,
+            host=socket.gethostname(),
+            machine=this_machine(),
+            process=os.getpid(),
+            started_at=started_at,
+            seen_at=tx.now,
+            ticked_at=standing.ticked_at,
+            ended=0,
+            origins=json.dumps(sorted(standing.origins)),
+            receptors=json.dumps(sorted(standing.receptors)),
+            problems=json.dumps(sorted(standing.problems)),
+            versions=json.dumps(standing.versions),
+            definitions=json.dumps(standing.definitions),
+            stopping=int(standing.stopping),
+        )
 
     def _reap(self, *, wary: bool) -> bool:
         with self._store.read() as tx:
@@ -94,7 +108,7 @@ class Presence:
                 each
                 for each in tx.workers.unended()
                 if each.id != self.id
-                and (_is_gone(each) or (by_lease and abs(tx.now - each.seen_at) > LEASE))
+                and (is_gone(each) or (by_lease and abs(tx.now - each.seen_at) > LEASE))
             ]
             if not dead and not tx.deliveries.receptors_with_orphans():
                 return False
@@ -123,14 +137,13 @@ def live_workers(tx: Transaction) -> list[WorkerRow]:
     return [
         each
         for each in tx.workers.unended()
-        if abs(tx.now - each.seen_at) <= LEASE and not _is_gone(each)
+        if abs(tx.now - each.seen_at) <= LEASE and not is_gone(each)
     ]
 
 
-def hosts_of_receptors(tx: Transaction, *, without: int | None = None) -> Counter[str]:
-    """By receptor, how many live workers have its code, leaving out the worker `without`."""
-    workers = (each for each in live_workers(tx) if each.id != without)
-    return Counter(name for worker in workers for name in json.loads(worker.receptors))
+def hosts_of_receptors(tx: Transaction) -> Counter[str]:
+    """By receptor, how many live workers have its code."""
+    return Counter(name for worker in live_workers(tx) for name in json.loads(worker.receptors))
 
 
 def new_token() -> int:
@@ -138,5 +151,6 @@ def new_token() -> int:
     return secrets.randbits(52) + 1
 
 
-def _is_gone(worker: WorkerRow) -> bool:
+def is_gone(worker: WorkerRow) -> bool:
+    """Whether the worker's process was on this machine, and has exited."""
     return has_exited(worker.machine, worker.process)

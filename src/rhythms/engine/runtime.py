@@ -5,10 +5,12 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from rhythms.engine.dispatch import Dispatcher
 from rhythms.engine.firing import Firer
+from rhythms.engine.handover import DeployWatcher, Handover
 from rhythms.engine.presence import Presence, Standing
 from rhythms.engine.threads import Threads
 from rhythms.engine.timekeeping import Timekeeper
@@ -20,7 +22,7 @@ from rhythms.model.receptor import Receptor
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.store import Store
-from rhythms.store.transaction import SOON
+from rhythms.store.transaction import SOON, Transaction
 
 log = logging.getLogger("rhythms")
 
@@ -55,53 +57,75 @@ class Scanner(Protocol):
         """What is wrong with the sources."""
 
 
+@dataclass(frozen=True, slots=True)
+class Hosting:
+    """What a process runs: its receptors by id, and the origins that they come from."""
+
+    receptors: Mapping[int, Receptor] = field(default_factory=dict)
+    origins: Collection[str] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    # What is wrong with its declarations, which makes it unhealthy.
+    problems: Sequence[str] = ()
+    # How long it says that history is kept, if it says.
+    retention: int | None = None
+
+
 class Runtime:
     """One process's part in a deployment, from boot to shutdown."""
 
     def __init__(
         self,
         store: Store,
-        retention: int | None,
         scanner: Scanner,
+        reseed: Callable[[], object] | None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         self.process = os.getpid()
         self.in_background = False
         self.ticked_at = store.clock.micros()
+        self.hosting = Hosting()
         self._store = store
         self._scanner = scanner
         self._stopping = threading.Event()
         self._stopped = threading.Event()
         self._drained = threading.Event()
+        self._firing_ended = threading.Event()
         self._wake_firing = threading.Event()
         self._wake_dispatch = threading.Event()
+        self._has_said_stopping = False
         self._faults: dict[str, str] = {}
-        self._origins: Collection[str] = ()
-        self._receptors: Collection[str] = ()
-        self._problems: Sequence[str] = ()
         self._loops: list[threading.Thread] = []
         self._threads = Threads(loop)
         self._timekeeper = Timekeeper(store)
         self._firer = Firer(store, scanner.unscanned)
-        self._upkeep = Upkeep(store, retention)
-        self.presence = Presence(store, self._standing)
+        self._upkeep = Upkeep(store)
+        self._deploys = DeployWatcher(store, reseed)
+        self.presence = Presence(store, lambda: self._standing(self.hosting))
         self._dispatcher = Dispatcher(store, self.presence.id, self._threads, self._wake_dispatch)
-        store.listeners.append(self._wake)
 
-    def host(
-        self, receptors: Mapping[int, Receptor], origins: Collection[str], problems: Sequence[str]
-    ) -> None:
-        """Take on these receptors, by id, for these origins, whose `problems` make it unhealthy."""
-        self._receptors = [receptor.name for receptor in receptors.values()]
-        self._origins, self._problems = origins, problems
+    def announce(self, tx: Transaction, hosting: Hosting) -> None:
+        """Tell the other workers what this one will host once `tx` commits."""
+        self.presence.announce(tx, self._standing(hosting))
+
+    def host(self, hosting: Hosting) -> None:
+        """Take on what a seeding has found."""
+        self.hosting = hosting
+        self._upkeep.retention = hosting.retention
         self.presence.renew()
-        self._dispatcher.host(receptors)
+        self._dispatcher.host(hosting.receptors)
+        if self._wake not in self._store.listeners:
+            self._store.listeners.append(self._wake)
         self._wake(Wake.ALL)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether it has been told to stop, and so starts nothing new."""
+        return self._stopping.is_set()
 
     def problems(self) -> list[str]:
         """What is wrong in this process."""
         clock = [self._timekeeper.problem] if self._timekeeper.problem else []
-        found = [*self._faults.copy().values(), *clock, *self._problems]
+        found = [*self._faults.copy().values(), *clock, *self.hosting.problems]
         return list(dict.fromkeys([*found, *self._firer.problems(), *self._scanner.problems()]))
 
     def start(self) -> None:
@@ -109,7 +133,8 @@ class Runtime:
         self.in_background = True
         self._scanner.start()
         for name, work, wake, until in (
-            ("firing", self._fire, self._wake_firing, self._stopping),
+            ("firing", self._fire, self._wake_firing, self._firing_ended),
+            ("deploys", self._watch_deploys, self._stopping, self._stopping),
             ("upkeep", self._keep_up, self._stopping, self._stopping),
             ("dispatch", self._dispatch, self._wake_dispatch, self._stopped),
             ("listening", self._listen, self._stopped, self._stopped),
@@ -130,6 +155,7 @@ class Runtime:
             self._timekeeper.look(awake_since=awake_since)
             self.ticked_at = self._store.clock.micros()
             changed = self.presence.keep(awake=awake_since is not None, wary=False)
+            changed |= self._deploys.look(self.hosting.versions)
             changed |= self._scanner.step()
             while self._firer.fire_due():
                 changed = True
@@ -142,15 +168,17 @@ class Runtime:
 
     def next_due(self) -> Micros | None:
         """When something is next due, as of the last step."""
-        parts = self._firer.next_due, self._dispatcher.next_due, self._upkeep.next_due
+        parts = [each.next_due for each in (self._firer, self._dispatcher, self._upkeep)]
+        parts.append(self._deploys.takeover_at)
         now = self._store.clock.micros()
         return min(
             (at for at in (*parts, self._scanner.next_due()) if at and at > now), default=None
         )
 
     def stop(self, timeout: float | None = None) -> bool:
-        """Stop firing and claiming, wait for running work, and say whether it all ended.
+        """Start nothing new, wait for running work, and say whether it all ended.
 
+        Ticks fire until then, so that none is missed, and their deliveries wait for another engine.
         Past `timeout` seconds the work is interrupted. Any that goes on keeps its lease.
         """
         if not self._stopping.is_set():
@@ -164,9 +192,11 @@ class Runtime:
         if not self._drained.wait(timeout):
             self._dispatcher.interrupt_all()
             self._drained.wait(INTERRUPT_GRACE)
-        for thread in self._loops[:2]:
+        self._firing_ended.set()
+        self._wake_firing.set()
+        for thread in self._loops[:3]:
             thread.join(INTERRUPT_GRACE)
-        for thread in self._loops[2:]:
+        for thread in self._loops[3:]:
             thread.join(CONTENDED_INTERVAL)
         return self._stopped.is_set()
 
@@ -210,6 +240,8 @@ class Runtime:
     def _dispatch(self) -> float:
         self._wake_dispatch.clear()
         try:
+            if self.stopping and not self._has_said_stopping:
+                self._say_stopping()
             if self.presence.keep() | self._dispatcher.round():
                 return 0
         except DatabaseError:
@@ -225,6 +257,19 @@ class Runtime:
         elif self._stopping.is_set() and not self._dispatcher.busy:
             self._drained.set()
         return self._dispatcher.patience()
+
+    def _say_stopping(self) -> None:
+        """Have the other workers take over now, and not once the last work has ended."""
+        self.presence.renew()
+        with self._store.write() as tx:
+            tx.deployments.lock()
+            Handover(tx).run()
+        self._has_said_stopping = True
+
+    def _watch_deploys(self) -> float:
+        if self._deploys.look(self.hosting.versions):
+            return CONTENDED_INTERVAL
+        return self._store.clock.longest_wait
 
     def _keep_up(self) -> float:
         # The pause between batches leaves the database to the work that is due.
@@ -248,5 +293,14 @@ class Runtime:
         if loops & Wake.DISPATCH:
             self._wake_dispatch.set()
 
-    def _standing(self) -> Standing:
-        return Standing(self.ticked_at, self._origins, self._receptors, self.problems())
+    def _standing(self, hosting: Hosting) -> Standing:
+        receptors = hosting.receptors.values()
+        return Standing(
+            ticked_at=self.ticked_at,
+            origins=hosting.origins,
+            receptors=[each.name for each in receptors],
+            problems=self.problems(),
+            versions=hosting.versions,
+            definitions={each.name: each.definition for each in receptors if each.definition},
+            stopping=self.stopping,
+        )

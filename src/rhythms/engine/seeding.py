@@ -1,4 +1,4 @@
-"""Seeding: bringing rhythms and receptors in line with what is declared."""
+"""Seeding: bringing rhythms in line with what is declared."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,9 +7,9 @@ from operator import attrgetter
 
 from rhythms.engine.editing import recount, save, save_edits, settle_owed, template_author
 from rhythms.engine.firing import BATCH
-from rhythms.engine.presence import hosts_of_receptors, live_workers
+from rhythms.engine.presence import live_workers
 from rhythms.model.declarations import Declarations, origin_in_words
-from rhythms.model.edits import Action, Edit
+from rhythms.model.edits import RHYTHM, Action, Edit
 from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.instance import (
     Instance,
@@ -17,25 +17,23 @@ from rhythms.model.instance import (
     created,
     decode_schedule,
     is_unchanged,
+    paused,
     retired,
     revised,
     rezoned,
+    was_paused,
 )
-from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.trouble import iso
 from rhythms.schedule import Micros, zone_data_version
-from rhythms.store.receptors import ReceptorRow
 from rhythms.store.transaction import Transaction
 
 _PARTS = {"declared": "schedule", "policy": "options", "signal": "signal", "payload": "payload"}
-# The topic of the notes that hold each receptor's previous definition.
-_REPLACED = "replaced receptors"
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One thing that seeding did: a rhythm or receptor was added, changed, retired or revived."""
+    """One thing that seeding did: something was added, changed, renamed, retired or revived."""
 
     action: str
     kind: str
@@ -74,66 +72,24 @@ def retire_rhythms(tx: Transaction, origin: str, keep: Collection[str]) -> list[
     return [Change("retired", "rhythm", each.name) for each in gone]
 
 
-def put_receptors(
-    tx: Transaction, declared: Iterable[tuple[str, Receptor]], *, only_new: bool = False
-) -> list[Change]:
-    """Store the subscriptions of receptors, each given with its origin."""
-    stored = {row.name: row for row in tx.receptors.all()}
-    rows, changes = [], []
-    for origin, receptor in declared:
-        old = stored.get(receptor.name)
-        new = _receptor_row(origin, receptor)._replace(id=old.id if old else 0)
-        if old is None or (new != old and not only_new):
-            action = "added" if old is None else "changed" if old.retired_at is None else "revived"
-            rows.append(new)
-            changes.append(
-                Change(action, receptor.kind, new.name, f"on {', '.join(receptor.patterns)}")
-            )
-    write_receptors(tx, rows)
-    replaced = {row.name: _definition(stored[row.name]) for row in rows if row.name in stored}
-    tx.notes.put(_REPLACED, replaced)
-    return changes
-
-
-def without_outdated(
-    tx: Transaction, declared: Sequence[tuple[str, Receptor]]
-) -> list[tuple[str, Receptor]]:
-    """`declared`, but for any receptor in a form that has been replaced by one that is running.
-
-    In a rolling deploy, a process of the old release that only writes must not undo the new one.
-    """
-    replaced = tx.notes.all(_REPLACED)
-    hosted = hosts_of_receptors(tx) if replaced else {}
-    return [
-        (origin, receptor)
-        for origin, receptor in declared
-        if receptor.name not in hosted
-        or replaced.get(receptor.name) != _definition(_receptor_row(origin, receptor))
-    ]
-
-
-def retire_receptors(
-    tx: Transaction, origins: Collection[str], keep: Collection[str], worker_id: int | None
-) -> list[Change]:
-    """Retire what `origins` no longer declare, unless another live process hosts it."""
-    hosted = hosts_of_receptors(tx, without=worker_id)
-    gone = [
-        row._replace(retired_at=tx.now)
-        for row in tx.receptors.all()
-        if row.retired_at is None
-        and row.origin in origins
-        and row.name not in keep
-        and row.name not in hosted
-    ]
-    write_receptors(tx, gone)
-    return [Change("retired", row.kind, row.name) for row in gone]
-
-
-def write_receptors(tx: Transaction, rows: Sequence[ReceptorRow]) -> None:
-    """Write receptors' rows, so that every process routes by them from its next signal on."""
-    if rows:
-        tx.deployments.routes_changed()
-        tx.receptors.put(rows)
+def rename_rhythm(tx: Transaction, origin: str, old: str, new: str) -> None:
+    """Give a rhythm of `origin` the name `new`, with its history, its pause and its next tick."""
+    rows = {each.name: each for each in tx.rhythms.lock([old, new])}
+    instance, later = rows.get(old), rows.get(new)
+    if instance is None or instance.origin != origin or (later and later.origin is None):
+        return
+    renamed = instance._replace(name=new, signal=new if instance.signal == old else instance.signal)
+    if later is not None:
+        # The new name was deployed before the rename was stated, and has fired since.
+        tx.signals.reassign(later.id, instance.id)
+        tx.rhythms.delete(later)
+        renamed = later._replace(id=instance.id, created_at=instance.created_at)
+    tx.rhythms.rename(instance, new)
+    tx.edits.rename(RHYTHM, old, new)
+    save(tx, [renamed])
+    if was_paused(instance) and renamed.state == State.ACTIVE:
+        change = renamed, paused(renamed, None, tx.now)
+        save_edits(tx, Action.PAUSE, [change], template_author(origin))
 
 
 def contested(tx: Transaction, declared: Sequence[Declarations]) -> dict[tuple[str, str], Problem]:
@@ -163,22 +119,6 @@ def follow_zone_data(tx: Transaction) -> int:
         return 0
     tx.notes.put("seeding", {"zone data": version})
     return 0 if known is None else recount(tx, lambda each: rezoned(each, tx.now))
-
-
-def _receptor_row(origin: str, receptor: Receptor) -> ReceptorRow:
-    return ReceptorRow(
-        receptor.name,
-        receptor.kind,
-        origin,
-        json.dumps(receptor.patterns),
-        receptor.overlap,
-        receptor.concurrency,
-        int(receptor.at_most_once),
-    )
-
-
-def _definition(row: ReceptorRow) -> list[object]:
-    return [row.origin, row.patterns, row.overlap, row.concurrency, row.at_most_once]
 
 
 def _put_batch(

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rhythms.engine.firing import quarantine
 from rhythms.engine.report import Ending
@@ -14,7 +14,9 @@ from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import Trouble, iso, trouble
 from rhythms.schedule import Micros
+from rhythms.store.database import Wake
 from rhythms.store.deliveries import LaneOf, Lease
+from rhythms.store.receptors import Held
 from rhythms.store.store import Store
 from rhythms.store.streaks import Streak
 from rhythms.store.transaction import Transaction
@@ -68,6 +70,17 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
     )
     tx.events.append([_entry(ending, tx.now) for ending in endings if ending.event is not None])
     return _count_streaks(tx, endings)
+
+
+def wake_after_moved(tx: Transaction, held: Mapping[int, Held], endings: Sequence[Ending]) -> None:
+    """Pass the turn on for settled deliveries that a rename moved while they were running."""
+    for receptor in held.values():
+        if receptor.renamed_to is not None:
+            ids = [each.claim.id for each in endings if each.claim.receptor_id == receptor.id]
+            lanes = tx.deliveries.lanes_of_moved(receptor.id, ids)
+            tx.receptors.lock((lane.receptor_id for lane in lanes), wait=True)
+            tx.deliveries.wake_next(lanes)
+            tx.wakes |= Wake.DISPATCH if lanes else Wake.NONE
 
 
 def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 from rhythms.engine import report
 from rhythms.engine.job import Job, Stop
 from rhythms.engine.report import Ending
-from rhythms.engine.settling import fence, settle
+from rhythms.engine.settling import fence, settle, wake_after_moved
 from rhythms.engine.threads import Threads
 from rhythms.model import outcome
 from rhythms.model.clock import SECOND
@@ -200,11 +200,12 @@ class Station:
                 raise GiveUp("it is lent a blocking connection, so it cannot be async def")
             if borrow(tx.link.connection, tx.link.dialect) is None:
                 raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
-            tx.receptors.lock([self.id], wait=True)
+            held = tx.receptors.lock([self.id], wait=True)
             ending = self._success(job, result)
             if fence(tx, [ending]) != [ending]:
                 raise Interrupted
             settle(tx, [ending])
+            wake_after_moved(tx, held, [ending])
         report.outcomes([ending], tx.now)
 
     def _wait_for(self, awaitable: Any) -> object:

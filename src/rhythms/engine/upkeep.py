@@ -2,7 +2,6 @@
 
 import logging
 
-from rhythms.engine.cancelling import cancel
 from rhythms.engine.editing import prune_edits
 from rhythms.engine.firing import BATCH
 from rhythms.engine.report import span
@@ -10,6 +9,7 @@ from rhythms.model.clock import DAY, HOUR, MINUTE, SECOND
 from rhythms.model.ids import derived_id
 from rhythms.model.instance import Instance, State
 from rhythms.model.jumps import may_prune
+from rhythms.model.retention import DEFAULT_RETENTION, FOREVER, restated
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Trouble, iso, trouble
@@ -25,11 +25,13 @@ _START = (-(1 << 62), 0)
 
 
 class Upkeep:
-    """Does a small batch of each chore that is due. `retention` is None if history is kept."""
+    """Does a small batch of each chore that is due."""
 
-    def __init__(self, store: Store, retention: int | None) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._retention = retention
+        # The length of history that this process states, if it states one.
+        self.retention: int | None = None
+        self._pruning_interval = 0
         self._blockers_at: Micros | None = None
         self._pruned_at: Micros | None = None
         self._reported: set[int] = set()
@@ -43,9 +45,8 @@ class Upkeep:
         if _is_time(self._blockers_at, now, MINUTE):
             self._blockers_at = now
             more |= self._report_blockers()
-        retention = self._retention
-        if retention is not None and _is_time(self._pruned_at, now, _pruning_interval(retention)):
-            if self._prune(retention):
+        if _is_time(self._pruned_at, now, self._pruning_interval):
+            if self._prune():
                 return True
             self._pruned_at = now
         return more
@@ -74,20 +75,22 @@ class Upkeep:
         self._reported = {each.id for each in blockers}
         return bool(alerts)
 
-    def _prune(self, retention: int) -> bool:
+    def _prune(self) -> bool:
         """Walk one batch further through what is old, from a place that survives reboots."""
         with self._store.write() as tx:
             # Two replicas that walked at once could set back the note of how much has gone.
             tx.deployments.lock()
+            retention = state_retention(tx, self.retention)
+            self._pruning_interval = max(SECOND, min(HOUR, retention // 10))
             timeline = tx.deployments.timeline()
-            if timeline is None or not may_prune(timeline, tx.now):
+            if retention == FOREVER or timeline is None or not may_prune(timeline, tx.now):
                 return False
             cutoff = tx.now - retention
             walk = tx.notes.all("pruning")
             # What had to stay on the last walk may be free to go by now.
             if _is_time(walk.get("began"), tx.now, min(DAY, retention)) and walk.get("done", True):
                 walk.update(began=tx.now, place=_START)
-                _clear_away(tx, cutoff)
+                tx.pruning.delete_workers(cutoff)
             old = tx.pruning.old(cutoff, walk["place"], PRUNE_BATCH)
             if receptors := tx.pruning.receptors_of([each.id for each in old if not each.kept]):
                 # Someone may be retrying one of these deliveries by hand.
@@ -109,12 +112,16 @@ def pruned_until(tx: Transaction) -> Micros | None:
     return found
 
 
-def _clear_away(tx: Transaction, cutoff: Micros) -> None:
-    tx.pruning.delete_workers(cutoff)
-    for receptor in tx.receptors.all():
-        if receptor.retired_at is not None and receptor.retired_at < cutoff:
-            tx.receptors.lock([receptor.id], wait=True)
-            cancel(tx, tx.deliveries.open_of(receptor.id), "its receptor was retired")
+def state_retention(tx: Transaction, length: int | None, *, outright: bool = False) -> int:
+    """Record the `length` that a process states, if any, and return the deployment's retention.
+
+    That is the longest which any process has lately stated, unless this one decides `outright`.
+    """
+    statements = dict(tx.notes.get("settings", "retention") or ())
+    if length is not None:
+        statements = restated({} if outright else statements, length, tx.now)
+        tx.notes.put("settings", {"retention": list(statements.items())})
+    return max(statements, default=DEFAULT_RETENTION)
 
 
 def _checked(tx: Transaction, instance: Instance) -> tuple[Instance, Fire | None]:
@@ -136,10 +143,6 @@ def _checked(tx: Transaction, instance: Instance) -> tuple[Instance, Fire | None
     details = {"rhythm": instance.name, "last_success_at": last and iso(last)}
     alert = trouble(Trouble.OVERDUE, signal_id, tx.now, message, **details)
     return instance._replace(check_at=tx.now + within), alert
-
-
-def _pruning_interval(retention: int) -> int:
-    return max(SECOND, min(HOUR, retention // 10))
 
 
 def _is_time(last: Micros | None, now: Micros, interval: int) -> bool:

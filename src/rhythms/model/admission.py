@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rhythms.model.delivery import Claim, DeliveryState
-from rhythms.model.signal import Overlap
+from rhythms.model.signal import YIELDED, Overlap
 
 # From this many crashes on, a delivery runs apart from other suspects, so that the one that is
 # killing the process does not take its neighbours down with it.
@@ -57,7 +57,8 @@ def admit(
     singles = min(room.threads, 1) if at_most_once else room.threads
     suspicion = room.suspicion
     for claim in due:
-        lane = lanes.get(claim.lane) if claim.crowded and claim.lane is not None else None
+        takes_turns = claim.crowded and claim.overlap != YIELDED
+        lane = lanes.get(claim.lane) if takes_turns and claim.lane is not None else None
         if lane is not None and not _has_turn(claim, lane, turns[lane.name], admission):
             continue
         if len(admission.start) >= room.deliveries:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rhythms.model.errors import Problem
+from rhythms.model.instance import encode_schedule
+from rhythms.model.programs import Program
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
 
@@ -27,6 +29,23 @@ class Declarations:
     complete: bool = True
     # The zone of schedules that state none, if it is not the engine's.
     timezone: str | None = None
+    # The `retention` that its files state, in microseconds.
+    retention: int | None = None
+    # See `model.versions`. A module also has the `program` that it belongs to.
+    version: str = ""
+    program: Program | None = None
+
+    def outline(self, zone: str) -> object:
+        """All that is declared, in a form that is the same in each process that declares it."""
+        receptors = sorted(
+            (r.name, r.patterns, r.overlap, r.concurrency, r.at_most_once, r.definition)
+            for r in self.receptors
+        )
+        rhythms = sorted(
+            (r.name, encode_schedule(r.schedule, zone), r.policy_json, r.signal, r.payload_json)
+            for r in self.rhythms
+        )
+        return receptors, rhythms
 
     def names(self) -> list[tuple[str, str]]:
         """The kind and the name of each declaration."""

@@ -7,7 +7,7 @@ from rhythms.schedule.instants import Micros
 
 
 class DeliveryState(StrEnum):
-    """Where a delivery stands. The first five are open."""
+    """Where a delivery stands. The first six are open."""
 
     WAITING = "waiting"
     # Behind another delivery of its rhythm or deadline.
@@ -15,6 +15,8 @@ class DeliveryState(StrEnum):
     RUNNING = "running"
     RETRYING = "retrying"
     SLEEPING = "sleeping"
+    # No code that is declared or running can take it.
+    HELD = "held"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"

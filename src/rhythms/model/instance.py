@@ -161,6 +161,13 @@ def paused(instance: Instance, until: Micros | None, now: Micros) -> Instance:
     return _recounted(stopped._replace(due_at=until, check_at=check_at), now)
 
 
+def was_paused(instance: Instance) -> bool:
+    """Whether it is paused, or was when it was retired."""
+    return instance.state == State.PAUSED or (
+        instance.state == State.RETIRED and instance.reason is not None
+    )
+
+
 def quarantined(instance: Instance, reason: str, now: Micros) -> Instance:
     """`instance` set aside until it is resumed."""
     return _stopped(instance, State.QUARANTINED, reason, now)

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
@@ -39,6 +39,11 @@ class Receptor:
     concurrency: int | None = None
     at_most_once: bool = False
     transactional: bool = False
+    renamed_from: str | None = None
+    # Whether it is declared with a rhythm of its own name.
+    owns_rhythm: bool = False
+    # A hash of a workflow's steps. Only a process that has the definition in force takes its runs.
+    definition: str | None = None
 
     def __post_init__(self) -> None:
         checked_name(self.name)
@@ -58,6 +63,40 @@ class Receptor:
             checked_count(self.concurrency, "concurrency", most=10_000)
         if self.at_most_once and self.retries:
             raise InvalidInput("at_most_once work cannot have retries; drop one of them", "retries")
+        if self.renamed_from is not None and (
+            checked_name(self.renamed_from, "renamed_from") == self.name
+        ):
+            raise InvalidInput("renamed_from is the name that it still has", "renamed_from")
+
+    @property
+    def has_one_turn(self) -> bool:
+        """Whether all its deliveries take turns with its own ticks, however they were started."""
+        if not self.owns_rhythm or self.overlap == Overlap.ALLOW:
+            return False
+        return self.kind == "workflow" or self.overlap is not None
+
+
+class ReceptorRow(NamedTuple):
+    """What is stored of a receptor: its subscription and its limits, and never its code."""
+
+    name: str
+    kind: str
+    origin: str
+    patterns: str
+    overlap: str | None
+    concurrency: int | None
+    at_most_once: int
+    # The lane of all its deliveries, if it has one turn for them all.
+    lane: str | None = None
+    # The `definition` of the workflow that is in force.
+    definition: str | None = None
+    # Set while it is no longer declared, and stays active only because an old release hosts it.
+    retiring: int | None = None
+    retired_at: Micros | None = None
+    # The receptor that has taken its place, and whether `renamed_from` said so.
+    renamed_to: str | None = None
+    rename_stated: int | None = None
+    id: int = 0
 
 
 class Snooze(Exception):
@@ -100,6 +139,8 @@ class EventKind(StrEnum):
     SNOOZED = "snoozed"
     CANCELLED = "cancelled"
     RETRIED = "retried"
+    HELD = "held"
+    RELEASED = "released"
     STEP_STARTED = "step_started"
     STEP_PROGRESS = "step_progress"
     STEP_SUCCEEDED = "step_succeeded"
@@ -146,6 +187,9 @@ class Attempt(Protocol):
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
         """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+
+    def yield_turn(self) -> None:
+        """Let the next delivery of this one's lane start, although this one has not ended."""
 
     def loop(self) -> "asyncio.AbstractEventLoop":
         """The event loop on which the engine runs coroutines: the host's, if it has one."""

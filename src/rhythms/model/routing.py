@@ -19,6 +19,7 @@ class Subscription(NamedTuple):
     id: int
     patterns: str
     overlap: str | None
+    lane: str | None
 
 
 class Posting(NamedTuple):
@@ -107,4 +108,7 @@ def _posting(fire: Fire, subscription: Subscription) -> Posting:
         lane = deadline_lane(fire.key)
     else:
         lane = None if overlap == Overlap.ALLOW else "s:" + (fire.name or "")
+    if subscription.lane is not None and subscription.lane != lane:
+        # Only a policy that was stated drops what its own rhythm did not fire.
+        lane, overlap = subscription.lane, overlap if subscription.overlap else Overlap.QUEUE
     return Posting(fire.id, subscription.id, lane, overlap)

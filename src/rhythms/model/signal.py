@@ -32,6 +32,10 @@ class Overlap(StrEnum):
     ALLOW = "allow"
 
 
+# Stored in place of a delivery's policy once it has given up its turn for good.
+YIELDED = "yielded"
+
+
 @dataclass(frozen=True, slots=True)
 class Signal:
     """An immutable, stored fact. Its `id` is the same on every attempt: an idempotency key."""

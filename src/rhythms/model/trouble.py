@@ -18,6 +18,7 @@ class Trouble(StrEnum):
     RECOVERED = "rhythms.recovered"
     QUARANTINED = "rhythms.quarantined"
     OVERDUE = "rhythms.overdue"
+    HELD = "rhythms.held"
 
 
 def trouble(name: Trouble, signal_id: str, now: Micros, message: str, /, **details: Any) -> Fire:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rhythms.model.admission import Lane
 from rhythms.model.delivery import Claim, Settlement
 from rhythms.model.routing import Posting
+from rhythms.model.signal import YIELDED
 from rhythms.store.link import listed
 from rhythms.store.table import Table, assignments
 
@@ -25,6 +26,10 @@ OF_SIGNAL = "d.created_at @is(s.actual_at) AND d.signal_id = s.id || ''"
 _ORPHANED = f"""d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
     AND d.worker_id NOT IN (
         SELECT id FROM rhythms_workers WHERE deployment = :deployment AND ended = 0)"""
+
+_LANE_OF_SIGNAL = """(SELECT
+    coalesce('r:' || rhythm, CASE WHEN cause = 'deadline' THEN 'd:' || key END)
+    FROM rhythms_signals WHERE id = d.signal_id)"""
 
 _CLAIMS = f"""SELECT d.receptor_id, d.due_at, d.id, d.lane, d.overlap,
         coalesce((SELECT 1 FROM rhythms_deliveries AS o WHERE o.lane = d.lane
@@ -44,7 +49,7 @@ def of_signals(condition: str) -> str:
 def _first(state: str, ending: str = "ORDER BY id") -> str:
     return f"""(SELECT id FROM rhythms_deliveries WHERE lane = b.lane
         AND receptor_id = b.receptor_id AND state = '{state}' AND ended_at IS NULL
-        {ending} LIMIT 1)"""
+        AND overlap <> '{YIELDED}' {ending} LIMIT 1)"""
 
 
 def _last_droppable(state: str) -> str:
@@ -179,7 +184,8 @@ class Deliveries(Table):
         """End deliveries that are not running."""
         self.link.run_batch(
             """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL,
-                ended_at = coalesce(ended_at, :now)
+                ended_at = coalesce(ended_at, :now),
+                held_reason = NULL, held_state = NULL, held_due_at = NULL
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             [_Drop(*each) for each in states],
         )
@@ -195,6 +201,28 @@ class Deliveries(Table):
                 WHERE id @among SELECT {_first("queued")} FROM @batch AS b @end""",
                 list(set(lanes)),
             )
+
+    def yield_turn(self, lease: Lease) -> LaneOf | None:
+        """Have a running delivery hold no other back from now on, and return its lane."""
+        ours = "id = :id AND lease = :lease AND lane IS NOT NULL AND overlap <> 'allow'"
+        self.link.run(
+            f"UPDATE rhythms_deliveries SET overlap = '{YIELDED}' WHERE {ours}", **lease._asdict()
+        )
+        return self.link.row(
+            LaneOf,
+            f"SELECT receptor_id, lane FROM rhythms_deliveries WHERE {ours}",
+            **lease._asdict(),
+        )
+
+    def lanes_of_moved(self, receptor_id: int, ids: Iterable[int]) -> list[LaneOf]:
+        """The lanes of those deliveries that a rename has given to another receptor."""
+        return self.link.rows(
+            LaneOf,
+            """SELECT receptor_id, lane FROM rhythms_deliveries
+            WHERE id @in_integers(ids) AND receptor_id + 0 <> :receptor_id AND lane IS NOT NULL""",
+            ids=listed(ids),
+            receptor_id=receptor_id,
+        )
 
     def revoked(self, leases: Sequence[Lease]) -> dict[Lease, bool]:
         """Those of `leases` that no longer stand, and for each whether it is only cancelled."""
@@ -258,11 +286,17 @@ class Deliveries(Table):
 
     def open_in(self, lanes: Iterable[str]) -> list[Open]:
         """The open deliveries of rhythms or deadlines, to any receptor."""
+        # A receptor with one turn has all its deliveries in one lane, so those go by their signal.
         return self.link.rows(
             Open,
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
             WHERE lane @in_texts(lanes) AND lane IS NOT NULL AND ended_at IS NULL
-                AND {OF_DEPLOYMENT}""",
+                AND {OF_DEPLOYMENT}
+            UNION SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
+            WHERE lane @among SELECT lane FROM rhythms_receptors
+                    WHERE deployment = :deployment AND lane IS NOT NULL @end
+                AND lane IS NOT NULL AND ended_at IS NULL AND {OF_DEPLOYMENT}
+                AND {_LANE_OF_SIGNAL} @in_texts(lanes)""",
             lanes=listed(lanes),
         )
 
@@ -273,7 +307,8 @@ class Deliveries(Table):
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries
             WHERE receptor_id = :receptor_id AND due_at IS NOT NULL
             UNION ALL SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
-            WHERE d.state = 'queued' AND {INDEXED_STATE} AND receptor_id + 0 = :receptor_id""",
+            WHERE d.state IN ('queued', 'held') AND {INDEXED_STATE}
+                AND receptor_id + 0 = :receptor_id""",
             receptor_id=receptor_id,
         )
 

@@ -56,18 +56,25 @@ class Deployments(Table):
 
     def routes(self) -> Routes:
         """The subscriptions as they stand."""
-        version = self.link.value("SELECT routes FROM rhythms_deployments WHERE name = :deployment")
+        version = self.routes_version()
         known, routes = self._cache.entry
         if version != known:
             routes = Routes(
                 self.link.rows(
                     Subscription,
-                    """SELECT id, patterns, overlap FROM rhythms_receptors
+                    """SELECT id, patterns, overlap, lane FROM rhythms_receptors
                     WHERE deployment = :deployment AND retired_at IS NULL""",
                 )
             )
             self._cache.entry = version, routes
         return routes
+
+    def routes_version(self) -> str | None:
+        """A text that changes whenever a subscription does."""
+        found: str | None = self.link.value(
+            "SELECT routes FROM rhythms_deployments WHERE name = :deployment"
+        )
+        return found
 
     def routes_changed(self) -> None:
         # A counter would come to the same value again after a rollback.

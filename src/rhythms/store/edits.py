@@ -76,5 +76,14 @@ class Edits(Table):
             limit=limit,
         )
 
+    def rename(self, kind: str, subject: str, name: str) -> None:
+        self.link.run(
+            """UPDATE rhythms_edits SET subject = :name
+            WHERE deployment = :deployment AND kind = :of AND subject = :subject""",
+            of=kind,
+            subject=subject,
+            name=name,
+        )
+
     def delete(self, ids: Sequence[int]) -> None:
         self.link.run("DELETE FROM rhythms_edits WHERE id @in_integers(ids)", ids=listed(ids))

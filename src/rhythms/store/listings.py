@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rhythms.model.signal import YIELDED
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
 from rhythms.store.link import listed
 from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
 
-OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping")
+OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping", "held")
 
 
 class FireRow(NamedTuple):
@@ -99,7 +100,7 @@ _SIGNALS = """SELECT id, name, payload, intended_at, actual_at, rhythm, key, was
     FROM rhythms_signals WHERE deployment = :deployment AND name IS NOT NULL"""
 _DELIVERIES = f"""SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.intended_at,
         s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at,
-        {_DURATION}, d.error, d.output
+        {_DURATION}, coalesce(d.held_reason, d.error), d.output
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
     WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment = :deployment"""
 
@@ -196,7 +197,7 @@ class Listings(Table):
             self.link.rows(
                 Tally,
                 f"""SELECT d.state, count(*) FROM rhythms_deliveries AS d
-                WHERE d.state IN ('queued', 'running', 'retrying', 'sleeping', 'failed')
+                WHERE d.state IN ('queued', 'running', 'retrying', 'sleeping', 'held', 'failed')
                     AND {INDEXED_STATE} AND {OF_DEPLOYMENT} GROUP BY d.state
                 UNION ALL SELECT 'waiting', count(*) FROM rhythms_deliveries
                 WHERE receptor_id IN ({RECEPTORS}) AND due_at <= :now AND state = 'waiting'""",
@@ -224,8 +225,8 @@ class Listings(Table):
                     ORDER BY later.intended_at LIMIT 1)
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
             WHERE s.id @is(d.signal_id) AND d.state IN ('running', 'retrying') AND {INDEXED_STATE}
-                AND {OF_DEPLOYMENT} AND d.overlap <> 'allow' AND d.started_at <= :fired_before
-                AND s.rhythm IS NOT NULL""",
+                AND {OF_DEPLOYMENT} AND d.overlap NOT IN ('allow', '{YIELDED}')
+                AND d.started_at <= :fired_before AND s.rhythm IS NOT NULL""",
             fired_before=fired_before,
         )
         return [each for each in found if each.since is not None and each.since <= fired_before]
@@ -237,6 +238,8 @@ class Listings(Table):
             """SELECT r.name, s.rhythm, s.failures
             FROM rhythms_receptors AS r CROSS JOIN rhythms_streaks AS s
             WHERE s.receptor_id = r.id AND r.deployment = :deployment AND r.retired_at IS NULL
+                AND (s.rhythm = '' OR (SELECT state FROM rhythms_rhythms
+                    WHERE deployment = :deployment AND name = s.rhythm) <> 'retired')
             ORDER BY r.name, s.rhythm LIMIT :limit""",
             limit=limit,
         )

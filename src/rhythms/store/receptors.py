@@ -3,23 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rhythms.model.receptor import ReceptorRow
 from rhythms.schedule.instants import Micros
 from rhythms.store.link import listed
 from rhythms.store.table import Table, columns
-
-
-class ReceptorRow(NamedTuple):
-    """A receptor's subscription and limits. Its code is never stored."""
-
-    name: str
-    kind: str
-    origin: str
-    patterns: str
-    overlap: str | None
-    concurrency: int | None
-    at_most_once: int
-    retired_at: Micros | None = None
-    id: int = 0
 
 
 class Held(NamedTuple):
@@ -29,6 +16,8 @@ class Held(NamedTuple):
     name: str
     concurrency: int | None
     at_most_once: int
+    definition: str | None
+    renamed_to: str | None
 
 
 class Backlog(NamedTuple):

@@ -127,6 +127,11 @@ class Rhythms(Table):
     def delete(self, instance: Instance) -> None:
         self.link.run("DELETE FROM rhythms_rhythms WHERE id = :id", id=instance.id)
 
+    def rename(self, instance: Instance, name: str) -> None:
+        self.link.run(
+            "UPDATE rhythms_rhythms SET name = :name WHERE id = :id", id=instance.id, name=name
+        )
+
     def names_of(self, origin: str) -> list[str]:
         """The rhythms that `origin` has declared and that are not retired."""
         return self.link.values(

@@ -13,7 +13,7 @@ from rhythms.store.table import where
 MANY_FIRES = 20_000
 
 # The open states that the index of what is due leaves out.
-_NOT_DUE = ("queued", "running")
+_NOT_DUE = ("queued", "running", "held")
 
 
 @dataclass(frozen=True, slots=True)

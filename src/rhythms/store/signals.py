@@ -105,6 +105,14 @@ class Signals(Table):
             batch,
         )
 
+    def reassign(self, rhythm_id: int | None, target_id: int | None) -> None:
+        """Make one rhythm's history part of another's."""
+        self.link.run(
+            "UPDATE rhythms_signals SET rhythm_id = :target_id WHERE rhythm_id = :rhythm_id",
+            rhythm_id=rhythm_id,
+            target_id=target_id,
+        )
+
     def last_success(self, rhythm_id: int | None) -> Micros | None:
         """When the deliveries of one of the rhythm's signals last all succeeded.
 

@@ -55,6 +55,20 @@ class Streaks(Table):
                     rhythm=each.rhythm,
                 )
 
+    def rename(self, receptor_id: int, old: str, new: str) -> None:
+        """Carry a receptor's streaks over to its new name, unless that has its own by now."""
+        self.link.run(
+            """INSERT INTO rhythms_streaks (receptor_id, rhythm, failures)
+            SELECT r.id, CASE WHEN s.rhythm = :old THEN :new ELSE s.rhythm END, s.failures
+            FROM rhythms_streaks AS s CROSS JOIN rhythms_receptors AS r
+            WHERE s.receptor_id = :id AND r.deployment = :deployment AND r.name = :new
+            ON CONFLICT DO NOTHING""",
+            id=receptor_id,
+            old=old,
+            new=new,
+        )
+        self.link.run("DELETE FROM rhythms_streaks WHERE receptor_id = :id", id=receptor_id)
+
     def forgive(self, rhythm: str, *, forget: bool) -> None:
         """Count a rhythm's failures afresh. Unless told to `forget`, a success still recovers."""
         change = (

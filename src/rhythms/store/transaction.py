@@ -11,9 +11,11 @@ from rhythms.store.deliveries import Deliveries
 from rhythms.store.deployments import Deployments, RouteCache
 from rhythms.store.edits import Edits
 from rhythms.store.events import Events
+from rhythms.store.handover import Handover
 from rhythms.store.link import Link
 from rhythms.store.listings import Listings
 from rhythms.store.notes import Notes
+from rhythms.store.origins import Origins
 from rhythms.store.pruning import Pruning
 from rhythms.store.receptors import Receptors
 from rhythms.store.rhythms import Rhythms
@@ -51,6 +53,14 @@ class Transaction:
         self.workers = Workers(link)
         self.listings = Listings(link)
         self.pruning = Pruning(link)
+
+    @property
+    def origins(self) -> Origins:
+        return Origins(self.link)
+
+    @property
+    def handover(self) -> Handover:
+        return Handover(self.link)
 
     def publish(self, fires: Sequence[Fire]) -> int:
         """Write signals with their deliveries, and return how many of them are new."""

@@ -97,9 +97,11 @@ class Kind:
 
 KINDS = (
     Kind("note", "notes", "topic key", texts="topic key", documents="value"),
+    Kind("origin", "origins", "name", texts="name", documents="versions", may_exist=True),
     Kind(
         "receptor", "receptors", "name",
-        texts="name kind origin overlap", numbers="concurrency at_most_once",
+        texts="name kind origin overlap lane definition renamed_to",
+        numbers="concurrency at_most_once retiring rename_stated",
         instants="retired_at", documents="patterns", may_exist=True,
     ),
     Kind(
@@ -132,9 +134,9 @@ KINDS = (
     ),
     Kind(
         "delivery", "deliveries", "id",
-        texts="signal_id state overlap lane flag error output",
+        texts="signal_id state overlap lane flag error output held_reason held_state",
         numbers="attempts failures crashes idle",
-        instants="due_at started_at ended_at", belongs=_OF_OURS,
+        instants="due_at started_at ended_at held_due_at", belongs=_OF_OURS,
         # One that was running has no worker here, so it is recovered as after a crash.
         names=(("receptor", _RECEPTOR),),
         ids=(("receptor_id", _RECEPTOR_ID), ("worker_id", "0"), ("created_at", _SIGNALLED_AT)),

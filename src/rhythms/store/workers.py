@@ -12,7 +12,7 @@ LEASE = 20 * SECOND
 
 
 class WorkerRow(NamedTuple):
-    """A span in which an engine was up. The last three are JSON lists."""
+    """A span in which an engine was up."""
 
     id: int
     host: str
@@ -24,9 +24,15 @@ class WorkerRow(NamedTuple):
     # When its firing loop last came round.
     ticked_at: Micros
     ended: int
+    # JSON lists of names, and of sentences.
     origins: str
     receptors: str
     problems: str
+    # JSON objects: the version of each of its origins, and the definition of each of its workflows.
+    versions: str
+    definitions: str
+    # Set while it finishes its work before it stops, and starts nothing new.
+    stopping: int
 
 
 _SELECT = f"SELECT {columns(WorkerRow)} FROM rhythms_workers WHERE deployment = :deployment"

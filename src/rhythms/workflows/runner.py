@@ -88,6 +88,9 @@ class _Run:
             outputs = [self.states[step.name].output for step in self.runner.steps]
             return next(filter(None, reversed(outputs)), None)
         reasons = [f"{self.failed.name}: {self.failed.error}"]
+        if self.runner.on_failure:
+            # An alert may be retried for hours, and the next run must not wait for that.
+            self.attempt.yield_turn()
         # A run that is retried by hand and fails again sends its alerts again.
         again = _by_name(since_retried(self.journal))
         for step in self.runner.on_failure:

@@ -1,5 +1,6 @@
 """A workflow as it is declared, and the rhythm and receptor that it stands for."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -23,6 +24,7 @@ from rhythms.model.routing import literal
 from rhythms.model.secrets import keep_secrets_of
 from rhythms.model.signal import Overlap
 from rhythms.model.template import TemplateError, rhythm_from_keys
+from rhythms.model.versions import digest
 from rhythms.schedule import Schedule
 from rhythms.workflows.references import faults_between_steps
 from rhythms.workflows.runner import Runner
@@ -62,6 +64,8 @@ class Workflow(Keys):
     """How many runs may work at once, across replicas. Sleeping runs do not count."""
     at_most_once: bool = False
     """Fail a run that a crash cuts off, instead of repeating its unfinished step."""
+    renamed_from: Name | None = None
+    """Its former name, whose open runs, history, pause and rhythm it takes over."""
     steps: tuple[Step, ...]
     """Taken in order. The run fails at the first that fails."""
     on_failure: tuple[Step, ...] = ()
@@ -99,7 +103,14 @@ class Workflow(Keys):
             overlap=self.overlap,
             concurrency=self.concurrency,
             at_most_once=self.at_most_once,
+            renamed_from=self.renamed_from,
+            owns_rhythm=rhythm is not None,
+            definition=self._definition(),
         )
+
+    def _definition(self) -> str:
+        steps = self.model_dump(include={"steps", "on_failure"}, exclude_unset=True, warnings=False)
+        return digest(json.dumps(steps, default=_stable_text))
 
     def variables(self) -> set[str]:
         """The names of the `${NAME}`s that must be set."""
@@ -111,6 +122,11 @@ class Workflow(Keys):
         return {
             str(name) for name in names if isinstance(name, Template) and not name.has_expressions
         }
+
+
+def _stable_text(value: object) -> str:
+    # The text of a function holds its address, which differs from process to process.
+    return getattr(value, "__qualname__", type(value).__name__) if callable(value) else str(value)
 
 
 def _owned_rhythm(

@@ -1,8 +1,11 @@
 """`status`: one screen on a deployment, with an exit status that serves as a health check."""
 
+from datetime import datetime
+
 import click
 
-from rhythms.app.statuses import to_plain
+from rhythms.app.health import Health
+from rhythms.app.statuses import DeliveryStatus, to_plain
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import brief, counted, print_json, say, table
@@ -25,7 +28,7 @@ def status(target: Target, as_json: bool) -> None:
     coming = [(r.next_fire_at, r.name, r.timezone) for r in engine.rhythms.upcoming(SHOWN)]
     coming += [(d.next_fire_at, d.key, engine.timezone) for d in engine.deadlines.upcoming(SHOWN)]
     soonest = sorted((at, name, zone) for at, name, zone in coming if at is not None)[:SHOWN]
-    failed = engine.deliveries.list("failed", limit=SHOWN)
+    failed = [d for state in ("held", "failed") for d in engine.deliveries.list(state, limit=SHOWN)]
     if as_json:
         counts = {"rhythms": rhythms, "deadlines": deadlines, "deliveries": deliveries}
         upcoming = [{"name": name, "at": at} for at, name, _ in soonest]
@@ -34,12 +37,13 @@ def status(target: Target, as_json: bool) -> None:
     else:
         engines = [
             f"process {each.process} on {each.host}, started {relative(each.started_at, now)}"
+            + (", stopping" if each.stopping else "")
             for each in health.workers
         ]
         failing = [f"{f.receptor} ({counted(f.failures, 'time')} in a row)" for f in health.failing]
         facts = {
             "Deployment": [engine.deployment],
-            "Health": ["healthy" if health.healthy else "unhealthy"],
+            "Health": [_verdict(health)],
             "Problems": [brief(problem, 300) for problem in health.problems],
             "Engine": engines or [f'none; start one with "{target.spell("run")}"'],
             "Rhythms": [_tally(rhythms)],
@@ -54,12 +58,22 @@ def status(target: Target, as_json: bool) -> None:
         if failed:
             say()
             rows = [
-                (str(each.id), each.receptor, relative(each.ended_at, now), brief(each.error))
+                (str(each.id), each.receptor, _ended(each, now), brief(each.error))
                 for each in failed
             ]
             table(("FAILED", "", "", ""), rows)
     if not health.healthy:
         click.get_current_context().exit(FAILURE)
+
+
+def _verdict(health: Health) -> str:
+    if health.workers and all(each.stopping for each in health.workers):
+        return "stopping"
+    return "healthy" if health.healthy else "unhealthy"
+
+
+def _ended(delivery: DeliveryStatus, now: datetime) -> str:
+    return relative(delivery.ended_at, now) if delivery.ended_at else delivery.state
 
 
 def _tally(counts: dict[str, int]) -> str:

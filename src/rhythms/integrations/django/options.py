@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS
 
 from rhythms.model.errors import did_you_mean
-from rhythms.schedule import Duration
+from rhythms.model.retention import UNSTATED, Retention
 
 IN_MEMORY = ":memory:"
 
@@ -23,7 +23,7 @@ class Options(NamedTuple):
     timezone: str
     database: str = DEFAULT_DB_ALIAS
     deployment: str = "default"
-    retention: Duration | None = "30d"
+    retention: Retention = UNSTATED
     permission: str = "rhythms.operate"
 
 

@@ -28,3 +28,27 @@ CREATE INDEX rhythms_edits_by_subject ON rhythms_edits (deployment, kind, subjec
 CREATE TABLE rhythms_compatibility (oldest_format BIGINT NOT NULL);
 
 INSERT INTO rhythms_compatibility VALUES (2);
+
+-- The versions that each origin has had, as JSON: see model/versions.py.
+CREATE TABLE rhythms_origins (
+    deployment @name NOT NULL,
+    name @name NOT NULL,
+    versions TEXT NOT NULL,
+    PRIMARY KEY (deployment, name)
+);
+
+-- The receptor columns are described in model/receptor.py, and the worker's in store/workers.py.
+ALTER TABLE rhythms_receptors ADD COLUMN lane @name;
+ALTER TABLE rhythms_receptors ADD COLUMN definition TEXT;
+ALTER TABLE rhythms_receptors ADD COLUMN retiring BIGINT;
+ALTER TABLE rhythms_receptors ADD COLUMN renamed_to @name;
+ALTER TABLE rhythms_receptors ADD COLUMN rename_stated BIGINT;
+
+ALTER TABLE rhythms_workers ADD COLUMN versions TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE rhythms_workers ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE rhythms_workers ADD COLUMN stopping BIGINT NOT NULL DEFAULT 0;
+
+-- Why a delivery is held, and the state and due instant to which it returns.
+ALTER TABLE rhythms_deliveries ADD COLUMN held_reason TEXT;
+ALTER TABLE rhythms_deliveries ADD COLUMN held_state TEXT;
+ALTER TABLE rhythms_deliveries ADD COLUMN held_due_at BIGINT;

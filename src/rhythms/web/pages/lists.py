@@ -79,6 +79,7 @@ def failures_page(view: Viewer, cursor: str | None = None) -> Response:
     return view.page(
         "failures",
         page=_deliveries(engine, DeliveryState.FAILED, None, cursor),
+        held=engine.deliveries.list(DeliveryState.HELD, limit=ROWS),
         retrying=engine.deliveries.list(DeliveryState.RETRYING, limit=ROWS),
         quarantined=engine.rhythms.list(state=State.QUARANTINED, limit=ROWS),
     )

@@ -1,0 +1,91 @@
+"""Gathers what an engine's code and files declare, each origin with its version."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from rhythms.app.declaring import Declared
+from rhythms.app.modules import origin_of
+from rhythms.model.declarations import Declarations, origin_in_words
+from rhythms.model.errors import Problem
+from rhythms.model.instance import encode_schedule
+from rhythms.model.programs import Program
+from rhythms.model.versions import digest, version_of
+
+
+def from_code(code: Iterable[Declared], zone: str) -> list[Declarations]:
+    """What Python has declared, by module."""
+    modules: dict[str, list[Declared]] = {}
+    for each in code:
+        modules.setdefault(each.origin, []).append(each)
+    return [_module(origin, own, zone) for origin, own in modules.items()]
+
+
+def from_files(declared: Declarations, fingerprint: str | None, zone: str) -> Declarations:
+    """`declared` with its version: its files' `fingerprint`, or else a hash of what it declares."""
+    source = fingerprint or digest(declared.outline(declared.timezone or zone))
+    return replace(declared, version=version_of(declared.origin, source))
+
+
+def without_duplicates(declared: Sequence[Declarations]) -> list[Declarations]:
+    """`declared`, with a problem in place of each name that is taken twice.
+
+    That is a name which an earlier origin has, or a former name which a receptor still has.
+    """
+    owners: dict[tuple[str, str], str] = {}
+    in_use = {receptor.name for each in declared for receptor in each.receptors}
+    result = []
+    for each in declared:
+        messages = {}
+        for kind, name in each.names():
+            if owners.setdefault((kind, name), each.origin) != each.origin:
+                other = origin_in_words(owners[kind, name])
+                messages[kind, name] = (
+                    f'the {kind} "{name}" is also declared by {other}; rename one'
+                )
+        for receptor in each.receptors:
+            if receptor.renamed_from in in_use:
+                messages["receptor", receptor.name] = (
+                    f'"{receptor.name}" is renamed from "{receptor.renamed_from}", which is still '
+                    "declared; remove that, or the renamed_from"
+                )
+        problems = {
+            key: Problem(message, each.places.get(key[1], each.origin))
+            for key, message in messages.items()
+        }
+        result += without([each], problems)
+    return result
+
+
+def without(
+    declared: Sequence[Declarations], problems: Mapping[tuple[str, str], Problem]
+) -> list[Declarations]:
+    """`declared`, with each of `problems` in place of the declaration of its kind and name."""
+    if not problems:
+        return list(declared)
+    return [
+        replace(
+            each,
+            rhythms=[r for r in each.rhythms if ("rhythm", r.name) not in problems],
+            receptors=[r for r in each.receptors if ("receptor", r.name) not in problems],
+            problems=[*each.problems, *(problems[key] for key in each.names() if key in problems)],
+        )
+        for each in declared
+    ]
+
+
+def _module(origin: str, own: Sequence[Declared], zone: str) -> Declarations:
+    declared = Declarations(origin, [d.rhythm for d in own if d.rhythm], [d.receptor for d in own])
+    source = own[0].source
+    triggers = (
+        encode_schedule(each.rhythm.schedule, zone) if each.rhythm else str(each.receptor.patterns)
+        for each in own
+    )
+    program = Program(
+        file=source.file,
+        entry_point=origin_of("__main__"),
+        lines=list(source.lines),
+        names=[each.receptor.name for each in own],
+        triggers=digest(sorted(triggers)),
+    )
+    version = version_of(origin, source.digest, declared.outline(zone))
+    return replace(declared, version=version, program=program)

@@ -1,0 +1,251 @@
+"""What follows when workers come and go: whose code takes a receptor's deliveries, and which
+deliveries move to a new name, are held, or go on again.
+"""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from rhythms.engine.deploys import live_versions
+from rhythms.engine.presence import is_gone
+from rhythms.engine.subscriptions import write_receptors
+from rhythms.model.clock import MINUTE
+from rhythms.model.delivery import DeliveryState, Entry
+from rhythms.model.ids import random_id
+from rhythms.model.receptor import EventKind, ReceptorRow
+from rhythms.model.signal import rhythm_lane
+from rhythms.model.trouble import Trouble, trouble
+from rhythms.model.versions import Versions
+from rhythms.schedule import Micros
+from rhythms.schedule.units import LAST
+from rhythms.store.database import Wake
+from rhythms.store.handover import Scope
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+from rhythms.store.workers import WorkerRow
+
+log = logging.getLogger("rhythms")
+
+BATCH = 2_000
+# A transaction that began before a receptor was retired may still add a delivery for it.
+RETIRED_INTERVAL = MINUTE
+
+
+class Handover:
+    """One pass, inside a transaction that has the deployment's lock.
+
+    Unless told to `wait`, it passes over a receptor that another transaction has locked. It is
+    `unfinished` if another pass may find more to do, although no worker has come or gone.
+    """
+
+    def __init__(self, tx: Transaction, *, wait: bool = False) -> None:
+        workers = serving_workers(tx)
+        self._wait = wait
+        self.unfinished = False
+        self.moved = False
+        self.origins = tx.origins.all()
+        self.rows = {row.name: row for row in tx.receptors.all()}
+        self._tx = tx
+        self.live = live_versions(workers)
+        self._hosts: dict[str, list[WorkerRow]] = defaultdict(list)
+        for worker in workers:
+            for name in json.loads(worker.receptors):
+                self._hosts[name].append(worker)
+        self._versions = {each.id: json.loads(each.versions) for each in workers}
+        self._definitions = {each.id: json.loads(each.definitions) for each in workers}
+
+    def run(self) -> None:
+        """Do a batch of everything."""
+        self._note_abandoned_versions()
+        self._choose_definitions()
+        self._retire_unhosted()
+        self._follow_renames()
+        handover = self._tx.handover
+        held = handover.receptors_in_state(DeliveryState.HELD)
+        running = handover.receptors_in_state(DeliveryState.RUNNING)
+        waiting = handover.receptors_in_state(DeliveryState.QUEUED)
+        waiting.update(each.receptor_id for each in self._tx.receptors.backlogs())
+        for row in self.rows.values():
+            if self._can_run(row):
+                if row.id in held:
+                    self._release(row)
+            else:
+                # What is running now may be waiting for a retry in a moment.
+                self.unfinished |= row.id in running
+                if row.id in waiting:
+                    self._hold(row)
+
+    def hold_if_gone(self, receptor_id: int) -> None:
+        """Hold a receptor's open deliveries if nothing can run them. It needs only that lock."""
+        for row in self.rows.values():
+            # A stated rename is about to move them.
+            if row.id == receptor_id and not self._can_run(row) and not row.rename_stated:
+                self._hold(row)
+
+    def _can_run(self, row: ReceptorRow) -> bool:
+        """Whether code for the receptor is running, or is declared and so may yet be started."""
+        return row.retired_at is None or row.name in self._hosts
+
+    def _hold(self, row: ReceptorRow) -> None:
+        """Hold the open deliveries of a receptor that cannot run, and say so."""
+        tx = self._tx
+        reason = f'the {row.kind} "{row.name}" is no longer declared, and no engine has its code'
+        ids = tx.handover.hold(row.id, reason, BATCH) if self._lock(row) else []
+        if not ids:
+            return
+        self.moved = True
+        detail = json.dumps({"reason": reason})
+        tx.events.append([Entry(each, tx.now, EventKind.HELD, None, detail) for each in ids])
+        message = held_in_words(row.name, len(ids))
+        log.warning("%s", message)
+        details = {"receptor": row.name, "delivery_id": ids[0], "count": len(ids), "reason": reason}
+        tx.publish_if_heard([trouble(Trouble.HELD, random_id(tx.now), tx.now, message, **details)])
+
+    def _release(self, row: ReceptorRow) -> None:
+        tx = self._tx
+        if self._lock(row):
+            ids = tx.handover.release(row.id, BATCH)
+            tx.events.append([Entry(each, tx.now, EventKind.RELEASED, None, "{}") for each in ids])
+            self.moved |= bool(ids)
+            tx.wakes |= Wake.DISPATCH
+
+    def _follow_renames(self) -> None:
+        """Move deliveries to the name in force or, while that has no host, to a former one."""
+        former_names: dict[str, list[ReceptorRow]] = defaultdict(list)
+        for row in self.rows.values():
+            if row.renamed_to in self.rows:
+                former_names[row.renamed_to].append(row)
+        for name, former in former_names.items():
+            current = self.rows[name]
+            stand_in = next((row for row in former if row.name in self._hosts), None)
+            if name in self._hosts or stand_in is None:
+                for row in former:
+                    self._move(row, current, Scope.ALL if row.rename_stated else Scope.UNSTARTED)
+            else:
+                scope = Scope.IDLE if stand_in.rename_stated else Scope.UNSTARTED
+                self._move(current, stand_in, scope)
+                # New signals still go to the name in force.
+                self.unfinished = True
+
+    def _move(self, source: ReceptorRow, target: ReceptorRow, scope: Scope) -> None:
+        # A stated rename takes the receptor's own rhythm along, and so that rhythm's lane.
+        lanes = rhythm_lane(source.name), rhythm_lane(target.name)
+        renamed_lane = lanes if scope is not Scope.UNSTARTED else None
+        tx = self._tx
+        if self._lock(source, target) and tx.handover.move(
+            source.id, target.id, scope, renamed_lane, BATCH
+        ):
+            self.moved = True
+            tx.wakes |= Wake.DISPATCH
+
+    def _lock(self, *rows: ReceptorRow) -> bool:
+        locked = self._tx.receptors.lock((row.id for row in rows), wait=self._wait)
+        self.unfinished |= len(locked) < len(rows)
+        return len(locked) == len(rows)
+
+    def _note_abandoned_versions(self) -> None:
+        observed = {n: each.observed(self.live, self._tx.now) for n, each in self.origins.items()}
+        self._tx.origins.put({n: each for n, each in observed.items() if each != self.origins[n]})
+        self.origins = observed
+
+    def _retire_unhosted(self) -> None:
+        retired = [
+            row._replace(retired_at=self._tx.now, retiring=None)
+            for row in self.rows.values()
+            if row.retiring and row.name not in self._hosts and self._lock(row)
+        ]
+        write_receptors(self._tx, retired)
+        for row in retired:
+            log.info("retired %s %s", row.kind, row.name, extra={"event": "seeded"})
+            self.rows[row.name] = row
+
+    def _choose_definitions(self) -> None:
+        """Record on each workflow's row the newest definition of it that a live worker has."""
+        changed = [
+            row._replace(definition=newest)
+            for row in self.rows.values()
+            if row.name in self._hosts
+            and (newest := self._newest_definition(row)) != row.definition
+            and self._lock(row)
+        ]
+        self._tx.receptors.put(changed)
+        for row in changed:
+            self.rows[row.name] = row
+            self._tx.wakes |= Wake.DISPATCH
+
+    def _newest_definition(self, row: ReceptorRow) -> str | None:
+        versions = self.origins.get(row.origin, Versions())
+
+        def recency(worker: WorkerRow) -> tuple[int, Micros]:
+            return versions.rank(self._versions[worker.id].get(row.origin)), worker.started_at
+
+        newest: dict[str, str] = self._definitions[max(self._hosts[row.name], key=recency).id]
+        return newest.get(row.name)
+
+
+class DeployWatcher:
+    """Makes a `Handover` whenever the workers or the subscriptions have changed.
+
+    `reseed` is called when this process's version of an origin has come into force, and the
+    database holds another.
+    """
+
+    def __init__(self, store: Store, reseed: Callable[[], object] | None) -> None:
+        self.takeover_at: Micros | None = None
+        self._due_at: Micros | None = None
+        self._store = store
+        self._reseed = reseed
+        self._seen: object = None
+        self._looked_at: Micros = 0
+
+    def look(self, versions: Mapping[str, str]) -> bool:
+        """Hand over if it is time, and say whether that changed anything."""
+        with self._store.read() as tx:
+            seen = tx.deployments.routes_version(), _summary(serving_workers(tx))
+        due = self._due_at is not None and not self._looked_at <= tx.now < self._due_at
+        if seen == self._seen and not due:
+            return False
+        with self._store.write() as tx:
+            tx.deployments.lock()
+            handover = Handover(tx)
+            handover.run()
+        unseeded = [
+            (known, version)
+            for origin, version in versions.items()
+            if (known := handover.origins.get(origin)) and known.seeded != version
+        ]
+        if self._reseed is not None and any(
+            known.in_force(version, handover.live, tx.now, booting=False)
+            for known, version in unseeded
+        ):
+            self._reseed()
+        instants = (known.takeover_at or 0 for known, _ in unseeded)
+        self.takeover_at = min((at for at in instants if at > tx.now), default=None)
+        self._due_at = self.takeover_at
+        if any(row.retired_at is not None for row in handover.rows.values()):
+            self._due_at = min(self.takeover_at or LAST, tx.now + RETIRED_INTERVAL)
+        self._seen = None if handover.moved or handover.unfinished else seen
+        self._looked_at = tx.now
+        return handover.moved
+
+
+def serving_workers(tx: Transaction) -> list[WorkerRow]:
+    """The workers that take new work. One whose lease has lapsed counts until it is found dead.
+
+    After a suspend or an outage every lease has lapsed, and the first to renew is not alone.
+    """
+    return [each for each in tx.workers.unended() if not each.stopping and not is_gone(each)]
+
+
+def held_in_words(receptor: str, count: int) -> str:
+    """What is held, and the ways to mend that."""
+    deliveries = "1 delivery is" if count == 1 else f"{count:,} deliveries are"
+    return (
+        f'{deliveries} held, as "{receptor}" is no longer declared; restore it, give its new name '
+        'a renamed_from, or cancel them with "rhythms receptors remove"'
+    )
+
+
+def _summary(workers: Sequence[WorkerRow]) -> list[object]:
+    return [(each.id, each.versions, each.receptors) for each in workers]

@@ -1,0 +1,126 @@
+"""The statements that move a retired receptor's deliveries to its new name, or hold them."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT
+from rhythms.store.link import listed
+from rhythms.store.table import Table, Tally
+
+_DUE = "d.receptor_id = :receptor_id AND d.due_at IS NOT NULL"
+_ENDED = "d.receptor_id = :receptor_id AND d.ended_at IS NOT NULL"
+
+
+def _in_state(state: str) -> str:
+    return f"d.state = '{state}' AND {INDEXED_STATE} AND d.receptor_id + 0 = :receptor_id"
+
+
+# A signal that went to both names before they were linked stays with each.
+_NEW_TO_TARGET = """(SELECT 1 FROM rhythms_deliveries AS other
+    WHERE other.created_at = d.created_at AND other.signal_id = d.signal_id
+        AND other.receptor_id + 0 = :target_id) IS NULL"""
+
+_IDLE = (_DUE, _in_state("queued"), _in_state("held"))
+
+
+class Scope(Enum):
+    """Which of a receptor's deliveries move."""
+
+    UNSTARTED = tuple(f"{each} AND d.started_at IS NULL" for each in _IDLE)
+    # Those that are open and not running.
+    IDLE = _IDLE
+    ALL = (*_IDLE, _in_state("running"), _ENDED)
+
+
+class Handover(Table):
+    """Each statement takes at most `limit` deliveries, and needs the receptors' locks."""
+
+    __slots__ = ()
+
+    def receptors_in_state(self, state: str) -> set[int]:
+        """The receptors that have any delivery that is queued, running or held, as asked."""
+        return set(
+            self.link.values(
+                f"""SELECT DISTINCT d.receptor_id FROM rhythms_deliveries AS d
+                WHERE d.state = :state AND {INDEXED_STATE} AND {OF_DEPLOYMENT}""",
+                state=state,
+            )
+        )
+
+    def count_held(self) -> dict[str, int]:
+        """By the name of the receptor, how many of its deliveries are held."""
+        return dict(
+            self.link.rows(
+                Tally,
+                f"""SELECT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id), count(*)
+                FROM rhythms_deliveries AS d
+                WHERE d.state = 'held' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                GROUP BY d.receptor_id""",
+            )
+        )
+
+    def move(
+        self,
+        receptor_id: int,
+        target_id: int,
+        scope: Scope,
+        renamed_lane: tuple[str, str] | None,
+        limit: int,
+    ) -> bool:
+        """Give deliveries to the target, and say whether there were any."""
+        conditions = [f"{each} AND {_NEW_TO_TARGET}" for each in scope.value]
+        ids = self._find(conditions, limit, receptor_id=receptor_id, target_id=target_id)
+        old_lane, new_lane = renamed_lane or ("", "")
+        # One that was queued finds its place in the target's lane when it is next claimed.
+        self._update(
+            ids,
+            """receptor_id = :target_id,
+            lane = CASE WHEN lane = :old_lane THEN :new_lane ELSE lane END,
+            due_at = CASE WHEN state = 'queued' THEN :now ELSE due_at END,
+            state = CASE WHEN state = 'queued' THEN 'waiting' ELSE state END""",
+            target_id=target_id,
+            old_lane=old_lane,
+            new_lane=new_lane,
+        )
+        return bool(ids)
+
+    def hold(self, receptor_id: int, reason: str, limit: int) -> list[int]:
+        """Hold the open deliveries that are not running, and return their ids."""
+        ids = self._find([_DUE, _in_state("queued")], limit, receptor_id=receptor_id)
+        self._update(
+            ids,
+            """held_state = CASE WHEN state = 'queued' THEN 'waiting' ELSE state END,
+            held_due_at = coalesce(due_at, :now), held_reason = :reason,
+            state = 'held', due_at = NULL""",
+            reason=reason,
+        )
+        return ids
+
+    def release(self, receptor_id: int, limit: int) -> list[int]:
+        """Put held deliveries back as they were, and return their ids."""
+        ids = self._find([_in_state("held")], limit, receptor_id=receptor_id)
+        self._update(
+            ids,
+            """state = held_state, due_at = held_due_at,
+            held_state = NULL, held_due_at = NULL, held_reason = NULL""",
+        )
+        return ids
+
+    def _find(self, conditions: Sequence[str], limit: int, **parameters: object) -> list[int]:
+        # Each condition has an index of its own, which one statement with OR would not use.
+        ids: list[int] = []
+        for condition in conditions:
+            ids += self.link.values(
+                f"SELECT d.id FROM rhythms_deliveries AS d WHERE {condition} LIMIT :limit",
+                limit=limit - len(ids),
+                **parameters,
+            )
+        return ids
+
+    def _update(self, ids: Sequence[int], assignments: str, **parameters: object) -> None:
+        if ids:
+            self.link.run(
+                f"UPDATE rhythms_deliveries SET {assignments} WHERE id @in_integers(ids)",
+                ids=listed(ids),
+                **parameters,
+            )
