@@ -174,6 +174,13 @@ def test_an_error_quotes_the_real_end_of_long_output(bench, flood):
     assert len(step.output) <= OUTPUT_BYTES
 
 
+def test_an_earlier_warning_does_not_hide_a_fatal_line_on_stdout(bench):
+    step = bench.do(
+        run="echo old config >&2; yes fine | head -n 1000000; echo FATAL: repository locked; exit 1"
+    )
+    assert step.error == "exited with status 1: old config | fine | fine | FATAL: repository locked"
+
+
 @pytest.fixture
 def sendmail(bench, monkeypatch):
     program = bench.folder / "sendmail"

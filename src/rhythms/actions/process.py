@@ -61,6 +61,7 @@ class Ending:
 
     `fault` is None after an exit with status 0. A stream that passed its limit has `CUT_MARK` in
     place of its middle, which `cut` says of `stdout`. A byte that is not UTF-8 is a lone surrogate.
+    `ends_on_stdout` says that `stdout` was the stream that was last heard from.
     """
 
     fault: str | None = None
@@ -68,6 +69,7 @@ class Ending:
     stderr: str = ""
     cut: bool = False
     stderr_cut: bool = False
+    ends_on_stdout: bool = False
 
 
 def run_process(process: Process) -> Ending:
@@ -95,6 +97,7 @@ def run_process(process: Process) -> Ending:
         stderr=streams.stderr.text(),
         cut=streams.stdout.cut,
         stderr_cut=streams.stderr.cut,
+        ends_on_stdout=streams.stdout.heard_at > streams.stderr.heard_at,
     )
 
 
@@ -163,13 +166,17 @@ def timed_out(seconds: float) -> str:
     return f"timed out after {format_duration(timedelta(seconds=seconds))}"
 
 
-def explained(fault: str, printed: str) -> str:
-    """`fault` and the last lines that were `printed`, on one line. The very last is often vague."""
+def explained(fault: str, *streams: str) -> str:
+    """`fault` and the last lines of each stream, on one line. The very last is often vague."""
+    quoted = " | ".join(line for printed in streams for line in _last_lines(printed))
+    return f"{fault}: {quoted}" if quoted else fault
+
+
+def _last_lines(printed: str) -> list[str]:
     lines = [line for line in printed.splitlines() if line.strip()]
     # An indented line is a detail of another, such as a frame of a traceback.
     main = [line for line in lines if not line.startswith((" ", "\t", "Traceback ("))] or lines
-    quoted = " | ".join(_shortened(line.strip()) for line in main[-QUOTED_LINES:])
-    return f"{fault}: {quoted}" if quoted else fault
+    return [_shortened(line.strip()) for line in main[-QUOTED_LINES:]]
 
 
 def _shortened(line: str) -> str:
@@ -203,6 +210,7 @@ class _Capture:
 
     def __init__(self, limit: int) -> None:
         self.cut = False
+        self.heard_at = 0
         self._start = bytearray()
         self._end = bytearray()
         self._start_limit = limit // 4
@@ -211,6 +219,8 @@ class _Capture:
     def read(self, descriptor: int) -> bool:
         """Take what has arrived, and say whether the stream is still open."""
         data = os.read(descriptor, MEBIBYTE)
+        if data:
+            self.heard_at = time.perf_counter_ns()
         room = self._start_limit - len(self._start)
         self._start += data[:room]
         self._end += data[room:]

@@ -168,4 +168,6 @@ def concluded(ending: Ending, result: Result) -> Result:
     """`result`, unless the process failed."""
     if ending.fault is None:
         return result
-    raise ActionFailed(explained(ending.fault, result.stderr or result.output), result)
+    # Many scripts print their fatal error on stdout, long after some warning on stderr.
+    output = result.output if ending.ends_on_stdout or not result.stderr else ""
+    raise ActionFailed(explained(ending.fault, result.stderr, output), result)
