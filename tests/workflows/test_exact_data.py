@@ -281,3 +281,12 @@ def test_a_notification_stays_masked(bench, server):
     note = {"to": "${TO}", "body": "{{ steps.a.output }}"}
     bench.start(printing("nextcloud.sql"), {"name": "b", "notify": note})
     assert [request.json["message"] for request in server.requests] == ["[redacted].sql"]
+
+
+def test_a_loop_reads_all_of_100_000_paths(bench):
+    loop = 'while read -r path; do echo "$path"; done > got'
+    bench.start(
+        {"name": "a", "run": "seq -f /s/%g 100000"},
+        {"name": "b", "run": loop, "stdin": "{{ steps.a.output }}\n"},
+    )
+    assert got(bench).splitlines() == [f"/s/{n}" for n in range(1, 100_001)]
