@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rhythms import Conflict, Cron, Deadline, Every, Rhythm, Warn
+from rhythms import Conflict, Cron, Deadline, Every, Rhythm, Snooze, Step, Warn, Workflow
 from tests.conftest import START
 
 
@@ -216,3 +216,82 @@ def test_a_retired_receptors_deliveries_are_held_past_retention(make_engine, clo
     new.on("b", name="modern")(print)
     new.run_until(hours(24 * 31))
     assert [d.state for d in new.deliveries.list()] == ["held"]
+
+
+IN_2037 = datetime(2037, 6, 1, 14, 20, tzinfo=UTC)
+IN_2038 = datetime(2038, 1, 1, tzinfo=UTC)
+
+
+def begin_in_2037(engine, clock):
+    engine.run_until_idle()
+    clock.set(IN_2037)
+    engine.emit("go")
+    engine.run_until_idle()
+
+
+@pytest.mark.parametrize(
+    ("sleep", "wakes"),
+    [
+        ("3h", hours(4)),
+        ({"until": f"{hours(6):%H:%M}", "timezone": "UTC"}, hours(6)),
+        ({"until": IN_2038}, IN_2038),
+    ],
+)
+def test_a_sleep_that_began_in_2037_begins_again(engine, clock, sleep, wakes):
+    woke = []
+    steps = [Step(name="nap", sleep=sleep), Step(name="up", call=lambda: woke.append(clock.now()))]
+    engine.include(Workflow(name="job", on="go", steps=steps))
+    begin_in_2037(engine, clock)
+    clock.set(hours(1))
+    engine.run_until_idle()
+    assert [run.due_at for run in engine.deliveries.list()] == [wakes]
+    engine.run_until(hours(7))
+    assert woke == ([] if wakes == IN_2038 else [wakes])
+
+
+@pytest.mark.parametrize("in_a_step", [False, True])
+@pytest.mark.parametrize(("until", "wakes"), [("3h", hours(4)), (IN_2038, IN_2038)])
+def test_so_does_a_snooze(engine, clock, until, wakes, in_a_step):
+    def later(signal):
+        raise Snooze(until)
+
+    if in_a_step:
+        engine.include(Workflow(name="job", on="go", steps=[Step(name="ask", call=later)]))
+    else:
+        engine.on("go")(later)
+    begin_in_2037(engine, clock)
+    clock.set(hours(1))
+    engine.run_until_idle()
+    assert [run.due_at for run in engine.deliveries.list()] == [wakes]
+
+
+def test_a_sleep_that_began_before_the_jump_keeps_its_end(engine, clock):
+    engine.include(Workflow(name="job", on="go", steps=[Step(name="nap", sleep="3h")]))
+    engine.emit("go")
+    engine.run_until_idle()
+    clock.set(hours(2))
+    engine.run_until_idle()
+    clock.set(hours(1))
+    engine.run_until_idle()
+    assert [run.due_at for run in engine.deliveries.list()] == [hours(3)]
+
+
+def test_runs_that_were_held_in_2037_go_on_when_their_code_is_back(make_engine, clock):
+    def boot(name, on):
+        engine = make_engine()
+        engine.include(Workflow(name=name, on=on, steps=[Step(name="nap", sleep="3h")]))
+        return engine
+
+    engine = boot("job", "go")
+    begin_in_2037(engine, clock)
+    engine.emit("go")
+    engine.stop()
+    engine = boot("other", "else")
+    engine.run_until_idle()
+    assert [run.state for run in engine.deliveries.list()] == ["held", "held"]
+    clock.set(hours(1))
+    engine.run_until_idle()
+    engine.stop()
+    engine = boot("job", "go")
+    engine.run_until_idle()
+    assert [run.due_at for run in engine.deliveries.list()] == [hours(4), hours(4)]

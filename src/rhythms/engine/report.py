@@ -25,6 +25,8 @@ class Ending(NamedTuple):
     settlement: Settlement
     event: str | None = None
     attempted: bool = True
+    relative: bool = False
+    """Whether it snoozes for a duration, and not until an instant."""
 
 
 def fires(fired: Sequence[Fire], now: Micros) -> None:

@@ -255,6 +255,7 @@ class Station:
             error, stopped = TimeoutError(f"it ran past its timeout of {receptor.timeout}"), False
         settlement: Settlement
         event: EventKind | None
+        relative = False
         if isinstance(error, Outage) and (receptor.transactional or not job.called):
             # Nothing of it was committed, and the fault is not the receptor's.
             once = receptor.at_most_once and job.called
@@ -269,6 +270,7 @@ class Station:
             settlement = outcome.raised(receptor, job.claim, error, job.began, now)
             event = EventKind.ATTEMPT_FAILED
             if isinstance(error, Snooze):
+                relative = error.relative
                 # A workflow journals its own timers.
                 event = None if receptor.kind == "workflow" else EventKind.SNOOZED
             elif error.__traceback__ and not isinstance(error, Retry | GiveUp | RhythmsError):
@@ -277,7 +279,7 @@ class Station:
                     log.warning(
                         "%s raised an exception\n%s", receptor.name, storable_text(redact(trace))
                     )
-        return Ending(receptor.name, job.claim, job.lease, settlement, event)
+        return Ending(receptor.name, job.claim, job.lease, settlement, event, relative=relative)
 
     def _end(self, job: Job, ending: Ending | None) -> None:
         took = self._store.clock.elapsed() - job.began_elapsed

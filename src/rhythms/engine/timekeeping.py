@@ -10,6 +10,7 @@ from rhythms.model.edits import RHYTHM
 from rhythms.model.instance import decode_schedule, rewound
 from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
 from rhythms.model.signal import Misses
+from rhythms.model.timers import restarted
 from rhythms.model.trouble import iso
 from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
@@ -73,6 +74,9 @@ def _rewind(tx: Transaction, reached: Micros) -> None:
         after = deadlines[-1].key
     stamps.receptors()
     stamps.deliveries(reached)
+    for entry in stamps.timers():
+        if timer := restarted(entry, tx.now):
+            stamps.restart_timer(*timer)
     if (pruned_until(tx) or tx.now) > tx.now:
         tx.notes.put("pruning", {"until": tx.now})
     tx.wakes |= Wake.ALL

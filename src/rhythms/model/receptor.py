@@ -104,14 +104,14 @@ class Snooze(Exception):
 
     def __init__(self, until: Duration | datetime) -> None:
         super().__init__(until)
-        self._absolute = isinstance(until, datetime)
+        self.relative = not isinstance(until, datetime)
         self._micros = (
             to_micros(until) if isinstance(until, datetime) else checked_duration(until, "snooze")
         )
 
     def wake_at(self, now: Micros) -> Micros:
         """When the delivery is due again."""
-        return self._micros if self._absolute else now + self._micros
+        return now + self._micros if self.relative else self._micros
 
 
 class Retry(Exception):

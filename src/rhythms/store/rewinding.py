@@ -1,9 +1,17 @@
 """Taking back the stamps that were made by a clock that ran ahead, once it is right again."""
 
 from rhythms.model.arming import Armed
+from rhythms.model.delivery import Entry
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import RECEPTORS
 from rhythms.store.table import Table, columns
+
+# A held delivery keeps its state and its due instant in columns of their own.
+_STATE_AND_DUE = (("state", "due_at"), ("held_state", "held_due_at"))
+
+# The event that says why a delivery waits. Holding and releasing it change nothing in that.
+_CAUSE = """(SELECT max(id) FROM rhythms_events
+    WHERE delivery_id = rhythms_deliveries.id AND kind NOT IN ('held', 'released'))"""
 
 
 class Rewinding(Table):
@@ -12,17 +20,45 @@ class Rewinding(Table):
     def deliveries(self, reached: Micros) -> None:
         """Make due what became due, or was set to retry, while the clock ran up to `reached`.
 
-        A retry that was set before the jump keeps its instant, and so does a sleep.
+        A retry that was set before the jump keeps its instant. A run that sleeps with no timer as
+        its last event was stopped between two steps; if it has a timer, it sleeps on by that.
         """
-        self.link.run(
-            f"""UPDATE rhythms_deliveries SET due_at = :now
-            WHERE receptor_id IN ({RECEPTORS}) AND due_at > :now AND (
-                (state = 'waiting' AND due_at <= :reached)
-                OR (state = 'retrying' AND :now < (
-                    SELECT at FROM rhythms_events WHERE delivery_id = rhythms_deliveries.id
-                    ORDER BY id DESC LIMIT 1)))""",
-            reached=reached,
+        for state, due_at in _STATE_AND_DUE:
+            self.link.run(
+                f"""UPDATE rhythms_deliveries SET {due_at} = :now
+                WHERE receptor_id IN ({RECEPTORS}) AND {due_at} > :now AND (
+                    ({state} = 'waiting' AND {due_at} <= :reached)
+                    OR ({state} IN ('retrying', 'sleeping') AND EXISTS (
+                        SELECT 1 FROM rhythms_events AS e WHERE e.id = {_CAUSE} AND e.at > :now
+                        AND ({state} = 'retrying' OR e.kind NOT IN ('timer_set', 'snoozed')))))""",
+                reached=reached,
+            )
+
+    def timers(self) -> list[Entry]:
+        """The events of the sleeps and snoozes under way that began later than now."""
+        return self.link.rows(
+            Entry,
+            f"""SELECT {columns(Entry, "e")} FROM rhythms_deliveries
+            JOIN rhythms_events AS e ON e.id = {_CAUSE}
+            WHERE receptor_id IN ({RECEPTORS}) AND 'sleeping' IN (state, held_state)
+                AND e.kind IN ('timer_set', 'snoozed') AND e.at > :now""",
         )
+
+    def restart_timer(self, entry: Entry, wake_at: Micros) -> None:
+        """Put `entry` in place of the event that `timers` gave, and wake its delivery then."""
+        self.link.run(
+            f"""UPDATE rhythms_events SET at = :at, detail = :detail
+            WHERE kind = :kind AND at > :now
+                AND id = (SELECT {_CAUSE} FROM rhythms_deliveries WHERE id = :delivery_id)""",
+            **entry._asdict(),
+        )
+        for state, due_at in _STATE_AND_DUE:
+            self.link.run(
+                f"""UPDATE rhythms_deliveries SET {due_at} = :wake_at
+                WHERE id = :id AND {state} = 'sleeping'""",
+                id=entry.delivery_id,
+                wake_at=wake_at,
+            )
 
     def receptors(self) -> None:
         self.link.run(

@@ -25,6 +25,7 @@ from rhythms.model.receptor import (
 )
 from rhythms.model.retry import backoff_delay
 from rhythms.model.signal import Signal
+from rhythms.model.timers import Timer
 from rhythms.schedule import duration_micros, from_micros, to_micros
 from rhythms.workflows.journal import (
     FINISHED,
@@ -136,7 +137,7 @@ class _Run:
             if isinstance(step.if_, Template) and not context.holds(step.if_):
                 self._record(EventKind.STEP_SKIPPED, step.name, note="its condition is false")
             elif step.sleep is not None:
-                self._sleep(step, step.sleep.wake_at(context))
+                self._sleep(step, step.sleep.timer(context))
             else:
                 self._act(step, context)
         except ActionFailed as failure:
@@ -150,14 +151,15 @@ class _Run:
             result = _perform(step, context)
         except Snooze as snooze:
             wake_at = from_micros(snooze.wake_at(to_micros(self.attempt.now())))
-            self._record(EventKind.SNOOZED, step.name, wake_at=wake_at.isoformat())
+            timer = Timer(wake_at=wake_at, relative=snooze.relative)
+            self._record(EventKind.SNOOZED, step.name, **timer.detail())
             raise
         self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
 
-    def _sleep(self, step: Step, wake_at: datetime) -> None:
+    def _sleep(self, step: Step, timer: Timer) -> None:
         names = [each.name for each in self.runner.steps]
         ahead = names[names.index(step.name) + 1 :] if step.name in names else []
-        self._record(EventKind.TIMER_SET, step.name, wake_at=wake_at.isoformat(), ahead=ahead)
+        self._record(EventKind.TIMER_SET, step.name, **timer.detail(), ahead=ahead)
         self._await_timer()
 
     def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.fields import SCALAR, stored_template
 from rhythms.actions.keys import Fault, Keys
 from rhythms.actions.templates import Template
+from rhythms.model.timers import Timer
 from rhythms.schedule import Period, format_duration, parse_duration, parse_instant, zone_name
 
 
@@ -24,26 +26,24 @@ def _duration(value: object) -> Template:
 def _until(value: object) -> Template:
     text = stored_template(value.isoformat() if isinstance(value, date) else value)
     if not text.has_expressions:
-        _instant(text, datetime.min.replace(year=2000, tzinfo=UTC), "UTC")
+        _timer_until(text, datetime.min.replace(year=2000, tzinfo=UTC), "UTC")
     return text
 
 
-def _instant(text: str, now: datetime, zone: str) -> datetime:
+def _timer_until(text: str, now: datetime, zone: str) -> Timer:
     if re.match(r"\s*\d{4}(?:[-/]|\d{4})", text):
-        return parse_instant(text, zone)
+        return Timer(wake_at=parse_instant(text, zone))
     period = "weekly" if re.match(r"\s*(?:mon|tue|wed|thu|fri|sat|sun)", text.lower()) else "daily"
-    try:
+    with suppress(ValueError):
         # To a period an empty phase means midnight, but here it is data that is missing.
-        instant = Period(period, phase=text.strip() or "?", timezone=zone).next_occurrence(now)
-    except ValueError:
-        instant = None
-    if instant is None:
-        shown = text if len(text) <= 60 else f"{text[:60]}..."
-        raise ValueError(
-            f'"{shown}" is not an instant or a time of day; '
-            'write it as "2027-03-01T09:00Z", "09:00" or "mon-fri 09:00"'
-        )
-    return instant
+        schedule = Period(period, phase=text.strip() or "?", timezone=zone)
+        if (instant := schedule.next_occurrence(now)) is not None:
+            return Timer(wake_at=instant, schedule=schedule)
+    shown = text if len(text) <= 60 else f"{text[:60]}..."
+    raise ValueError(
+        f'"{shown}" is not an instant or a time of day; '
+        'write it as "2027-03-01T09:00Z", "09:00" or "mon-fri 09:00"'
+    )
 
 
 class Sleep(Keys):
@@ -67,14 +67,14 @@ class Sleep(Keys):
         elif "for" in keys and "timezone" in keys:
             yield Fault(("timezone",), "means nothing to a duration; drop it, or use until")
 
-    def wake_at(self, context: Context) -> datetime:
-        """When a sleep that begins now ends."""
+    def timer(self, context: Context) -> Timer:
+        """The timer of a sleep that begins now."""
         now = context.attempt.now()
         try:
             if isinstance(self.until, str):
                 zone = self.timezone or context.surroundings.timezone
-                return _instant(context.text(self.until), now, zone)
+                return _timer_until(context.text(self.until), now, zone)
             assert isinstance(self.for_, str)
-            return now + parse_duration(context.text(self.for_))
+            return Timer(wake_at=now + parse_duration(context.text(self.for_)), relative=True)
         except (ValueError, OverflowError) as error:
             raise ActionFailed(f"sleep: {error}", lasting=True) from None

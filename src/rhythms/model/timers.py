@@ -1,0 +1,49 @@
+"""When a sleep or a snooze ends, and how that is counted again after a wrong clock."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from rhythms.model.delivery import Entry
+from rhythms.schedule import Micros, Schedule, from_micros, schedule_from_json, to_micros
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timer:
+    """The end of a wait, and whether it was worked out from the time at which the wait began."""
+
+    wake_at: datetime
+    relative: bool = False
+    """Whether it ends a duration."""
+    schedule: Schedule | None = None
+    """The times of day of which it is the next, if that is what was asked for."""
+
+    def detail(self) -> dict[str, Any]:
+        """What the journal keeps of it."""
+        detail: dict[str, Any] = {"wake_at": self.wake_at.isoformat()}
+        if self.relative:
+            detail["relative"] = True
+        if self.schedule is not None:
+            detail["schedule"] = self.schedule.to_json()
+        return detail
+
+
+def restarted(entry: Entry, now: Micros) -> tuple[Entry, Micros] | None:
+    """The event of a sleep or a snooze as if it began `now`, and when it then ends.
+
+    A wait until a stated instant gives None, since the clock had no part in that instant.
+    """
+    detail = json.loads(entry.detail)
+    # A step's event has `wake_at`, and that of a function's attempt has `due_at`.
+    key = "wake_at" if "wake_at" in detail else "due_at"
+    wake_at = None
+    if "schedule" in detail:
+        wake_at = schedule_from_json(detail["schedule"]).next_occurrence(from_micros(now))
+    elif detail.get("relative"):
+        length = to_micros(datetime.fromisoformat(detail[key])) - entry.at
+        wake_at = from_micros(now + length)
+    if wake_at is None:
+        return None
+    detail[key] = wake_at.isoformat()
+    return entry._replace(at=now, detail=json.dumps(detail)), to_micros(wake_at)
