@@ -120,6 +120,9 @@ def _day_notice(
     if old.count_micros(start - 1, now) > 1:
         return None
     passed = [last_tick] if last_tick is not None and last_tick >= start else []
+    # A reset may return to a frequent schedule, whose ticks were the ones that fired today.
+    if passed and not old.count_micros(start - 1, now) and new.count_micros(start - 1, now) > 1:
+        return None
     was, will_be = passed + to_come(old, old_next), passed + to_come(new, new_next)
     if len(was) == 1 and len(will_be) > 1:
         first, second = map(time, will_be[:2])
