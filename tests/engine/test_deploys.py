@@ -4,12 +4,15 @@ import importlib.util
 import itertools
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from textwrap import dedent
 
+import psycopg
 import pytest
 
 from rhythms import ConfigurationError, Engine, InvalidInput
+from rhythms.engine import handover
 from tests.support.waiting import wait_until
 
 PREAMBLE = '''"""The shop's background work."""
@@ -418,3 +421,72 @@ def test_held_deliveries_and_renames_survive_an_export(boot, release, tmp_path, 
     assert list(copy.export()) == list(engine.export())
     assert [each.state for each in copy.deliveries.list()] == ["held"]
     copy.close()
+
+
+@pytest.mark.parametrize("options", ["", "renamed_from='send_mail'"])
+def test_a_backlog_that_moves_in_several_batches_is_never_held(boot, handled, monkeypatch, options):
+    monkeypatch.setattr(handover, "BATCH", 3)
+    alerts = []
+    old = boot(ALERT + receptor("send_mail"), alerts=alerts)
+    old.stop()
+    for n in range(10):
+        old.emit("order", {"n": n})
+    boot(ALERT + receptor("send_email", options=options), alerts=alerts)
+    assert (sorted(handled), alerts) == ([("send_email", n) for n in range(10)], [])
+
+
+def test_a_long_job_keeps_its_turn_when_the_backlog_behind_it_fills_a_batch(
+    release, handled, monkeypatch
+):
+    monkeypatch.setattr(handover, "BATCH", 3)
+    started, finish = threading.Event(), threading.Event()
+    slow = receptor("post", options="overlap='queue'") + "    started.set()\n    finish.wait(60)\n"
+    old = release(slow, started=started, finish=finish)
+    old.start()
+    try:
+        for n in range(10):
+            old.emit("order", {"n": n})
+        assert started.wait(20)
+        new = release(receptor("book", options="overlap='queue', renamed_from='post'"))
+        new.run_until_idle()
+        assert handled == [("post", 0)]
+    finally:
+        finish.set()
+    old.stop()
+    new.run_until_idle()
+    assert handled == [("post", 0), *(("book", n) for n in range(1, 10))]
+
+
+@pytest.fixture
+def caller(database):
+    """A connection of the application's, on the database that has row locks."""
+    if not database.startswith("postgresql"):
+        pytest.skip("SQLite has one writer at a time")
+    with psycopg.connect(database) as connection:
+        yield connection
+
+
+def test_an_engine_stops_while_another_replica_is_seeding(boot, caller):
+    engine = boot(receptor("mail"))
+    caller.execute("SELECT 1 FROM rhythms_deployments FOR NO KEY UPDATE")
+    stopping = threading.Thread(target=engine.stop)
+    stopping.start()
+    stopping.join(20)
+    stopped = not stopping.is_alive()
+    caller.rollback()
+    assert stopped
+
+
+def test_a_boot_that_loses_a_deadlock_seeds_again(boot, release, caller, postgres):
+    boot(SIX).stop()
+    new = release(scheduled("report", "0 7 * * *", "concurrency=2"))
+    # Cancelling locks a rhythm and then its receptor. Seeding locks them the other way round.
+    caller.execute("SET deadlock_timeout = '1min'")
+    caller.execute("SELECT 1 FROM rhythms_rhythms FOR NO KEY UPDATE")
+    with ThreadPoolExecutor() as threads:
+        booting = threads.submit(new.run_until_idle)
+        wait_until(lambda: postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        caller.execute("SELECT 1 FROM rhythms_receptors FOR NO KEY UPDATE")
+        caller.commit()
+        booting.result()
+    assert cron_of(new) == "0 7 * * *"

@@ -22,7 +22,7 @@ from rhythms.engine.seeding import Change
 from rhythms.engine.subscriptions import Subscriptions
 from rhythms.engine.upkeep import state_retention
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
-from rhythms.model.errors import ConfigurationError, Problem
+from rhythms.model.errors import ConfigurationError, Deadlock, Problem
 from rhythms.model.ids import random_id
 from rhythms.model.limits import encode_payload
 from rhythms.model.machine import this_machine
@@ -104,7 +104,8 @@ class Seeder:
     def seed(self, mode: Seeding, runtime: Runtime | None) -> Seeded:
         """Make one pass, in one transaction. `runtime` is the one that will host the result."""
         while True:
-            with suppress(_Overtaken):
+            # Seeding locks receptors before rhythms, and cancelling locks them the other way round.
+            with suppress(_Overtaken, Deadlock):
                 return self._seed(mode, runtime)
 
     def store_receptors(self, connection: Any) -> Transaction:

@@ -47,6 +47,8 @@ class Handover:
         self.origins = tx.origins.all()
         self.rows = {row.name: row for row in tx.receptors.all()}
         self._tx = tx
+        # The receptors that may have more deliveries to move to another name.
+        self._moving: set[int] = set()
         self.live = live_versions(workers)
         self._hosts: dict[str, list[WorkerRow]] = defaultdict(list)
         for worker in workers:
@@ -73,7 +75,7 @@ class Handover:
             else:
                 # What is running now may be waiting for a retry in a moment.
                 self.unfinished |= row.id in running
-                if row.id in waiting:
+                if row.id in waiting and row.id not in self._moving:
                     self._hold(row)
 
     def hold_if_gone(self, receptor_id: int) -> None:
@@ -133,9 +135,10 @@ class Handover:
         lanes = rhythm_lane(source.name), rhythm_lane(target.name)
         renamed_lane = lanes if scope is not Scope.UNSTARTED else None
         tx = self._tx
-        if self._lock(source, target) and tx.handover.move(
-            source.id, target.id, scope, renamed_lane, BATCH
-        ):
+        if not self._lock(source, target):
+            self._moving.add(source.id)
+        elif tx.handover.move(source.id, target.id, scope, renamed_lane, BATCH):
+            self._moving.add(source.id)
             self.moved = True
             tx.wakes |= Wake.DISPATCH
 

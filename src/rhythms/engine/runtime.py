@@ -262,8 +262,10 @@ class Runtime:
         """Have the other workers take over now, and not once the last work has ended."""
         self.presence.renew()
         with self._store.write() as tx:
-            tx.deployments.lock()
-            Handover(tx).run()
+            # This thread renews the lease, so it must not wait for a seeding. The other workers
+            # see that this one is stopping, and hand over themselves.
+            if tx.deployments.try_lock():
+                Handover(tx).run()
         self._has_said_stopping = True
 
     def _watch_deploys(self) -> float:

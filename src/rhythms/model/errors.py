@@ -33,6 +33,10 @@ class Outage(DatabaseError):
     """A fault of the database that may pass: a lost connection, a lock, a full disk."""
 
 
+class Deadlock(Outage):
+    """The database ended this transaction so that another could go on. It can be run again."""
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One fault in a deployment, and where it is."""

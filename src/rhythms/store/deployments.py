@@ -39,6 +39,10 @@ class Deployments(Table):
         """Wait until no other process is seeding this deployment."""
         self.link.value("SELECT 1 FROM rhythms_deployments WHERE name = :deployment @lock")
 
+    def try_lock(self) -> bool:
+        """Take that lock unless another transaction has it, and say whether it was taken."""
+        return self.timeline(lock=True) is not None
+
     def timeline(self, *, lock: bool = False) -> Timeline | None:
         """What the deployment has seen of time. With `lock` it is None while another has it."""
         return self.link.row(

@@ -29,11 +29,19 @@ class Scope(Enum):
     UNSTARTED = tuple(f"{each} AND d.started_at IS NULL" for each in _IDLE)
     # Those that are open and not running.
     IDLE = _IDLE
-    ALL = (*_IDLE, _in_state("running"), _ENDED)
+    # Those that are running go first, so that nothing starts beside them under the new name.
+    ALL = (_in_state("running"), *_IDLE, _ENDED)
+
+
+_OPEN_IN_SCOPE = {
+    Scope.UNSTARTED: "d.started_at IS NULL",
+    Scope.IDLE: "d.state <> 'running'",
+    Scope.ALL: "true",
+}
 
 
 class Handover(Table):
-    """Each statement takes at most `limit` deliveries, and needs the receptors' locks."""
+    """Each statement takes about `limit` deliveries at most, and needs the receptors' locks."""
 
     __slots__ = ()
 
@@ -67,13 +75,28 @@ class Handover(Table):
         renamed_lane: tuple[str, str] | None,
         limit: int,
     ) -> bool:
-        """Give deliveries to the target, and say whether there were any."""
+        """Give deliveries to the target, and say whether there were any.
+
+        A lane moves whole, even past the limit. Split between two names, it would have two turns.
+        """
         conditions = [f"{each} AND {_NEW_TO_TARGET}" for each in scope.value]
         ids = self._find(conditions, limit, receptor_id=receptor_id, target_id=target_id)
+        if not ids:
+            return False
+        in_same_lanes = self.link.values(
+            f"""SELECT d.id FROM rhythms_deliveries AS d
+            WHERE d.lane @among SELECT DISTINCT lane FROM rhythms_deliveries
+                    WHERE id @in_integers(ids) @end
+                AND d.receptor_id = :receptor_id AND d.lane IS NOT NULL AND d.ended_at IS NULL
+                AND {_OPEN_IN_SCOPE[scope]} AND {_NEW_TO_TARGET}""",
+            ids=listed(ids),
+            receptor_id=receptor_id,
+            target_id=target_id,
+        )
         old_lane, new_lane = renamed_lane or ("", "")
         # One that was queued finds its place in the target's lane when it is next claimed.
         self._update(
-            ids,
+            sorted({*ids, *in_same_lanes}),
             """receptor_id = :target_id,
             lane = CASE WHEN lane = :old_lane THEN :new_lane ELSE lane END,
             due_at = CASE WHEN state = 'queued' THEN :now ELSE due_at END,
@@ -82,7 +105,7 @@ class Handover(Table):
             old_lane=old_lane,
             new_lane=new_lane,
         )
-        return bool(ids)
+        return True
 
     def hold(self, receptor_id: int, reason: str, limit: int) -> list[int]:
         """Hold the open deliveries that are not running, and return their ids."""

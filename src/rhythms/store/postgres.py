@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from rhythms.model.clock import Clock
-from rhythms.model.errors import DatabaseError, Outage
+from rhythms.model.errors import DatabaseError, Deadlock, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
 from rhythms.store.dialect import POSTGRESQL
@@ -238,4 +238,7 @@ class Postgres:
         reason = error.diag.message_primary or " ".join(str(error).split())
         lost = error.diag.severity_nonlocalized == "FATAL"
         passing = lost or isinstance(error, psycopg.OperationalError)
-        return (Outage if passing else DatabaseError)(f"{self.describe()}: {redact(reason)}")
+        message = f"{self.describe()}: {redact(reason)}"
+        if isinstance(error, psycopg.errors.DeadlockDetected):
+            return Deadlock(message)
+        return (Outage if passing else DatabaseError)(message)
