@@ -490,3 +490,23 @@ def test_a_boot_that_loses_a_deadlock_seeds_again(boot, release, caller, postgre
         caller.commit()
         booting.result()
     assert cron_of(new) == "0 7 * * *"
+
+
+def test_former_names_with_nothing_left_are_not_searched(boot, clock, handled, monkeypatch):
+    old = boot(receptor("a"))
+    old.emit("order", {"n": 1})
+    old.run_until_idle()
+    old.stop()
+    boot(receptor("b", options="renamed_from='a'")).stop()
+    engine = boot(receptor("c", options="renamed_from='b'"))
+    assert [each.receptor for each in engine.deliveries.list()] == ["c"]
+    searched = []
+    monkeypatch.setattr(handover.Handover, "_move", lambda *arguments: searched.append(arguments))
+    run_for(clock, 2, engine)
+    assert searched == []
+
+    monkeypatch.undo()
+    engine.stop()
+    rolled_back = boot(receptor("a"))
+    assert [each.receptor for each in rolled_back.deliveries.list()] == ["a"]
+    assert (active(rolled_back), handled) == (["a"], [("a", 1)])

@@ -5,7 +5,7 @@ deliveries move to a new name, are held, or go on again.
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from rhythms.engine.deploys import live_versions
 from rhythms.engine.presence import is_gone
@@ -35,13 +35,15 @@ RETIRED_INTERVAL = MINUTE
 class Handover:
     """One pass, inside a transaction that has the deployment's lock.
 
-    Unless told to `wait`, it passes over a receptor that another transaction has locked. It is
-    `unfinished` if another pass may find more to do, although no worker has come or gone.
+    Unless told to `wait`, it passes over a receptor that another transaction has locked, and is
+    then `contended`. It is `unfinished` if another pass may find more to do, although no worker
+    has come or gone.
     """
 
     def __init__(self, tx: Transaction, *, wait: bool = False) -> None:
         workers = serving_workers(tx)
         self._wait = wait
+        self.contended = False
         self.unfinished = False
         self.moved = False
         self.origins = tx.origins.all()
@@ -62,12 +64,10 @@ class Handover:
         self._note_abandoned_versions()
         self._choose_definitions()
         self._retire_unhosted()
-        self._follow_renames()
-        handover = self._tx.handover
-        held = handover.receptors_in_state(DeliveryState.HELD)
-        running = handover.receptors_in_state(DeliveryState.RUNNING)
-        waiting = handover.receptors_in_state(DeliveryState.QUEUED)
-        waiting.update(each.receptor_id for each in self._tx.receptors.backlogs())
+        held, running, waiting = self._receptors_with_work()
+        self._follow_renames(held | running | waiting | self._tx.handover.renamed_with_history())
+        if self.moved:
+            held, running, waiting = self._receptors_with_work()
         for row in self.rows.values():
             if self._can_run(row):
                 if row.id in held:
@@ -84,6 +84,13 @@ class Handover:
             # A stated rename is about to move them.
             if row.id == receptor_id and not self._can_run(row) and not row.rename_stated:
                 self._hold(row)
+
+    def _receptors_with_work(self) -> tuple[set[int], set[int], set[int]]:
+        """The receptors that have deliveries which are held, running and waiting."""
+        in_state = self._tx.handover.receptors_in_state
+        waiting = in_state(DeliveryState.QUEUED)
+        waiting.update(each.receptor_id for each in self._tx.receptors.backlogs())
+        return in_state(DeliveryState.HELD), in_state(DeliveryState.RUNNING), waiting
 
     def _can_run(self, row: ReceptorRow) -> bool:
         """Whether code for the receptor is running, or is declared and so may yet be started."""
@@ -112,8 +119,11 @@ class Handover:
             self.moved |= bool(ids)
             tx.wakes |= Wake.DISPATCH
 
-    def _follow_renames(self) -> None:
-        """Move deliveries to the name in force or, while that has no host, to a former one."""
+    def _follow_renames(self, with_deliveries: Collection[int]) -> None:
+        """Move deliveries to the name in force or, while that has no host, to a former one.
+
+        A former name is kept for good, so one that has nothing to move must cost no statement.
+        """
         former_names: dict[str, list[ReceptorRow]] = defaultdict(list)
         for row in self.rows.values():
             if row.renamed_to in self.rows:
@@ -122,11 +132,12 @@ class Handover:
             current = self.rows[name]
             stand_in = next((row for row in former if row.name in self._hosts), None)
             if name in self._hosts or stand_in is None:
-                for row in former:
+                for row in (each for each in former if each.id in with_deliveries):
                     self._move(row, current, Scope.ALL if row.rename_stated else Scope.UNSTARTED)
             else:
                 scope = Scope.IDLE if stand_in.rename_stated else Scope.UNSTARTED
-                self._move(current, stand_in, scope)
+                if current.id in with_deliveries:
+                    self._move(current, stand_in, scope)
                 # New signals still go to the name in force.
                 self.unfinished = True
 
@@ -144,7 +155,8 @@ class Handover:
 
     def _lock(self, *rows: ReceptorRow) -> bool:
         locked = self._tx.receptors.lock((row.id for row in rows), wait=self._wait)
-        self.unfinished |= len(locked) < len(rows)
+        if len(locked) < len(rows):
+            self.contended = self.unfinished = True
         return len(locked) == len(rows)
 
     def _note_abandoned_versions(self) -> None:
@@ -196,6 +208,7 @@ class DeployWatcher:
 
     def __init__(self, store: Store, reseed: Callable[[], object] | None) -> None:
         self.takeover_at: Micros | None = None
+        self.contended = False
         self._due_at: Micros | None = None
         self._store = store
         self._reseed = reseed
@@ -230,6 +243,7 @@ class DeployWatcher:
             self._due_at = min(self.takeover_at or LAST, tx.now + RETIRED_INTERVAL)
         self._seen = None if handover.moved or handover.unfinished else seen
         self._looked_at = tx.now
+        self.contended = handover.contended
         return handover.moved
 
 

@@ -30,6 +30,8 @@ log = logging.getLogger("rhythms")
 RETRY_INTERVAL = 0.5
 # Seconds to wait when what is due is in another replica's hands.
 CONTENDED_INTERVAL = 0.01
+# Seconds before a handover tries again for a receptor that was locked, as a busy one often is.
+HANDOVER_INTERVAL = 0.05
 UPKEEP_INTERVAL = 5.0
 # Seconds that interrupted work has in which to stop.
 INTERRUPT_GRACE = 8.0
@@ -271,7 +273,7 @@ class Runtime:
     def _watch_deploys(self) -> float:
         if self._deploys.look(self.hosting.versions):
             return CONTENDED_INTERVAL
-        return self._store.clock.longest_wait
+        return HANDOVER_INTERVAL if self._deploys.contended else self._store.clock.longest_wait
 
     def _keep_up(self) -> float:
         # The pause between batches leaves the database to the work that is due.

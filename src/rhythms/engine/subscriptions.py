@@ -40,6 +40,12 @@ class Subscriptions:
                     self._store(origin.origin, receptor)
         for rename in renames:
             self._link(rename, receptors[rename.new])
+        # Earlier names point at the newest, so that no chain has to be followed.
+        by_old_name = {each.old: each for each in renames}
+        for row in list(self._rows.values()):
+            if later := by_old_name.get(row.renamed_to or ""):
+                stated = int(later.stated and bool(row.rename_stated))
+                self._rows[row.name] = row._replace(renamed_to=later.new, rename_stated=stated)
 
     def keep_hosted(self, declared: Declarations, seeded: str | None) -> None:
         """Have signals reach the receptors of a version that is not in force, while it runs.
@@ -127,11 +133,6 @@ class Subscriptions:
             renamed_to=rename.new,
             rename_stated=int(rename.stated),
         )
-        # Earlier names point at the newest, so that no chain has to be followed.
-        for row in [each for each in self._rows.values() if each.renamed_to == old.name]:
-            self._rows[row.name] = row._replace(
-                renamed_to=rename.new, rename_stated=int(rename.stated and bool(row.rename_stated))
-            )
         if rename.stated:
             self._stated.append((old, receptor))
         self._changes.append(Change("renamed", old.kind, old.name, f"to {rename.new}"))

@@ -55,6 +55,17 @@ class Handover(Table):
             )
         )
 
+    def renamed_with_history(self) -> set[int]:
+        """The receptors whose rename was stated, and that still have deliveries that ended."""
+        return set(
+            self.link.values(
+                """SELECT id FROM rhythms_receptors AS r
+                WHERE deployment = :deployment AND rename_stated = 1
+                    AND (SELECT 1 FROM rhythms_deliveries
+                        WHERE receptor_id = r.id AND ended_at IS NOT NULL LIMIT 1) = 1"""
+            )
+        )
+
     def count_held(self) -> dict[str, int]:
         """By the name of the receptor, how many of its deliveries are held."""
         return dict(
