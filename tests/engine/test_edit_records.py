@@ -183,3 +183,10 @@ def test_a_pause_that_ran_out_only_by_a_wrong_clock_holds_again(engine, clock, r
     clock.set(at(4, 12, 1))
     engine.run_until(at(4, 15))
     assert [s.intended_at for s in received] == [at(5, 12), at(4, 15)]
+
+
+def test_a_reset_to_a_frequent_schedule_warns_of_no_second_tick(engine):
+    engine.scheduled(Every("1h"), name="sync")(lambda signal: None)
+    engine.run_until((START + timedelta(days=1)).replace(hour=20, minute=30))
+    engine.rhythms.retime("sync", schedule=Every("6h"))
+    assert engine.rhythms.reset("sync").notice is None
