@@ -18,7 +18,7 @@ import httpx2
 from rhythms import Cron, Deadline, Engine, ManualClock, Rhythm
 from rhythms.model.clock import DAY, MINUTE
 from rhythms.schedule import to_micros
-from rhythms.web.serving import web_beside
+from rhythms.web.server import web_beside
 
 NOW = datetime(2027, 1, 4, 12, 2, tzinfo=UTC)
 DAILY, DAYS = 100_000, 7

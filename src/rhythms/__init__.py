@@ -4,10 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rhythms.app.declaring import Receptors
+    from rhythms.app.decorators import Receptors
     from rhythms.app.engine import Engine
-    from rhythms.app.health import Health
-    from rhythms.app.statuses import DeadlineStatus, DeliveryStatus, RhythmStatus
     from rhythms.calendars import AnyOf, Between, Except, Rrule, Sun
     from rhythms.model.clock import Clock, ManualClock, SystemClock
     from rhythms.model.deadline import Deadline, Warn
@@ -24,6 +22,9 @@ if TYPE_CHECKING:
     from rhythms.model.receptor import GiveUp, Retry, Snooze
     from rhythms.model.rhythm import Rhythm
     from rhythms.model.signal import Signal
+    from rhythms.pipelines import Step, Workflow
+    from rhythms.reports.health import Health
+    from rhythms.reports.statuses import DeadlineStatus, DeliveryStatus, RhythmStatus
     from rhythms.schedule import (
         At,
         Cron,
@@ -34,13 +35,12 @@ if TYPE_CHECKING:
         ScheduledJob,
         ScheduleError,
     )
-    from rhythms.workflows import Step, Workflow
 
 _HOMES = {
-    "app.declaring": "Receptors",
+    "app.decorators": "Receptors",
     "app.engine": "Engine",
-    "app.health": "Health",
-    "app.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
+    "reports.health": "Health",
+    "reports.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
     "calendars": "AnyOf Between Except Rrule Sun",
     "model.clock": "Clock ManualClock SystemClock",
     "model.deadline": "Deadline Warn",
@@ -51,7 +51,7 @@ _HOMES = {
     "model.rhythm": "Rhythm",
     "model.signal": "Signal",
     "schedule": "At Cron Every Period RunRecord Schedule ScheduledJob ScheduleError",
-    "workflows": "Step Workflow",
+    "pipelines": "Step Workflow",
 }
 
 __all__ = [

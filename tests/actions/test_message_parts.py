@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhythms.actions.splitting import split_message
+from rhythms.actions.message_parts import split_message
 
 
 def test_a_message_that_just_fits_stays_whole():

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from rhythms import Cron, Deadline, Engine, Every, Rhythm
-from rhythms.app.checking import check
+from rhythms.app.check import check
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import InvalidInput
-from rhythms.cli.reading import read_instant, read_payload
+from rhythms.cli.arguments import read_instant, read_payload
 
 NOW = datetime(2027, 3, 27, 23, 30, tzinfo=UTC)  # 00:30 on the day that Berlin's clocks skip
 

@@ -8,7 +8,7 @@ from textwrap import dedent
 import pytest
 
 from rhythms import Cron, Deadline, Engine, Every, Rhythm
-from rhythms.engine.dispatch import Dispatcher
+from rhythms.engine.dispatcher import Dispatcher
 from tests.conftest import START
 from tests.support.waiting import wait_until
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import Conflict, Cron, Cue, Every, Period, Rhythm
-from rhythms.app.story import tell_story
+from rhythms.reports.explain import tell_story
 from tests.conftest import START
 from tests.support.sql import execute
 

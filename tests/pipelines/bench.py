@@ -3,9 +3,9 @@
 import pytest
 
 from rhythms.actions import Surroundings
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
+from rhythms.pipelines import Workflow
 from rhythms.schedule import parse_duration
-from rhythms.workflows import Workflow
 from rhythms.workflows.journal import summarize
 
 ZONE = "Europe/Berlin"

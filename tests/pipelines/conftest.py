@@ -1,3 +1,3 @@
-from tests.workflows.bench import bench
+from tests.pipelines.bench import bench
 
 __all__ = ["bench"]

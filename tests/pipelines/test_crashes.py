@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from rhythms import Engine, ManualClock
-from rhythms.engine.job import Job
-from rhythms.workflows import Workflow
+from rhythms.engine.attempt import Job
+from rhythms.pipelines import Workflow
 from tests.conftest import START
 
 # Four actions and a timer write two events each, a skip one, and a failed attempt two more.
@@ -80,7 +80,7 @@ def die_at_every_boundary(root):
 @pytest.fixture(scope="module")
 def wrecks(tmp_path_factory):
     root = tmp_path_factory.mktemp("wrecks")
-    code = "import sys, tests.workflows.test_crashes as it; it.die_at_every_boundary(sys.argv[1])"
+    code = "import sys, tests.pipelines.test_crashes as it; it.die_at_every_boundary(sys.argv[1])"
     subprocess.run([sys.executable, "-c", code, root], check=True, cwd=Path(__file__).parents[2])
     return root
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from rhythms import Engine
 from rhythms.actions import Surroundings
+from rhythms.pipelines import Step, Workflow
 from rhythms.schedule import Cron
-from rhythms.workflows import Step, Workflow
 
 FIRST = {"name": "first", "run": "true"}
 FULL = {
@@ -199,7 +199,7 @@ def test_the_schema_for_editors_takes_short_forms_and_refuses_unknown_keys():
     ("module", "unwanted"),
     [
         ("rhythms.workflows.journal, rhythms.actions.process", {"pydantic", "jinja2"}),
-        ("rhythms.workflows.workflow", {"httpx2", "apprise", "celery", "standardwebhooks"}),
+        ("rhythms.pipelines.workflow", {"httpx2", "apprise", "celery", "standardwebhooks"}),
     ],
 )
 def test_libraries_are_imported_only_when_needed(module, unwanted):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import Cron, Every, InvalidInput, NotFound, Rhythm
-from rhythms.app.story import tell_story
+from rhythms.reports.explain import tell_story
 
 
 def six(day):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rhythms import Engine, InvalidInput
-from rhythms.app.watching import watch_engine
+from rhythms.app.watch import watch_engine
 from tests.sources.samples import bundle, day, manifest, problems
 from tests.support.waiting import wait_until
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rhythms import Cron, Rhythm
 from rhythms.web.pages.timeline import SCALES
-from rhythms.web.serving import web_beside
+from rhythms.web.server import web_beside
 from tests.web.scene import TOKEN
 
 QUIET = [

@@ -7,7 +7,7 @@ import pytest
 
 from rhythms import Cron, Rhythm
 from rhythms.app import figures
-from rhythms.app.story import tell_story
+from rhythms.reports.explain import tell_story
 from tests.conftest import START
 from tests.support.command import call
 from tests.web.test_pages import days, marks

@@ -8,7 +8,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-from rhythms.web.serving import web_beside
+from rhythms.web.server import web_beside
 from tests.web.scene import TOKEN, bearer
 
 EXAMPLES = 6

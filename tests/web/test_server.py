@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from rhythms import Cron, InvalidInput, Rhythm, RhythmsError
-from rhythms.web.serving import web_beside
+from rhythms.web.server import web_beside
 from tests.web.scene import TOKEN, bearer
 
 
@@ -56,7 +56,7 @@ def test_a_missing_extra_is_one_line(engine, monkeypatch):
 
 def test_alone_it_serves_until_it_is_told_to_stop():
     program = (
-        "from rhythms import Engine; from rhythms.web.serving import serve_web; "
+        "from rhythms import Engine; from rhythms.web.server import serve_web; "
         "serve_web(Engine(':memory:'), '0')"
     )
     with subprocess.Popen(

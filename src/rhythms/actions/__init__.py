@@ -1,5 +1,5 @@
 """What a step does. Each action is one module, and one line in `catalog`."""
 
-from rhythms.actions.surroundings import Surroundings
+from rhythms.actions.workspace import Surroundings
 
 __all__ = ["Surroundings"]

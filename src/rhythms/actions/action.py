@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 
 from jinja2 import UndefinedError
 
-from rhythms.actions.hiding import Hidden, hide
 from rhythms.actions.keys import Keys
-from rhythms.actions.restoring import Access, Reader
-from rhythms.actions.sandbox import ZONE, testable, to_json
-from rhythms.actions.surroundings import Surroundings
-from rhythms.actions.templates import Escape, Template
+from rhythms.actions.outputs import Access, Reader
+from rhythms.actions.templates.sandbox import ZONE, testable, to_json
+from rhythms.actions.templates.template import Escape, Template
+from rhythms.actions.workspace import Surroundings
 from rhythms.model.receptor import Attempt, EventKind
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secrets_of
+from rhythms.workflows.redaction import Hidden, hide
 
 # With a backoff of 5 s that doubles up to 15 minutes, these last about six hours.
 NETWORK_RETRIES = 30

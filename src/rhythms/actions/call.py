@@ -12,8 +12,8 @@ from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.coroutines import complete
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
+from rhythms.actions.outputs import Access
 from rhythms.actions.process import timed_out
-from rhythms.actions.restoring import Access
 from rhythms.model.receptor import EventKind, Interrupted
 from rhythms.model.results import exited_cleanly, result_text
 

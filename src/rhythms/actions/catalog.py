@@ -6,7 +6,7 @@ from rhythms.actions.celery import Celery
 from rhythms.actions.discord import Discord
 from rhythms.actions.emit import Emit
 from rhythms.actions.flow import Flow
-from rhythms.actions.http import Http
+from rhythms.actions.http.request import Http
 from rhythms.actions.notify import Notify
 from rhythms.actions.run import Command
 

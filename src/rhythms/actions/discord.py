@@ -10,12 +10,12 @@ from pydantic import PlainValidator
 
 from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result
 from rhythms.actions.fields import Json, Setting, Text, one_or_more, setting
+from rhythms.actions.http.client import Reply, is_web_address, request, seconds_to_wait, version
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
-from rhythms.actions.network import Reply, is_web_address, request, seconds_to_wait, version
-from rhythms.actions.restoring import Access
-from rhythms.actions.splitting import split_message
-from rhythms.actions.templates import Template
+from rhythms.actions.message_parts import split_message
+from rhythms.actions.outputs import Access
+from rhythms.actions.templates.template import Template
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.process import Account
-from rhythms.actions.sandbox import to_text
-from rhythms.actions.surroundings import LOCATING_VARIABLES
+from rhythms.actions.templates.sandbox import to_text
+from rhythms.actions.workspace import LOCATING_VARIABLES
 
 CRON_PATH = "/usr/bin:/bin"
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PlainValidator, ValidationError, WithJsonSchema
 
 from rhythms.actions.keys import Fault, Keys, Location, refusal
-from rhythms.actions.sandbox import to_json, to_text
-from rhythms.actions.templates import VARIABLE, Template
+from rhythms.actions.templates.sandbox import to_json, to_text
+from rhythms.actions.templates.template import VARIABLE, Template
 from rhythms.model.limits import checked_count, checked_name, unquoted
 from rhythms.schedule import Duration, parse_duration
 

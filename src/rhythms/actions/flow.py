@@ -14,8 +14,8 @@ from pydantic.json_schema import SkipJsonSchema
 from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.environment import inherited_environment, signal_environment
 from rhythms.actions.fields import Setting, Text, each, plain_text, setting
+from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, run_process
-from rhythms.actions.restoring import Access
 from rhythms.actions.run import captured, concluded
 from rhythms.model.limits import NAME_LENGTH
 from rhythms.model.receptor import Interrupted

@@ -9,8 +9,8 @@ from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result,
 from rhythms.actions.fields import Text, one_or_more, setting
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
-from rhythms.actions.restoring import Access
-from rhythms.actions.templates import Escape
+from rhythms.actions.outputs import Access
+from rhythms.actions.templates.template import Escape
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
 

@@ -8,10 +8,10 @@ from enum import Enum, auto
 from typing import Any, NoReturn
 from uuid import uuid4
 
-from rhythms.actions.hiding import Hidden, Omissions, digest
-from rhythms.actions.sandbox import Unavailable
+from rhythms.actions.templates.sandbox import Unavailable
 from rhythms.model.limits import REPLACEMENT
 from rhythms.model.secrets import REDACTED, SHORTEST_SECRET, known_secrets, mask, spellings
+from rhythms.workflows.redaction import Hidden, Omissions, digest
 
 _MASK = re.compile(re.escape(REDACTED))
 

@@ -12,12 +12,12 @@ from pydantic import PlainValidator, ValidationInfo
 from rhythms.actions import environment
 from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.fields import SCALAR, Setting, each, plain_text, setting, template
-from rhythms.actions.hiding import Hidden
 from rhythms.actions.keys import Fault, refusal
 from rhythms.actions.mail import mail
+from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, explained, run_process
-from rhythms.actions.restoring import Access
-from rhythms.actions.sandbox import to_json
+from rhythms.actions.templates.sandbox import to_json
+from rhythms.workflows.redaction import Hidden
 
 SHELL = "/bin/sh"
 

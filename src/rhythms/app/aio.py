@@ -6,11 +6,11 @@ from functools import partial, wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from rhythms.app.async_bridge import with_connection
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.engine import Engine
 from rhythms.app.receptors import ReceptorOperations
-from rhythms.app.relay import with_connection
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations
 

@@ -8,9 +8,9 @@ from contextvars import copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from rhythms.model.errors import InvalidInput
-from rhythms.store.borrowed import commits_by_itself
+from rhythms.store.connection import Link, Result, in_pyformat
 from rhythms.store.dialect import POSTGRESQL, SQLITE, Dialect
-from rhythms.store.link import Link, Result, in_pyformat
+from rhythms.store.external import commits_by_itself
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any]

@@ -10,17 +10,11 @@ from typing import Any
 
 from rhythms.app.context import Context
 from rhythms.app.declarations import from_code, from_files, without, without_duplicates
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
-from rhythms.app.sourcing import Sourcing
-from rhythms.engine import seeding
-from rhythms.engine.deploys import Deploy
-from rhythms.engine.handover import Handover
-from rhythms.engine.presence import live_workers
+from rhythms.app.sources import Sourcing
+from rhythms.engine.heartbeat import live_workers
 from rhythms.engine.runtime import Hosting, Runtime
-from rhythms.engine.seeding import Change
-from rhythms.engine.subscriptions import Subscriptions
-from rhythms.engine.upkeep import state_retention
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Deadlock, Problem
 from rhythms.model.ids import random_id
@@ -29,6 +23,12 @@ from rhythms.model.machine import this_machine
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import BOOTED
 from rhythms.model.versions import Versions
+from rhythms.ops import seed
+from rhythms.ops.deploy import Deploy
+from rhythms.ops.handover import Handover
+from rhythms.ops.prune import state_retention
+from rhythms.ops.seed import Change
+from rhythms.ops.subscriptions import Subscriptions
 from rhythms.store.database import open_database
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
@@ -148,7 +148,7 @@ class Seeder:
             held = runtime.hosting.versions if runtime else {}
             deploy = Deploy(tx, _other_workers(tx, runtime), held)
             declared = [deploy.register(each, applying=applying) for each in reading.declared]
-            declared = without(declared, seeding.contested(tx, declared))
+            declared = without(declared, seed.contested(tx, declared))
             _refuse(declared, known, mode)
             self._write(tx, deploy, declared, reading, mode, result)
             if runtime is not None:
@@ -232,18 +232,18 @@ class Seeder:
         whole: Collection[str],
         reading: _Reading,
     ) -> list[Change]:
-        if moved := seeding.follow_zone_data(tx):
+        if moved := seed.follow_zone_data(tx):
             log.warning("the zone data has changed, which moves the next tick of %d rhythms", moved)
         changes: list[Change] = []
         read = [each for each in in_force if each.origin not in reading.unread]
         for each in read:
             zone = each.timezone or self._context.zone
-            seeding.put_rhythms(tx, each.rhythms, each.origin, zone, changes)
+            seed.put_rhythms(tx, each.rhythms, each.origin, zone, changes)
         names = {rhythm.name for each in declared for rhythm in each.rhythms}
         notes = {}
         for each in read:
             if each.origin in whole:
-                changes += seeding.retire_rhythms(tx, each.origin, names)
+                changes += seed.retire_rhythms(tx, each.origin, names)
             fingerprint = reading.fingerprints.get(each.origin) if each.origin in whole else None
             notes[each.origin] = [fingerprint, len(each.rhythms)]
         tx.notes.put(_SEEDED, notes)

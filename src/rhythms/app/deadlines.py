@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rhythms.app.context import Context, page_size
-from rhythms.app.statuses import DeadlineStatus
-from rhythms.engine.arming import arm, cancel_deadlines, reconcile
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
+from rhythms.ops.arm import arm, cancel_deadlines, reconcile
+from rhythms.reports.statuses import DeadlineStatus
 from rhythms.schedule import Duration
 
 log = logging.getLogger("rhythms")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
 from rhythms.app.modules import origin_of
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import Problem

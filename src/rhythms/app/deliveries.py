@@ -7,13 +7,13 @@ from typing import Any
 from rhythms.app.context import Context, optional_micros, optional_text, page_size
 from rhythms.app.receptors import find_receptor
 from rhythms.app.rhythms import find_rhythm
-from rhythms.app.statuses import DeliveryStatus
-from rhythms.engine.cancelling import cancel, locked
-from rhythms.engine.handover import Handover
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.errors import Conflict, InvalidInput, NotFound
 from rhythms.model.limits import checked_choice, checked_count
 from rhythms.model.receptor import Event, EventKind
+from rhythms.ops.cancel import cancel, locked
+from rhythms.ops.handover import Handover
+from rhythms.reports.statuses import DeliveryStatus
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import Open
 from rhythms.store.listings import OPEN_STATES

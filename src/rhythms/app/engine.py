@@ -12,27 +12,27 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rhythms.app.booting import Seeding
+from rhythms.app.boot import Seeding
 from rhythms.app.context import micros
 from rhythms.app.deadlines import DeadlineOperations
-from rhythms.app.declaring import Declared, Receptors
+from rhythms.app.decorators import Declared, Receptors
 from rhythms.app.deliveries import DeliveryOperations
-from rhythms.app.health import Health, check_health
-from rhythms.app.hosting import Host
-from rhythms.app.locating import locate
+from rhythms.app.foreground import Foreground
+from rhythms.app.host import Host
+from rhythms.app.location import locate
 from rhythms.app.origins import FolderOrigin, Origin
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
-from rhythms.app.serving import Foreground
 from rhythms.app.signals import SignalOperations, current_parent
 from rhythms.deployment import Deployment
-from rhythms.engine.emitting import emit
-from rhythms.engine.seeding import Change
 from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.limits import checked_duration, checked_name
 from rhythms.model.receptor import current_attempt
 from rhythms.model.retention import UNSTATED, Retention, retention_micros
+from rhythms.ops.emit import emit
+from rhythms.ops.seed import Change
+from rhythms.reports.health import Health, check_health
 from rhythms.schedule import Duration, ScheduleError, from_micros, zone_name
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
@@ -42,8 +42,8 @@ from rhythms.store.transfer import export_lines, restore_lines
 if TYPE_CHECKING:
     from rhythms.actions import Surroundings
     from rhythms.app.aio import AsyncEngine
+    from rhythms.pipelines import Workflow
     from rhythms.sources import Source
-    from rhythms.workflows import Workflow
 
 
 class Engine(Receptors):

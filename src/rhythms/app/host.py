@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rhythms.app.booting import Seeded, Seeder, Seeding, announce_boot
+from rhythms.app.boot import Seeded, Seeder, Seeding, announce_boot
 from rhythms.app.context import Context
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
-from rhythms.app.sourcing import Sourcing
+from rhythms.app.sources import Sourcing
 from rhythms.engine.runtime import Runtime
-from rhythms.engine.seeding import Change
 from rhythms.model.errors import Conflict
+from rhythms.ops.seed import Change
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
 

@@ -5,10 +5,10 @@ from hashlib import sha256
 from typing import Any
 
 from rhythms.app.context import Context
-from rhythms.app.statuses import to_plain
 from rhythms.model.clock import HOUR
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_name
+from rhythms.reports.statuses import to_plain
 from rhythms.store.database import Wake
 
 KEPT_FOR = 24 * HOUR

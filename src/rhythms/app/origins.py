@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from rhythms.app.sourcing import Sourcing
+from rhythms.app.sources import Sourcing
 from rhythms.deployment import Deployment, Loaded
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import ConfigurationError, Problem

@@ -7,15 +7,15 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context
-from rhythms.app.statuses import instant
-from rhythms.engine.cancelling import cancel
-from rhythms.engine.presence import hosts_of_receptors
-from rhythms.engine.seeding import retire_rhythms
-from rhythms.engine.subscriptions import write_receptors
+from rhythms.engine.heartbeat import hosts_of_receptors
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Conflict, NotFound, did_you_mean
 from rhythms.model.limits import checked_name
 from rhythms.model.receptor import ReceptorRow
+from rhythms.ops.cancel import cancel
+from rhythms.ops.seed import retire_rhythms
+from rhythms.ops.subscriptions import write_receptors
+from rhythms.reports.statuses import instant
 from rhythms.store.transaction import Transaction
 
 

@@ -8,12 +8,6 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context, micros, optional_micros, optional_text, page_size
-from rhythms.app.statuses import EditRecord, RhythmStatus, run_record
-from rhythms.engine import launching, report
-from rhythms.engine.cancelling import cancel_lanes
-from rhythms.engine.editing import plan_owed, save, save_edits
-from rhythms.engine.firing import BATCH, BEYOND_THIS_PROCESS, record_ticks
-from rhythms.engine.seeding import put_rhythms, refuse_if_never
 from rhythms.model import instance
 from rhythms.model.author import current_author
 from rhythms.model.declarations import origin_in_words
@@ -23,6 +17,12 @@ from rhythms.model.instance import Instance, State, decode_schedule, encode_sche
 from rhythms.model.limits import checked_choice, checked_name
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.signal import Fire, rhythm_lane
+from rhythms.ops import log_lines, trigger
+from rhythms.ops.cancel import cancel_lanes
+from rhythms.ops.edit import plan_owed, save, save_edits
+from rhythms.ops.fire import BATCH, BEYOND_THIS_PROCESS, record_ticks
+from rhythms.ops.seed import put_rhythms, refuse_if_never
+from rhythms.reports.statuses import EditRecord, RhythmStatus, run_record
 from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
 from rhythms.store.transaction import Transaction
 
@@ -174,7 +174,7 @@ class RhythmOperations:
     def run_now(self, name: str, *, connection: Any = None) -> str:
         """Fire the rhythm once, even if it is paused, and return the signal's id."""
         with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
-            fire = launching.run_now(tx, row)
+            fire = trigger.run_now(tx, row)
         self._report(tx, [fire])
         return fire.id
 
@@ -195,14 +195,14 @@ class RhythmOperations:
         """
         span = micros(after, "after"), micros(until, "until")
         with self._looking(connection) as tx, _readable(find_rhythm(tx, name)) as row:
-            ticks = launching.ticks_to_backfill(tx, row, *span, force=force)
-            unfired = launching.unfired(tx, row, ticks) if dry_run else None
+            ticks = trigger.ticks_to_backfill(tx, row, *span, force=force)
+            unfired = trigger.unfired(tx, row, ticks) if dry_run else None
         if unfired is not None:
             return [from_micros(fire.intended_at) for fire in unfired]
         fired = []
         for start in range(0, len(ticks), BATCH):
             with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
-                fires = launching.backfill(tx, row, ticks[start : start + BATCH])
+                fires = trigger.backfill(tx, row, ticks[start : start + BATCH])
             self._report(tx, fires)
             fired += [from_micros(fire.intended_at) for fire in fires]
         return fired
@@ -248,7 +248,7 @@ class RhythmOperations:
         return self._context.read() if connection is None else self._context.write(connection)
 
     def _report(self, tx: Transaction, fires: Sequence[Fire]) -> None:
-        self._context.store.after_commit(tx, lambda: report.fires(fires, tx.now))
+        self._context.store.after_commit(tx, lambda: log_lines.fires(fires, tx.now))
 
 
 def find_rhythm(tx: Transaction, name: str, *, lock: bool = False) -> Instance:

@@ -5,13 +5,13 @@ import os
 from datetime import datetime
 
 from rhythms.app.context import Context, optional_micros, optional_text, page_size
-from rhythms.app.statuses import stored_signal
-from rhythms.engine.emitting import Parent
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
 from rhythms.model.receptor import current_attempt
 from rhythms.model.routing import split_at_wildcards
 from rhythms.model.signal import Signal
+from rhythms.ops.emit import Parent
+from rhythms.reports.statuses import stored_signal
 
 
 class SignalOperations:

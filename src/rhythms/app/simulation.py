@@ -11,16 +11,16 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from threading import Lock
 
-from rhythms.app.checking import load_all
+from rhythms.app.check import load_all
 from rhythms.app.context import micros
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DROPPED
-from rhythms.app.wording import local_time
 from rhythms.deployment import Loaded
 from rhythms.model.clock import ManualClock
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS, checked_name
 from rhythms.model.signal import Cause, Signal
+from rhythms.reports.statuses import DROPPED
+from rhythms.reports.wording import local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
 
 MOST_TICKS = 1_000_000

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from rhythms.app.context import Context
 from rhythms.app.modules import origin_of
 from rhythms.deployment import Deployment
-from rhythms.engine.presence import live_workers
-from rhythms.engine.seeding import Change
+from rhythms.engine.heartbeat import live_workers
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import checked_name
+from rhythms.ops.seed import Change
 from rhythms.schedule import Micros, Schedule
 from rhythms.store.transaction import Transaction
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rhythms.actions import Surroundings
     from rhythms.deployment.sources import FolderSource, FolderSources
     from rhythms.sources import Source
-    from rhythms.sources.scanning import Scanning
+    from rhythms.sources.scanner import Scanning
 
 # By name, the fingerprint of a source's keys, or the origin of one that was added in Python.
 _SOURCES = "sources"
@@ -185,7 +185,7 @@ class Sourcing:
                 scanning.start()
 
     def _scanning(self, source: "Source") -> "Scanning":
-        from rhythms.sources.scanning import Scanning
+        from rhythms.sources.scanner import Scanning
 
         return Scanning(source, self._context.store, self._context.zone)
 

@@ -11,12 +11,12 @@ from rhythms.app.engine import Engine
 from rhythms.deployment.validation import messages
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
+from rhythms.pipelines import Workflow
 from rhythms.schedule import Duration
 from rhythms.sources.claims import CLAIM_EXPIRED
 from rhythms.sources.files import absolute
 from rhythms.sources.flow_runs import BundlesAndRuns, is_flow_project
 from rhythms.sources.keys import digest
-from rhythms.workflows import Workflow
 
 
 def watch_engine(

@@ -1,10 +1,10 @@
 """Printing what deliveries have done, and then what they go on to do."""
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DeliveryStatus, to_plain
-from rhythms.app.wording import delivery_in_words, event_in_words, local_time
 from rhythms.cli.output import print_json, say, show_text
 from rhythms.model.receptor import Event
+from rhythms.reports.statuses import DeliveryStatus, to_plain
+from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 
 POLL_SECONDS = 0.2
 

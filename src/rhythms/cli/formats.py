@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import RhythmStatus
-from rhythms.app.wording import local_time
 from rhythms.cli.output import brief, note
-from rhythms.engine.report import span
 from rhythms.model.errors import NotFound
+from rhythms.ops.log_lines import span
+from rhythms.reports.statuses import RhythmStatus
+from rhythms.reports.wording import local_time
 
 _UNITS = ((365 * 86_400, "y"), (86_400, "d"), (3_600, "h"), (60, "m"))
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rhythms.app.checking import load_all, unset_variables
+from rhythms.app.check import load_all, unset_variables
 from rhythms.app.engine import Engine
 from rhythms.model.errors import InvalidInput, RhythmsError
 from rhythms.model.outcome import describe_error

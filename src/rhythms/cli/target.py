@@ -36,7 +36,7 @@ class Target:
 
     def for_reading(self) -> "Engine":
         """The engine, with a word on what to do if its folder has never been seeded."""
-        from rhythms.app.checking import is_unseeded
+        from rhythms.app.check import is_unseeded
 
         engine = self.open()
         if is_unseeded(engine):
@@ -48,7 +48,7 @@ class Target:
 
     def for_writing(self) -> "Engine":
         """The engine, with its database upgraded, and its folder applied if it never was."""
-        from rhythms.app.checking import is_unseeded
+        from rhythms.app.check import is_unseeded
 
         engine = self.open(may_be_empty=True)
         # A command may read before it writes, and a read does not upgrade.
@@ -132,7 +132,7 @@ class Target:
         return bool(_MODULE_AND_NAME.fullmatch(str(self.folder))) and not self.folder.is_dir()
 
     def _name_in(self, database: str, may_be_empty: bool, may_be_new: bool) -> str:
-        from rhythms.app.locating import deployments_in
+        from rhythms.app.location import deployments_in
 
         name, known = self.name or os.environ.get("RHYTHMS_NAME"), deployments_in(database)
         if not known:

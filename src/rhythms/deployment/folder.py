@@ -26,7 +26,7 @@ from rhythms.model.secrets import keep_secrets_of
 
 if TYPE_CHECKING:
     from rhythms.actions import Surroundings
-    from rhythms.workflows import Workflow
+    from rhythms.pipelines import Workflow
 
 TEMPLATES = "rhythms"
 WORKFLOWS = "workflows"
@@ -118,7 +118,7 @@ class Deployment:
 
         Without `templates`, rhythms/ is not read and no rhythm is returned.
         """
-        from rhythms.deployment.loading import load_folder
+        from rhythms.deployment.loader import load_folder
 
         return load_folder(self, surroundings, templates=templates)
 

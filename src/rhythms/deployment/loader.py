@@ -20,7 +20,7 @@ from rhythms.schedule import ScheduleError
 
 if TYPE_CHECKING:
     from rhythms.actions import Surroundings
-    from rhythms.workflows import Workflow
+    from rhythms.pipelines import Workflow
 
 Declared = TypeVar("Declared")
 
@@ -119,7 +119,7 @@ def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates
 def _workflow(document: Document, surroundings: Surroundings, zone: str) -> _Built:
     # Only a deployment with workflows pays for importing pydantic.
     from rhythms.deployment.validation import validated
-    from rhythms.workflows import Workflow
+    from rhythms.pipelines import Workflow
 
     workflow = validated(Workflow, document)
     return _Built(workflow, workflow.receptor(surroundings), workflow.rhythm(zone))

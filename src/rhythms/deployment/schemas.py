@@ -25,7 +25,7 @@ def _template_file() -> Schema:
 
 
 def _workflow_file() -> Schema:
-    from rhythms.workflows import Workflow
+    from rhythms.pipelines import Workflow
 
     workflow = Workflow.model_json_schema()
     # The model leaves a schedule's keys to the template's reader, so it cannot list them.

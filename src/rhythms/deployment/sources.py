@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rhythms.deployment.documents import Document
 from rhythms.deployment.folder import SOURCES, Deployment
-from rhythms.deployment.loading import Reader
+from rhythms.deployment.loader import Reader
 from rhythms.model.errors import Problem
 
 if TYPE_CHECKING:

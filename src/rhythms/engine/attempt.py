@@ -9,12 +9,12 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rhythms.engine.cancelling import locked
-from rhythms.engine.emitting import Parent, emit
-from rhythms.engine.journal import Journal
+from rhythms.engine.writer import Journal
 from rhythms.model.delivery import Claim, Entry
 from rhythms.model.receptor import Event, EventKind, Interrupted
 from rhythms.model.signal import YIELDED, Overlap, Signal
+from rhythms.ops.cancel import locked
+from rhythms.ops.emit import Parent, emit
 from rhythms.schedule import Micros, from_micros
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import Lease

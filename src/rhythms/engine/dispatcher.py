@@ -5,18 +5,18 @@ import threading
 from collections import deque
 from collections.abc import Mapping
 
-from rhythms.engine import report
-from rhythms.engine.claiming import Claimer
-from rhythms.engine.job import Job, Premises, Stop
-from rhythms.engine.journal import Journal
-from rhythms.engine.presence import new_token
-from rhythms.engine.report import Ending
-from rhythms.engine.settling import fence, quarantine_failing, settle, wake_after_moved
-from rhythms.engine.station import Station
-from rhythms.engine.threads import Threads
+from rhythms.engine.attempt import Job, Premises, Stop
+from rhythms.engine.executors.thread import Threads
+from rhythms.engine.heartbeat import new_token
+from rhythms.engine.worker import Station
+from rhythms.engine.writer import Journal
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import EventKind, Receptor
+from rhythms.ops import log_lines
+from rhythms.ops.claim import Claimer
+from rhythms.ops.log_lines import Ending
+from rhythms.ops.settle import fence, quarantine_failing, settle, wake_after_moved
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import Lease
@@ -140,7 +140,7 @@ class Dispatcher:
             self._active.add(station)
             station.take(jobs)
         self._unsettled = [each for each in self._unsettled if each.claim.receptor_id not in held]
-        report.outcomes(endings, tx.now)
+        log_lines.outcomes(endings, tx.now)
         quarantine_failing(self._store, streaks)
         return changed or bool(ours)
 

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from rhythms.engine import report
-from rhythms.engine.report import Ending
-from rhythms.engine.settling import as_cancelled, quarantine_failing, settle
 from rhythms.model.clock import SECOND
 from rhythms.model.machine import has_exited, this_machine
 from rhythms.model.outcome import crashed
 from rhythms.model.receptor import EventKind
+from rhythms.ops import log_lines
+from rhythms.ops.log_lines import Ending
+from rhythms.ops.settle import as_cancelled, quarantine_failing, settle
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.store import Store
@@ -127,7 +127,7 @@ class Presence:
                     endings.append(Ending(held.name, claim, None, ended, EventKind.CUT_OFF))
             streaks = settle(tx, endings)
             tx.wakes |= Wake.DISPATCH
-        report.outcomes(endings, tx.now)
+        log_lines.outcomes(endings, tx.now)
         quarantine_failing(self._store, streaks)
         return bool(endings)
 

@@ -8,17 +8,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rhythms.engine.dispatch import Dispatcher
-from rhythms.engine.firing import Firer
-from rhythms.engine.handover import DeployWatcher, Handover
-from rhythms.engine.presence import Presence, Standing
-from rhythms.engine.threads import Threads
-from rhythms.engine.timekeeping import Timekeeper
-from rhythms.engine.upkeep import Upkeep
+from rhythms.engine.dispatcher import Dispatcher
+from rhythms.engine.executors.thread import Threads
+from rhythms.engine.heartbeat import Presence, Standing
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.outcome import describe_error
 from rhythms.model.receptor import Receptor
+from rhythms.ops.fire import Firer
+from rhythms.ops.handover import DeployWatcher, Handover
+from rhythms.ops.prune import Upkeep
+from rhythms.ops.rewind import Timekeeper
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.store import Store

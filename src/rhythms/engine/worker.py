@@ -13,11 +13,8 @@ from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from rhythms.engine import report
-from rhythms.engine.job import Job, Stop
-from rhythms.engine.report import Ending
-from rhythms.engine.settling import fence, settle, wake_after_moved
-from rhythms.engine.threads import Threads
+from rhythms.engine.attempt import Job, Stop
+from rhythms.engine.executors.thread import Threads
 from rhythms.model import outcome
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import Settlement
@@ -34,7 +31,10 @@ from rhythms.model.receptor import (
 )
 from rhythms.model.results import exited_cleanly
 from rhythms.model.secrets import redact
-from rhythms.store.borrowed import borrow
+from rhythms.ops import log_lines
+from rhythms.ops.log_lines import Ending
+from rhythms.ops.settle import fence, settle, wake_after_moved
+from rhythms.store.external import borrow
 from rhythms.store.store import Store
 
 log = logging.getLogger("rhythms")
@@ -206,7 +206,7 @@ class Station:
                 raise Interrupted
             settle(tx, [ending])
             wake_after_moved(tx, held, [ending])
-        report.outcomes([ending], tx.now)
+        log_lines.outcomes([ending], tx.now)
 
     def _wait_for(self, awaitable: Any) -> object:
         """Finish the work of an `async def` that a plain decorator has wrapped."""

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
 from rhythms.model.signal import Signal
 
 if TYPE_CHECKING:
-    from rhythms.workflows.runner import Runner
+    from rhythms.pipelines.interpreter import Runner
 
 
 def following(engine: Engine, declared: Declared) -> Declared:

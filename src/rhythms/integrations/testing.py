@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from rhythms.app.engine import Engine
 from rhythms.integrations.following import following
-from rhythms.model.arming import MARGIN
+from rhythms.model.armed import MARGIN
 from rhythms.model.clock import Clock
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import PAGE_ROWS, checked_duration

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from rhythms.engine.cancelling import cancel_lanes
-from rhythms.engine.firing import BATCH
-from rhythms.model.arming import EXPIRED, Armed, cancelled, first_armed, rearmed
+from rhythms.model.armed import EXPIRED, Armed, cancelled, first_armed, rearmed
 from rhythms.model.deadline import Deadline
 from rhythms.model.signal import deadline_lane
+from rhythms.ops.cancel import cancel_lanes
+from rhythms.ops.fire import BATCH
 from rhythms.store.transaction import Transaction
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 
-from rhythms.engine.station import Station
+from rhythms.engine.worker import Station
 from rhythms.model.admission import Admission, Room, admit
 from rhythms.model.delivery import Claim
 from rhythms.store.deliveries import LaneOf

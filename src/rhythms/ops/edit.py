@@ -5,13 +5,6 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from rhythms.engine.firing import (
-    BATCH,
-    BEYOND_THIS_PROCESS,
-    already_signalled,
-    missed_through,
-    record_ticks,
-)
 from rhythms.model.author import current_author
 from rhythms.model.catchup import Due, plan
 from rhythms.model.declarations import origin_in_words
@@ -19,6 +12,13 @@ from rhythms.model.edits import Action, Edit, rhythm_edit
 from rhythms.model.errors import Conflict
 from rhythms.model.instance import Instance, State, aimed, next_tick_after
 from rhythms.model.signal import Fire
+from rhythms.ops.fire import (
+    BATCH,
+    BEYOND_THIS_PROCESS,
+    already_signalled,
+    missed_through,
+    record_ticks,
+)
 from rhythms.schedule import Micros
 from rhythms.store.transaction import Transaction
 

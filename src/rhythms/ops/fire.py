@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 
 from rhythms.calendars import MissingExtra
-from rhythms.engine import report
-from rhythms.model.arming import plan_deadline
+from rhythms.model.armed import plan_deadline
 from rhythms.model.catchup import Advance, Due, Precedents, plan
 from rhythms.model.clock import MINUTE
 from rhythms.model.edits import Action, rhythm_edit
@@ -15,6 +14,7 @@ from rhythms.model.instance import Instance
 from rhythms.model.outcome import describe_error
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.ops import log_lines
 from rhythms.schedule import Micros, UnknownScheduleKind, UnknownZone
 from rhythms.schedule.units import LAST
 from rhythms.store.store import Store
@@ -100,7 +100,7 @@ class Firer:
             record_ticks(tx, fires)
             tx.rhythms.advance(advances)
             quarantine(tx, [(rhythm.id, rhythm.name, reason) for rhythm, reason in corrupt])
-        report.fires(fires, tx.now)
+        log_lines.fires(fires, tx.now)
         return bool(due)
 
     def _fire_deadlines(self) -> bool:
@@ -118,7 +118,7 @@ class Firer:
                     fires.append(fire)
             tx.publish(fires)
             tx.deadlines.advance(rows)
-        report.fires(fires, tx.now)
+        log_lines.fires(fires, tx.now)
         return bool(rows)
 
     def _pass_over(self, rhythm: Due, error: Exception) -> None:

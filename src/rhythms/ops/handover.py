@@ -7,9 +7,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from rhythms.engine.deploys import live_versions
-from rhythms.engine.presence import is_gone
-from rhythms.engine.subscriptions import write_receptors
+from rhythms.engine.heartbeat import is_gone
 from rhythms.model.clock import MINUTE
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.ids import random_id
@@ -17,6 +15,8 @@ from rhythms.model.receptor import EventKind, ReceptorRow
 from rhythms.model.signal import rhythm_lane
 from rhythms.model.trouble import Trouble, trouble
 from rhythms.model.versions import Versions
+from rhythms.ops.deploy import live_versions
+from rhythms.ops.subscriptions import write_receptors
 from rhythms.schedule import Micros
 from rhythms.schedule.units import LAST
 from rhythms.store.database import Wake

@@ -2,9 +2,6 @@
 
 import logging
 
-from rhythms.engine.editing import prune_edits
-from rhythms.engine.firing import BATCH
-from rhythms.engine.report import span
 from rhythms.model.clock import DAY, HOUR, MINUTE, SECOND
 from rhythms.model.ids import derived_id
 from rhythms.model.instance import Instance, State
@@ -13,6 +10,9 @@ from rhythms.model.retention import DEFAULT_RETENTION, FOREVER, restated
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.ops.edit import prune_edits
+from rhythms.ops.fire import BATCH
+from rhythms.ops.log_lines import span
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction

@@ -2,19 +2,19 @@
 
 import logging
 
-from rhythms.engine.editing import recount
-from rhythms.engine.firing import BATCH, note_ran_ahead
-from rhythms.engine.upkeep import pruned_until
-from rhythms.model.arming import rewound_deadline
+from rhythms.model.armed import rewound_deadline
 from rhythms.model.edits import RHYTHM
 from rhythms.model.instance import decode_schedule, rewound
 from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
 from rhythms.model.signal import Misses
 from rhythms.model.timers import restarted
 from rhythms.model.trouble import iso
+from rhythms.ops.edit import recount
+from rhythms.ops.fire import BATCH, note_ran_ahead
+from rhythms.ops.prune import pruned_until
 from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
-from rhythms.store.rewinding import Rewinding
+from rhythms.store.rewind import Rewinding
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 

@@ -5,9 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from rhythms.engine.editing import recount, save, save_edits, settle_owed, template_author
-from rhythms.engine.firing import BATCH
-from rhythms.engine.presence import live_workers
+from rhythms.engine.heartbeat import live_workers
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.edits import RHYTHM, Action, Edit
 from rhythms.model.errors import Conflict, InvalidInput, Problem
@@ -25,6 +23,8 @@ from rhythms.model.instance import (
 )
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.trouble import iso
+from rhythms.ops.edit import recount, save, save_edits, settle_owed, template_author
+from rhythms.ops.fire import BATCH
 from rhythms.schedule import Micros, zone_data_version
 from rhythms.store.transaction import Transaction
 

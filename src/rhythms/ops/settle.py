@@ -4,8 +4,6 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 
-from rhythms.engine.firing import quarantine
-from rhythms.engine.report import Ending
 from rhythms.model.delivery import DeliveryState, Entry, Settlement
 from rhythms.model.ids import random_id
 from rhythms.model.instance import State
@@ -13,6 +11,8 @@ from rhythms.model.limits import CHAIN_DEPTH
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.ops.fire import quarantine
+from rhythms.ops.log_lines import Ending
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import LaneOf, Lease

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 
-from rhythms.engine.seeding import Change, rename_rhythm
 from rhythms.model.declarations import Declarations
 from rhythms.model.receptor import Receptor, ReceptorRow
 from rhythms.model.renames import Rename, find_renames
 from rhythms.model.signal import rhythm_lane
 from rhythms.model.versions import same_source
+from rhythms.ops.seed import Change, rename_rhythm
 from rhythms.store.transaction import Transaction
 from rhythms.store.workers import WorkerRow
 

@@ -4,8 +4,6 @@ from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from rhythms.engine.editing import plan_owed, save, settle_owed
-from rhythms.engine.upkeep import pruned_until
 from rhythms.model.catchup import Due, is_tick, tick_fire
 from rhythms.model.edits import RHYTHM
 from rhythms.model.eras import Era, Standing, eras_of, ticks_of_runs
@@ -15,6 +13,8 @@ from rhythms.model.instance import Instance, State, aimed, decode_schedule, next
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire, Misses
 from rhythms.model.trouble import iso
+from rhythms.ops.edit import plan_owed, save, settle_owed
+from rhythms.ops.prune import pruned_until
 from rhythms.schedule import Micros
 from rhythms.store.transaction import Transaction
 

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rhythms.workflows.step import Step
-    from rhythms.workflows.workflow import Workflow
+    from rhythms.pipelines.step import Step
+    from rhythms.pipelines.workflow import Workflow
 
 __all__ = ["Step", "Workflow"]
 

@@ -9,8 +9,8 @@ from hashlib import blake2b
 from typing import Any
 
 from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
-from rhythms.actions.surroundings import Surroundings
-from rhythms.actions.templates import Template
+from rhythms.actions.templates.template import Template
+from rhythms.actions.workspace import Surroundings
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.receptor import (
@@ -26,6 +26,9 @@ from rhythms.model.receptor import (
 from rhythms.model.retry import backoff_delay
 from rhythms.model.signal import Signal
 from rhythms.model.timers import Timer
+from rhythms.pipelines.position import PASSED, resume_at
+from rhythms.pipelines.results import expression_names
+from rhythms.pipelines.step import Step
 from rhythms.schedule import duration_micros, from_micros, to_micros
 from rhythms.workflows.journal import (
     FINISHED,
@@ -36,9 +39,6 @@ from rhythms.workflows.journal import (
     since_retried,
     summarize,
 )
-from rhythms.workflows.position import PASSED, resume_at
-from rhythms.workflows.results import expression_names
-from rhythms.workflows.step import Step
 
 # A wait that a server asks for is kept exactly this often. After that many runs may be queueing
 # for it, and they back off too.

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from rhythms.actions.fields import templates_in
 from rhythms.actions.keys import Fault, Location
-from rhythms.actions.templates import Template
+from rhythms.actions.templates.template import Template
 from rhythms.model.errors import did_you_mean
-from rhythms.workflows.results import FAILURE_KEYS, SIGNAL_KEYS, STEP_KEYS, WORKFLOW_KEYS
-from rhythms.workflows.step import Step
+from rhythms.pipelines.results import FAILURE_KEYS, SIGNAL_KEYS, STEP_KEYS, WORKFLOW_KEYS
+from rhythms.pipelines.step import Step
 
 _KEYS = {"signal": SIGNAL_KEYS, "workflow": WORKFLOW_KEYS, "failure": FAILURE_KEYS}
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from rhythms.actions.restoring import Reader
-from rhythms.actions.sandbox import SANDBOX
+from rhythms.actions.outputs import Reader
+from rhythms.actions.templates.sandbox import SANDBOX
 from rhythms.model.signal import Signal
 from rhythms.workflows.journal import StepSummary
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.fields import SCALAR, stored_template
 from rhythms.actions.keys import Fault, Keys
-from rhythms.actions.templates import Template
+from rhythms.actions.templates.template import Template
 from rhythms.model.timers import Timer
 from rhythms.schedule import Period, format_duration, parse_duration, parse_instant, zone_name
 

@@ -9,8 +9,8 @@ from rhythms.actions.catalog import ACTION_KEYS, Actions
 from rhythms.actions.fields import SCALAR, Name, Span, counted, plain_text
 from rhythms.actions.keys import Fault
 from rhythms.actions.run import Command
-from rhythms.actions.templates import VARIABLE, Template
-from rhythms.workflows.sleep import Sleep
+from rhythms.actions.templates.template import VARIABLE, Template
+from rhythms.pipelines.sleep import Sleep
 
 _DEEDS = (*ACTION_KEYS, "sleep")
 

@@ -15,8 +15,8 @@ from rhythms.actions.fields import (
     templates_in,
 )
 from rhythms.actions.keys import Fault, Keys
-from rhythms.actions.surroundings import Surroundings
-from rhythms.actions.templates import Template
+from rhythms.actions.templates.template import Template
+from rhythms.actions.workspace import Surroundings
 from rhythms.model.limits import checked_choice
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Catchup, Rhythm
@@ -25,10 +25,10 @@ from rhythms.model.secrets import keep_secrets_of
 from rhythms.model.signal import Overlap
 from rhythms.model.template import TemplateError, rhythm_from_keys
 from rhythms.model.versions import digest
+from rhythms.pipelines.interpreter import Runner
+from rhythms.pipelines.references import faults_between_steps
+from rhythms.pipelines.step import Step
 from rhythms.schedule import Schedule
-from rhythms.workflows.references import faults_between_steps
-from rhythms.workflows.runner import Runner
-from rhythms.workflows.step import Step
 
 
 def _schedule(value: object) -> object:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from rhythms.app.context import micros
 from rhythms.app.rhythms import find_rhythm
-from rhythms.app.statuses import RhythmStatus
-from rhythms.app.wording import delivery_in_words, event_in_words, local_time
-from rhythms.engine.presence import live_workers
-from rhythms.engine.report import span
-from rhythms.engine.upkeep import pruned_until
+from rhythms.engine.heartbeat import live_workers
 from rhythms.model.catchup import skip_allowance
 from rhythms.model.edits import RHYTHM, Action
 from rhythms.model.eras import Era, Standing, Ticks, era_at, eras_of, ticks_of_runs
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.rhythm import Catchup, Policy, decode_policy
 from rhythms.model.signal import Cause
+from rhythms.ops.log_lines import span
+from rhythms.ops.prune import pruned_until
+from rhythms.reports.statuses import RhythmStatus
+from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
 from rhythms.schedule.units import FIRST, LAST
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rhythms.app.receptors import receptor_statuses
-from rhythms.app.statuses import instant
-from rhythms.engine.handover import held_in_words
-from rhythms.engine.presence import live_workers
-from rhythms.engine.report import span
+from rhythms.engine.heartbeat import live_workers
 from rhythms.engine.runtime import Runtime
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.errors import DatabaseError
+from rhythms.ops.handover import held_in_words
+from rhythms.ops.log_lines import span
+from rhythms.reports.statuses import instant
 from rhythms.schedule import from_micros, to_micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from rhythms.app.context import Context
 from rhythms.app.deliveries import LARGEST_ID
-from rhythms.engine.presence import live_workers
+from rhythms.engine.heartbeat import live_workers
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.instance import State, decode_schedule
@@ -20,7 +20,7 @@ from rhythms.model.jitter import delayed
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule import Micros
-from rhythms.store.figures import UNDONE, Figures, Group, Rows, Span, Timing
+from rhythms.store.statistics import UNDONE, Figures, Group, Rows, Span, Timing
 from rhythms.store.workers import LEASE
 
 # Up to this many rows are quicker to sort into spans here than to count span by span.

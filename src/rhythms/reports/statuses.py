@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from rhythms.model.arming import EXPIRED, Armed
+from rhythms.model.armed import EXPIRED, Armed
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.edits import Edit
 from rhythms.model.entrainment import Cue

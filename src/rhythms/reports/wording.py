@@ -3,9 +3,9 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rhythms.app.statuses import DeliveryStatus
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.receptor import Event, EventKind
+from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule.instants import format_local
 
 QUOTED_ERROR = 500

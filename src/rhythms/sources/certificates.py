@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import storable_text
+from rhythms.sources.file_search import Found, is_pattern
 from rhythms.sources.files import Files, absolute
-from rhythms.sources.finding import Found, is_pattern
 from rhythms.sources.keys import key_within
 from rhythms.sources.source import Reading
 

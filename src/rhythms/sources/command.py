@@ -7,9 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from threading import Event
 from typing import Any
 
-from rhythms.actions.hiding import hide
 from rhythms.actions.process import Ending, Process, explained, run_process
-from rhythms.actions.surroundings import Surroundings
+from rhythms.actions.workspace import Surroundings
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_payload
@@ -20,6 +19,7 @@ from rhythms.sources.emitter import Emitter
 from rhythms.sources.keys import key_within
 from rhythms.sources.source import Reading
 from rhythms.sources.validity import instant_in
+from rhythms.workflows.redaction import hide
 
 DEFAULT_SCHEDULE = Every("5m")
 DEFAULT_TIMEOUT = "1m"

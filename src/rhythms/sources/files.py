@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import SOURCE_FILE_BYTES
 from rhythms.sources.emitter import Emitter
-from rhythms.sources.finding import Found, unreadable
+from rhythms.sources.file_search import Found, unreadable
 from rhythms.sources.source import Reading
 
 # Some file systems keep time in steps of two seconds, and a second write may fall in the same step.

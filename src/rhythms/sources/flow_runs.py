@@ -9,7 +9,7 @@ from rhythms.model.errors import InvalidInput, Problem
 from rhythms.schedule.errors import quoted
 from rhythms.sources.bundles import Bundles
 from rhythms.sources.claims import parse_json, read_claims
-from rhythms.sources.finding import Found
+from rhythms.sources.file_search import Found
 from rhythms.sources.source import Reading, places_above
 
 FLOW = ".kontourai/flow"

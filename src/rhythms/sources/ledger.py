@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from rhythms.engine.arming import arm, cancel_deadlines
-from rhythms.model.arming import first_armed
+from rhythms.model.armed import first_armed
 from rhythms.model.deadline import Deadline, Warn
 from rhythms.model.errors import Conflict
 from rhythms.model.ids import random_id
+from rhythms.ops.arm import arm, cancel_deadlines
 from rhythms.schedule import Micros, from_micros
 from rhythms.schedule.units import MICROSECOND
 from rhythms.sources.keys import digest

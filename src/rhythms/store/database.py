@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
+from rhythms.store.connection import Link
 from rhythms.store.dialect import Dialect
-from rhythms.store.link import Link
 
 _URL = re.compile(r"(?P<scheme>[a-z][\w.-]*)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL | re.IGNORECASE)
 # Taken for a path, a mistyped URL or libpq's "host=… dbname=…" would start a new, empty database.

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from rhythms.model.arming import Armed, Mark
+from rhythms.model.armed import Armed, Mark
 from rhythms.schedule.instants import Micros
 from rhythms.schedule.units import LAST
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Armed)} FROM rhythms_deadlines WHERE deployment = :deployment"

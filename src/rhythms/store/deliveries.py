@@ -9,7 +9,7 @@ from rhythms.model.admission import Lane
 from rhythms.model.delivery import Claim, Settlement
 from rhythms.model.routing import Posting
 from rhythms.model.signal import YIELDED
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, assignments
 
 # A batch of claims holds no more than this of each payload.

@@ -4,7 +4,7 @@ import os
 
 from rhythms.model.jumps import Timeline
 from rhythms.model.routing import Routes, Subscription
-from rhythms.store.link import Link
+from rhythms.store.connection import Link
 from rhythms.store.table import Table
 
 

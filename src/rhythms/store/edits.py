@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rhythms.model.edits import RHYTHM, Action, Edit
 from rhythms.schedule.instants import Micros
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
 EDITS_ALWAYS_KEPT = 10

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import Event
 from rhythms.schedule.instants import from_micros
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
 

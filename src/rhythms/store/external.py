@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rhythms.model.errors import InvalidInput
+from rhythms.store.connection import Link, Result, in_pyformat
 from rhythms.store.dialect import POSTGRESQL, SQLITE, Dialect
-from rhythms.store.link import Link, Result, in_pyformat
 
 
 def borrow(connection: Any, dialect: Dialect) -> Link | None:

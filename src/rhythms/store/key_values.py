@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table
 
 

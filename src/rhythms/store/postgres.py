@@ -16,8 +16,8 @@ from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, Deadlock, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import Link, Result, in_pyformat
 from rhythms.store.dialect import POSTGRESQL
-from rhythms.store.link import Link, Result, in_pyformat
 from rhythms.store.postgres_url import connection_parameters
 
 IDLE_CONNECTIONS = 4

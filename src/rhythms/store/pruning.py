@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import listed
 from rhythms.store.deliveries import OF_SIGNAL, of_signals
-from rhythms.store.link import listed
 from rhythms.store.table import Table
 
 FIRES_ALWAYS_KEPT = 10

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rhythms.model.receptor import ReceptorRow
 from rhythms.schedule.instants import Micros
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
 

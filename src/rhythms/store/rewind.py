@@ -1,6 +1,6 @@
 """Taking back the stamps that were made by a clock that ran ahead, once it is right again."""
 
-from rhythms.model.arming import Armed
+from rhythms.model.armed import Armed
 from rhythms.model.delivery import Entry
 from rhythms.schedule.instants import Micros
 from rhythms.store.deliveries import RECEPTORS

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from rhythms.model.catchup import Advance, Due
 from rhythms.model.instance import Instance
 from rhythms.schedule.instants import Micros
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, Tally, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Instance)} FROM rhythms_rhythms WHERE deployment = :deployment"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rhythms.model.jumps import LONG_JUMP
 from rhythms.model.signal import Fire, Misses
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import listed
 from rhythms.store.deliveries import OF_SIGNAL
-from rhythms.store.link import listed
 from rhythms.store.table import Table, columns
 
 _COPIED = "overlap payload"

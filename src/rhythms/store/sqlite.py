@@ -14,9 +14,9 @@ from typing import Any
 
 from rhythms.model.clock import Clock, SystemClock
 from rhythms.model.errors import DatabaseError, Outage
+from rhythms.store.connection import Link, Result
 from rhythms.store.dialect import SQLITE
-from rhythms.store.link import Link, Result
-from rhythms.store.turns import Turns
+from rhythms.store.fair_lock import Turns
 
 log = logging.getLogger("rhythms")
 

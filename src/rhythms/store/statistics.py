@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import listed
 from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
-from rhythms.store.link import listed
 from rhythms.store.table import Table
 
 # A partial index serves only a statement that repeats its condition.

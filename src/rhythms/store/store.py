@@ -8,11 +8,11 @@ from typing import Any
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, InvalidInput
-from rhythms.store.borrowed import borrow, through_driver
+from rhythms.store.connection import Link
 from rhythms.store.database import Database, Wake, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
-from rhythms.store.link import Link
+from rhythms.store.external import borrow, through_driver
 from rhythms.store.migrations import LATEST, lock_borrowed_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
 

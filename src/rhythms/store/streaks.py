@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table
 
 

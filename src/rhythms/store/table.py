@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rhythms.store.link import Link
+from rhythms.store.connection import Link
 
 
 class Table:

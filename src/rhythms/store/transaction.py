@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rhythms.model.clock import SECOND
 from rhythms.model.signal import Fire
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import Link
 from rhythms.store.database import Wake
 from rhythms.store.deadlines import Deadlines
 from rhythms.store.deliveries import Deliveries
@@ -12,9 +13,8 @@ from rhythms.store.deployments import Deployments, RouteCache
 from rhythms.store.edits import Edits
 from rhythms.store.events import Events
 from rhythms.store.handover import Handover
-from rhythms.store.link import Link
+from rhythms.store.key_values import Notes
 from rhythms.store.listings import Listings
-from rhythms.store.notes import Notes
 from rhythms.store.origins import Origins
 from rhythms.store.pruning import Pruning
 from rhythms.store.receptors import Receptors

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 from rhythms.model.errors import Conflict, DatabaseError, InvalidInput, NotFound
 from rhythms.schedule import from_micros, to_micros
+from rhythms.store.connection import Link
 from rhythms.store.dialect import POSTGRESQL
-from rhythms.store.link import Link
 from rhythms.store.migrations import LATEST, columns_in, stored_version
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rhythms.model.clock import SECOND
 from rhythms.schedule.instants import Micros
-from rhythms.store.link import listed
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
 LEASE = 20 * SECOND

@@ -8,9 +8,9 @@ from rhythms.web import metrics
 from rhythms.web.access import Keys
 from rhythms.web.api import deadlines, deliveries, openapi, rhythms, signals, status
 from rhythms.web.api.calls import refuse_strays
-from rhythms.web.gate import Gate
+from rhythms.web.errors import REFUSED, refuse
+from rhythms.web.middleware import Gate
 from rhythms.web.pages import lists, overview, rhythm
-from rhythms.web.refusals import REFUSED, refuse
 
 
 def build(engine: Engine, keys: Keys) -> FastAPI:

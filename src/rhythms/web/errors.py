@@ -10,7 +10,6 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from rhythms.app.statuses import to_plain
 from rhythms.model.errors import (
     ConfigurationError,
     Conflict,
@@ -22,6 +21,7 @@ from rhythms.model.errors import (
 from rhythms.model.limits import NESTING
 from rhythms.model.secrets import redact
 from rhythms.model.template import TemplateError
+from rhythms.reports.statuses import to_plain
 from rhythms.schedule import ScheduleError
 from rhythms.web.addresses import for_programs, prefix_of
 from rhythms.web.pages.view import View

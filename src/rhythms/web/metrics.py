@@ -11,13 +11,13 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.registry import Collector
 
 from rhythms.app.engine import Engine
-from rhythms.app.figures import activity, standings
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.signal import Cause
+from rhythms.reports.statistics import activity, standings
 from rhythms.store.listings import OPEN_STATES
 from rhythms.web.addresses import TheEngine
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
 
 router = APIRouter()
 

@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rhythms.model.limits import FILE_BYTES
 from rhythms.web.access import Access, Keys
 from rhythms.web.addresses import SLASH, for_programs, prefix_of, route_of
+from rhythms.web.errors import refusal
 from rhythms.web.pages.view import BARE_STYLE_SOURCE, bare_page
-from rhythms.web.refusals import refusal
 
 SIGNED_IN_FOR = 30 * 86_400
 SIGN_IN_BYTES = 8_192

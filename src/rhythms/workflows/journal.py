@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from rhythms.actions.hiding import NOT_TEXT, TOO_LARGE, Hidden, Omissions
 from rhythms.model.limits import REPLACEMENT
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.secrets import REDACTED
+from rhythms.workflows.redaction import NOT_TEXT, TOO_LARGE, Hidden, Omissions
 
 # The key in an event's detail that says how its output and stderr differ from what was printed.
 OMISSIONS = "omissions"

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.coroutines import complete
-from rhythms.actions.hiding import UNDECODABLE
 from rhythms.model.limits import OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
+from rhythms.workflows.redaction import UNDECODABLE
 
 if TYPE_CHECKING:
     from ssl import SSLContext

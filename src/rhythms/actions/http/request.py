@@ -11,11 +11,11 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result
 from rhythms.actions.fields import Json, Setting, Text, template
-from rhythms.actions.hiding import Hidden, Omissions
+from rhythms.actions.http.client import SAFE_METHODS, is_web_address, request, version
 from rhythms.actions.keys import Fault
-from rhythms.actions.network import SAFE_METHODS, is_web_address, request, version
-from rhythms.actions.templates import Template
+from rhythms.actions.templates.template import Template
 from rhythms.model.secrets import keep_secret
+from rhythms.workflows.redaction import Hidden, Omissions
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")

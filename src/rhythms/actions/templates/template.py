@@ -11,7 +11,7 @@ from typing import Any, Self
 from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.visitor import NodeTransformer
 
-from rhythms.actions.sandbox import METHOD, SANDBOX, TRUTH, to_text
+from rhythms.actions.templates.sandbox import METHOD, SANDBOX, TRUTH, to_text
 from rhythms.model.errors import did_you_mean
 
 Escape = Callable[[str], str]

@@ -2,6 +2,8 @@
 
 import click
 
+from rhythms.cli.arguments import read_instant, read_payload
+from rhythms.cli.formats import moment, offer_more
 from rhythms.cli.options import (
     COMPLETIONS,
     command,
@@ -11,8 +13,6 @@ from rhythms.cli.options import (
     listing_by_default,
 )
 from rhythms.cli.output import note, print_json, say, table
-from rhythms.cli.reading import read_instant, read_payload
-from rhythms.cli.showing import moment, offer_more
 from rhythms.cli.target import Target
 from rhythms.model.deadline import Deadline, Warn
 

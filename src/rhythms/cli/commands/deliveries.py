@@ -6,8 +6,8 @@ from datetime import datetime
 import click
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DeliveryStatus, to_plain
-from rhythms.app.wording import delivery_in_words, local_time
+from rhythms.cli.arguments import optional_instant
+from rhythms.cli.formats import moment, offer_more, relative, took
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import (
     command,
@@ -19,11 +19,11 @@ from rhythms.cli.options import (
     since_option,
 )
 from rhythms.cli.output import brief, complain, note, print_json, say, table
-from rhythms.cli.reading import optional_instant
-from rhythms.cli.showing import moment, offer_more, relative, took
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, NotFound
+from rhythms.reports.statuses import DeliveryStatus, to_plain
+from rhythms.reports.wording import delivery_in_words, local_time
 from rhythms.workflows.journal import StepSummary, summarize
 
 _ids = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)

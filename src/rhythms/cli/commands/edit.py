@@ -7,17 +7,17 @@ from typing import Any
 import click
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import RhythmStatus
 from rhythms.calendars import schedule_from_keys
+from rhythms.cli.arguments import optional_instant, read_instant, read_payload, schedule_keys
+from rhythms.cli.formats import moment, rhythm_called
 from rhythms.cli.options import Function, command, json_option, rhythm_argument
 from rhythms.cli.output import note, print_json, say
-from rhythms.cli.reading import optional_instant, read_instant, read_payload, schedule_keys
-from rhythms.cli.showing import moment, rhythm_called
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.instance import State
 from rhythms.model.rhythm import Catchup
 from rhythms.model.template import rhythm_from_keys
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import zone_name
 
 _SAY_WHEN = (

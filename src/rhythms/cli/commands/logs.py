@@ -9,8 +9,8 @@ from functools import partial
 import click
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DeliveryStatus, to_plain
-from rhythms.cli.following import POLL_SECONDS, Follower
+from rhythms.cli.arguments import optional_instant
+from rhythms.cli.follower import POLL_SECONDS, Follower
 from rhythms.cli.options import (
     command,
     completing,
@@ -21,9 +21,9 @@ from rhythms.cli.options import (
     since_option,
 )
 from rhythms.cli.output import note, print_json
-from rhythms.cli.reading import optional_instant
 from rhythms.cli.target import Target
 from rhythms.model.errors import NotFound, did_you_mean
+from rhythms.reports.statuses import DeliveryStatus, to_plain
 
 # While following, each look asks for this many of the newest at a time.
 STRIDE = 20

@@ -7,9 +7,9 @@ from itertools import islice
 
 import click
 
+from rhythms.cli.arguments import is_time_of_day, optional_instant, schedule_keys
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import note, say, table
-from rhythms.cli.reading import is_time_of_day, optional_instant, schedule_keys
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS
@@ -70,7 +70,7 @@ def next_(
 def _schedule(target: Target, text: str, zone: str | None, seconds: bool) -> Schedule:
     keys = {"every": text} if re.fullmatch(r"(?:\d+[smhdw])+", text) else schedule_keys(text)
     if keys is None and text[:1].isalpha() and " " not in text:
-        from rhythms.cli.showing import rhythm_called
+        from rhythms.cli.formats import rhythm_called
 
         rhythm = rhythm_called(target.for_reading(), text)
         if rhythm.schedule is None:

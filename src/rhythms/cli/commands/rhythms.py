@@ -7,19 +7,19 @@ from itertools import islice
 import click
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import RhythmStatus, to_plain
-from rhythms.app.story import tell_story
-from rhythms.app.wording import local_time
+from rhythms.cli.arguments import optional_instant
+from rhythms.cli.formats import moment, offer_more, payload_in_brief, relative, rhythm_called, took
 from rhythms.cli.options import command, json_option, limit_option, rhythm_argument, since_option
 from rhythms.cli.output import brief, note, print_json, say, table
-from rhythms.cli.reading import optional_instant
-from rhythms.cli.showing import moment, offer_more, payload_in_brief, relative, rhythm_called, took
 from rhythms.cli.target import Target
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.instance import State
 from rhythms.model.jitter import delayed
 from rhythms.model.routing import matches
 from rhythms.model.signal import Cause
+from rhythms.reports.explain import tell_story
+from rhythms.reports.statuses import RhythmStatus, to_plain
+from rhythms.reports.wording import local_time
 from rhythms.schedule import RunRecord, format_duration, from_micros, to_micros
 from rhythms.schedule.durations import duration_micros
 from rhythms.schedule.units import LAST

@@ -10,14 +10,14 @@ from contextlib import ExitStack, closing
 
 import click
 
-from rhythms.app.checking import crontabs_left_out
+from rhythms.app.check import crontabs_left_out
 from rhythms.app.engine import Engine
-from rhythms.cli.chores import Chore, Pinger, Reloader, chores, warn_of_unset_variables
-from rhythms.cli.logbook import logbook
+from rhythms.cli.formats import moment
+from rhythms.cli.init_process import continue_under_reaper
+from rhythms.cli.log_format import logbook
 from rhythms.cli.options import Function, command, crontab_options
 from rhythms.cli.output import counted
-from rhythms.cli.reaping import continue_under_reaper
-from rhythms.cli.showing import moment
+from rhythms.cli.reloader import Chore, Pinger, Reloader, chores, warn_of_unset_variables
 from rhythms.cli.target import Target
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
@@ -95,7 +95,7 @@ def run(
         beside.append(Pinger(engine, url, seconds))
     with logbook(engine.timezone, log_format, log_level), ExitStack() as stack:
         if address is not None:
-            from rhythms.web.serving import web_beside
+            from rhythms.web.server import web_beside
 
             stack.enter_context(web_beside(engine, address))
         _run(engine, beside, seed=not no_seed)
@@ -126,7 +126,7 @@ def watch(
     """It runs "flow evaluate RUN_ID" with no YAML. It never writes to DIR, and keeps its state
     elsewhere.
     """
-    from rhythms.app.watching import watch_engine
+    from rhythms.app.watch import watch_engine
 
     _leave_process_one()
     engine = watch_engine(
@@ -146,7 +146,7 @@ def watch(
 @_log_options
 def web(target: Target, address: str, log_format: str, log_level: str) -> None:
     """It does not fire anything itself. "run --web" does both in one process."""
-    from rhythms.web.serving import serve_web
+    from rhythms.web.server import serve_web
 
     engine = target.for_reading()
     with logbook(engine.timezone, log_format, log_level):

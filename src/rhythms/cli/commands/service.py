@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from rhythms.app.checking import crontabs_left_out
+from rhythms.app.check import crontabs_left_out
 from rhythms.cli.options import command, crontab_options
 from rhythms.cli.output import complain, note
 from rhythms.cli.target import Target

@@ -9,7 +9,7 @@ import click
 
 from rhythms.app import checking
 from rhythms.cli.group import USAGE
-from rhythms.cli.logbook import silence
+from rhythms.cli.log_format import silence
 from rhythms.cli.options import command, crontab_options, json_option
 from rhythms.cli.output import complain, counted, note, print_json, progress, say, show_text, table
 from rhythms.cli.target import Target

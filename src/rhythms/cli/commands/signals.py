@@ -5,6 +5,8 @@ import re
 import click
 
 from rhythms.app.engine import Engine
+from rhythms.cli.arguments import optional_instant, read_payload
+from rhythms.cli.formats import moment, offer_more, payload_in_brief
 from rhythms.cli.options import (
     command,
     completing,
@@ -15,8 +17,6 @@ from rhythms.cli.options import (
     since_option,
 )
 from rhythms.cli.output import note, print_json, say, table
-from rhythms.cli.reading import optional_instant, read_payload
-from rhythms.cli.showing import moment, offer_more, payload_in_brief
 from rhythms.cli.target import Target
 from rhythms.model.errors import did_you_mean
 

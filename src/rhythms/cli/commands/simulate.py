@@ -8,13 +8,13 @@ import click
 
 from rhythms.app import simulation
 from rhythms.app.simulation import Happening
-from rhythms.app.wording import local_time
-from rhythms.cli.logbook import silence
+from rhythms.cli.arguments import is_time_of_day, read_instant
+from rhythms.cli.log_format import silence
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import counted, print_json, progress, say, table
-from rhythms.cli.reading import is_time_of_day, read_instant
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput
+from rhythms.reports.wording import local_time
 
 
 @command(

@@ -4,13 +4,13 @@ from datetime import datetime
 
 import click
 
-from rhythms.app.health import Health
-from rhythms.app.statuses import DeliveryStatus, to_plain
+from rhythms.cli.formats import moment, relative
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import brief, counted, print_json, say, table
-from rhythms.cli.showing import moment, relative
 from rhythms.cli.target import Target
+from rhythms.reports.health import Health
+from rhythms.reports.statuses import DeliveryStatus, to_plain
 
 SHOWN = 5
 

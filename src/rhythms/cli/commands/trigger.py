@@ -5,17 +5,17 @@ import time
 import click
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DeliveryStatus
-from rhythms.app.wording import local_time
-from rhythms.cli.following import POLL_SECONDS, Follower
+from rhythms.cli.arguments import read_instant
+from rhythms.cli.follower import POLL_SECONDS, Follower
+from rhythms.cli.formats import rhythm_called
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option, rhythm_argument
 from rhythms.cli.output import counted, note, print_json, progress, say
-from rhythms.cli.reading import read_instant
-from rhythms.cli.showing import rhythm_called
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.limits import PAGE_ROWS
+from rhythms.reports.statuses import DeliveryStatus
+from rhythms.reports.wording import local_time
 
 _WAITS = "the work waits until one starts"
 

@@ -18,7 +18,7 @@ from rhythms.deployment.host import host_zone
 from rhythms.deployment.validation import messages
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.secrets import keep_secrets_of
-from rhythms.workflows import Workflow
+from rhythms.pipelines import Workflow
 
 
 class Translated(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rhythms.actions.action import NETWORK_RETRIES
-from rhythms.app.declaring import Receptors
+from rhythms.app.decorators import Receptors
 from rhythms.integrations.celery.names import entry_names
 from rhythms.integrations.celery.schedules import translate
 from rhythms.integrations.celery.sending import sender

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from rhythms.actions.action import NETWORK_RETRIES
 from rhythms.actions.celery import send_task
-from rhythms.app.declaring import ReceptorOptions, Receptors
+from rhythms.app.decorators import ReceptorOptions, Receptors
 from rhythms.model.errors import InvalidInput
 from rhythms.model.receptor import GiveUp
 from rhythms.model.signal import Signal

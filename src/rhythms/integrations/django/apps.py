@@ -9,7 +9,7 @@ from django.db import connections
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import module_has_submodule
 
-from rhythms.app.declaring import Receptors
+from rhythms.app.decorators import Receptors
 from rhythms.integrations.django.options import project_options
 from rhythms.integrations.django.project import engine
 

@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
 from rhythms.app.aio import AsyncEngine
-from rhythms.app.declaring import Declared
+from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
 from rhythms.integrations.django.connections import Loan, tidied
 from rhythms.integrations.django.options import IN_MEMORY, Options, database_url, project_options

@@ -10,7 +10,6 @@ from hashlib import blake2b
 from typing import Any
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import RhythmStatus, fire_outcome
 from rhythms.calendars import AnyOf, Between
 from rhythms.integrations.mcp.allowance import Allowance
 from rhythms.integrations.mcp.answers import Fired, PastFire, Reminder, Time
@@ -19,6 +18,7 @@ from rhythms.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from rhythms.model.instance import Instance, State
 from rhythms.model.limits import PAGE_ROWS
 from rhythms.model.rhythm import Rhythm
+from rhythms.reports.statuses import RhythmStatus, fire_outcome
 from rhythms.schedule import At, Cron, format_duration, from_micros
 from rhythms.store.listings import FireRow
 from rhythms.store.transaction import Transaction

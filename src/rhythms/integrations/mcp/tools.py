@@ -13,7 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from rhythms.engine.presence import live_workers
+from rhythms.engine.heartbeat import live_workers
 from rhythms.integrations.mcp.allowance import DEFAULT_SIGNAL
 from rhythms.integrations.mcp.answers import (
     History,

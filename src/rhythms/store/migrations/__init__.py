@@ -10,9 +10,9 @@ from typing import NamedTuple
 from rhythms.model.clock import SECOND, Clock
 from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.machine import has_exited
+from rhythms.store.connection import Link
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
-from rhythms.store.link import Link
 from rhythms.store.workers import LEASE
 
 log = logging.getLogger("rhythms")

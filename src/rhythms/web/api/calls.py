@@ -17,7 +17,7 @@ from rhythms.model.limits import storable_text
 from rhythms.model.template import TemplateError
 from rhythms.store.transaction import Transaction
 from rhythms.web.addresses import TheEngine, route_of
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
 
 Item = TypeVar("Item")
 Read = TypeVar("Read")

@@ -8,13 +8,13 @@ import fastapi
 from fastapi import APIRouter, Response
 
 from rhythms.app.deadlines import ArmedBundle
-from rhythms.app.statuses import DeadlineStatus
 from rhythms.model.deadline import Deadline, Warn
+from rhythms.reports.statuses import DeadlineStatus
 from rhythms.web.addresses import Filter, Name, TheEngine, instant_in
 from rhythms.web.api.calls import Body, Cursor, Instant, Limit, Write, Zone, each_of
 from rhythms.web.api.openapi import answers
-from rhythms.web.paging import Page, page_of
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
+from rhythms.web.pagination import Page, page_of
 
 router = APIRouter(prefix="/api", tags=["deadlines"])
 

@@ -5,13 +5,13 @@ from operator import attrgetter
 
 from fastapi import APIRouter, Response
 
-from rhythms.app.statuses import DeliveryStatus
 from rhythms.model.receptor import Event
+from rhythms.reports.statuses import DeliveryStatus
 from rhythms.web.addresses import Filter, TheEngine, optional_instant
 from rhythms.web.api.calls import Cursor, Limit, Since, Write
 from rhythms.web.api.openapi import answers
-from rhythms.web.paging import Page, page_of
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
+from rhythms.web.pagination import Page, page_of
 from rhythms.workflows.journal import OMISSIONS, StepSummary, summarize
 
 router = APIRouter(prefix="/api", tags=["runs and deliveries"])

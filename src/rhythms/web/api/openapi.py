@@ -16,8 +16,8 @@ from rhythms.deployment.schemas import Schema, schema
 from rhythms.model.entrainment import Cue
 from rhythms.schedule import Schedule
 from rhythms.web.addresses import prefix_of
-from rhythms.web.paging import Page
-from rhythms.web.refusals import Refusal, as_json
+from rhythms.web.errors import Refusal, as_json
+from rhythms.web.pagination import Page
 
 router = APIRouter(prefix="/api")
 

@@ -10,19 +10,19 @@ from fastapi import APIRouter, Query, Response
 from pydantic import WithJsonSchema
 
 from rhythms.app.rhythms import find_rhythm
-from rhythms.app.statuses import RhythmStatus
-from rhythms.app.story import Story, tell_story
 from rhythms.model.edits import RHYTHM
 from rhythms.model.errors import InvalidInput
 from rhythms.model.template import rhythm_from_keys
+from rhythms.reports.explain import Story, tell_story
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord
 from rhythms.web.addresses import Filter, Name, TheEngine, instant_in, optional_instant
 from rhythms.web.api.calls import Body, Cursor, Instant, Limit, Since, Write, Zone, each_of
 from rhythms.web.api.openapi import answers, named
 from rhythms.web.api.signals import Emitted
-from rhythms.web.paging import Page, history_page, page_of
+from rhythms.web.errors import as_json
+from rhythms.web.pagination import Page, history_page, page_of
 from rhythms.web.previews import Preview, preview, stated_schedule
-from rhythms.web.refusals import as_json
 
 router = APIRouter(prefix="/api", tags=["rhythms"])
 

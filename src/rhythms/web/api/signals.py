@@ -11,8 +11,8 @@ from rhythms.model.signal import Signal
 from rhythms.web.addresses import Filter, Name, TheEngine, optional_instant
 from rhythms.web.api.calls import Body, Cursor, Limit, Since, Write
 from rhythms.web.api.openapi import answers
-from rhythms.web.paging import Page, page_of
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
+from rhythms.web.pagination import Page, page_of
 
 router = APIRouter(prefix="/api/signals", tags=["signals"])
 

@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Response
 
-from rhythms.app.health import Health
 from rhythms.app.receptors import ReceptorStatus
+from rhythms.reports.health import Health
 from rhythms.web.addresses import Name, TheEngine
 from rhythms.web.api.calls import Write
 from rhythms.web.api.openapi import answers
-from rhythms.web.paging import Page
-from rhythms.web.refusals import as_json
+from rhythms.web.errors import as_json
+from rhythms.web.pagination import Page
 
 router = APIRouter(prefix="/api", tags=["status"])
 

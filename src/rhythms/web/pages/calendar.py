@@ -5,9 +5,9 @@ from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from rhythms.app.figures import Outcomes, outcomes
-from rhythms.app.statuses import RhythmStatus
 from rhythms.model.instance import State
+from rhythms.reports.statistics import Outcomes, outcomes
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
 from rhythms.web.pages.marks import Kind, misses_in, summed, undone_in
 from rhythms.web.pages.view import View

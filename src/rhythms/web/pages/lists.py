@@ -5,14 +5,14 @@ from operator import attrgetter
 from fastapi import APIRouter, Response
 
 from rhythms.app.engine import Engine
-from rhythms.app.statuses import DeliveryStatus
-from rhythms.app.wording import delivery_in_words, event_in_words
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.instance import State
+from rhythms.reports.statuses import DeliveryStatus
+from rhythms.reports.wording import delivery_in_words, event_in_words
 from rhythms.web.addresses import Filter, Name
 from rhythms.web.pages.timeline import Timeline
 from rhythms.web.pages.view import Viewer
-from rhythms.web.paging import Page, page_of
+from rhythms.web.pagination import Page, page_of
 from rhythms.workflows.journal import summarize
 
 router = APIRouter()

@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
 from rhythms.app.engine import Engine
-from rhythms.app.health import Health
-from rhythms.app.statuses import RhythmStatus
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.instance import State
+from rhythms.reports.health import Health
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.web.addresses import Filter
 from rhythms.web.pages.timeline import Timeline
 from rhythms.web.pages.view import ASSETS, Viewer

@@ -7,8 +7,8 @@ from math import ceil, floor, log
 from statistics import median
 from typing import NamedTuple
 
-from rhythms.app.statuses import RhythmStatus
 from rhythms.model.signal import Cause
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord, format_time_of_day
 from rhythms.web.pages.marks import Kind, Mark, kind_of
 from rhythms.web.pages.view import View, length

@@ -6,17 +6,17 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from rhythms.app.statuses import RhythmStatus
-from rhythms.app.story import tell_story
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.routing import matches
+from rhythms.reports.explain import tell_story
+from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration
 from rhythms.web.addresses import Name, instant_in, optional_instant
 from rhythms.web.pages.calendar import calendar
 from rhythms.web.pages.marks import kind_of
 from rhythms.web.pages.plots import plots
 from rhythms.web.pages.view import View, Viewer
-from rhythms.web.paging import history_page
+from rhythms.web.pagination import history_page
 from rhythms.web.previews import preview, stated_schedule
 
 router = APIRouter()

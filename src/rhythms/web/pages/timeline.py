@@ -8,11 +8,11 @@ from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from rhythms.app.figures import Outcomes, downtime, outcomes
-from rhythms.app.statuses import DeadlineStatus, RhythmStatus
 from rhythms.model.clock import DAY, HOUR, MINUTE
 from rhythms.model.errors import InvalidInput
 from rhythms.model.instance import State
+from rhythms.reports.statistics import Outcomes, downtime, outcomes
+from rhythms.reports.statuses import DeadlineStatus, RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
 from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed, undone_in
 from rhythms.web.pages.view import View
