@@ -66,12 +66,12 @@ def fill(engine: Engine) -> None:
     with engine.context.write() as tx:
         for back in reversed(range(MINUTELY_DAYS)):
             end = last - back * DAY
-            tx.link.run(FIRES, prefix="beat.", first=end - DAY + MINUTE, last=end, step=MINUTE)
+            tx.db.run(FIRES, prefix="beat.", first=end - DAY + MINUTE, last=end, step=MINUTE)
             if back < DAYS:
-                tx.link.run(FIRES, prefix="digest.", first=end, last=end, step=DAY)
-        tx.link.run(DELIVERIES, one_in=FAILS_ONE_IN)
-        if tx.link.dialect.name == "postgresql":
-            tx.link.run("ANALYZE")
+                tx.db.run(FIRES, prefix="digest.", first=end, last=end, step=DAY)
+        tx.db.run(DELIVERIES, one_in=FAILS_ONE_IN)
+        if tx.db.dialect.name == "postgresql":
+            tx.db.run("ANALYZE")
 
 
 def addresses(engine: Engine) -> list[str]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
-from rhythms.engine import firing
 from rhythms.model import admission
 from rhythms.model.catchup import plan
 from rhythms.model.routing import Routes
+from rhythms.ops import fire as firing
 
 
 def _is_unlucky(signal_id: str) -> bool:

@@ -24,7 +24,7 @@ from benchmarks.trials.staging import (
 from benchmarks.trials.timing import calls, expect, median_ms, seconds, wait_for
 from rhythms import Engine, Every, ManualClock, Signal
 
-Figures = dict[str, float]
+Statistics = dict[str, float]
 
 DAYS = 10
 DAY = 86_400_000_000
@@ -33,14 +33,14 @@ SAMPLES = 200
 IDLE_SECONDS = 10
 
 
-def fill(url: str, size: int) -> Figures:
+def fill(url: str, size: int) -> Statistics:
     with closing(staged(url)) as engine:
         engine.apply()
         took = sum(seconds(engine.rhythms.put_many, map(at_nine, each)) for each in chunks(size))
     return {"put_many": size / took}
 
 
-def burst(url: str, size: int) -> Figures:
+def burst(url: str, size: int) -> Statistics:
     # The usual handler's notes would be a large part of the memory that is being measured.
     seen, counter, done = bytearray(size), count(1), [0, 0.0]
 
@@ -57,7 +57,7 @@ def burst(url: str, size: int) -> Figures:
     return {"burst": size / (done[1] - began), "peak": megabytes("VmHWM")}
 
 
-def age(url: str, size: int) -> Figures:
+def age(url: str, size: int) -> Statistics:
     """Copy the burst's signals and deliveries back to each of the days before it."""
     on_sqlite = url.startswith("sqlite")
 
@@ -107,7 +107,7 @@ def _copy(connection: Any, table: str, serial: str, signal_id: str) -> None:
         )
 
 
-def idle(url: str, size: int) -> Figures:
+def idle(url: str, size: int) -> Statistics:
     with closing(staged(url, AFTER)) as engine:
         engine.on("due")(receive)
         engine.start()
@@ -117,7 +117,7 @@ def idle(url: str, size: int) -> Figures:
         return {"cpu": 100 * (time.process_time() - used) / IDLE_SECONDS, "memory": megabytes()}
 
 
-def use(url: str, size: int, run: int) -> Figures:
+def use(url: str, size: int, run: int) -> Statistics:
     """Milliseconds for each operation, on rhythms from all over the table."""
     clock, pick = ManualClock(AFTER + timedelta(minutes=10 * run)), Random(run).randrange
 

@@ -22,21 +22,23 @@ from benchmarks.trials.staging import (
 from benchmarks.trials.timing import calls, expect, handler, seconds, wait_for
 from rhythms import Cron, Deadline, Engine, Rhythm, Signal
 
-Figures = dict[str, float]
+Statistics = dict[str, float]
 
 
-def _burst(url: str, rhythms: list[Rhythm], receptor: Callable[..., object] = receive) -> Figures:
+def _burst(
+    url: str, rhythms: list[Rhythm], receptor: Callable[..., object] = receive
+) -> Statistics:
     engine = staged(url)
     engine.on("due")(receptor)
     engine.rhythms.put_many(rhythms)
     return rate_since(engine, start_before_due(engine), len(rhythms))
 
 
-def plain(url: str, size: int) -> Figures:
+def plain(url: str, size: int) -> Statistics:
     return _burst(url, [at_nine(number) for number in range(size)])
 
 
-def zones(url: str, size: int) -> Figures:
+def zones(url: str, size: int) -> Statistics:
     names = sorted(each for each in available_timezones() if "/" in each)
     chosen = names[:: len(names) // 50][:50]
 
@@ -51,20 +53,20 @@ def zones(url: str, size: int) -> Figures:
     return _burst(url, [Rhythm(name_of(n), schedule(n % 1_000), "due") for n in range(size)])
 
 
-def payloads(url: str, size: int) -> Figures:
+def payloads(url: str, size: int) -> Statistics:
     # Text that repeats would be compressed by PostgreSQL.
     noise = Random(0).randbytes
     return _burst(url, [at_nine(n, payload={"text": noise(5_000).hex()}) for n in range(size)])
 
 
-def coroutines(url: str, size: int) -> Figures:
+def coroutines(url: str, size: int) -> Statistics:
     async def receive(signal: Signal) -> None:
         handler(signal.id)
 
     return _burst(url, [at_nine(number) for number in range(size)], receive)
 
 
-def fan_out(url: str, size: int) -> Figures:
+def fan_out(url: str, size: int) -> Statistics:
     engine = staged(url)
     for copy in range(5):
         engine.on("due", name=f"copy.{copy}")(lambda signal, copy=copy: handler((copy, signal.id)))
@@ -72,7 +74,7 @@ def fan_out(url: str, size: int) -> Figures:
     return rate_since(engine, start_before_due(engine), 5 * size)
 
 
-def receptors(url: str, size: int) -> Figures:
+def receptors(url: str, size: int) -> Statistics:
     engine = staged(url)
     for number in range(1_000):
         engine.on(f"due.{number}", name=f"receptor.{number}")(receive)
@@ -80,17 +82,17 @@ def receptors(url: str, size: int) -> Figures:
     return rate_since(engine, start_before_due(engine), size)
 
 
-def workflows(url: str, size: int) -> Figures:
+def workflows(url: str, size: int) -> Statistics:
     figures = _runs(url, size, [{"call": f"{receive.__module__}:receive"}] * 3)
     expect("steps", len(calls), 3 * size)
     return figures
 
 
-def commands(url: str, size: int) -> Figures:
+def commands(url: str, size: int) -> Statistics:
     return _runs(url, size, [{"run": ["true"]}])
 
 
-def _runs(url: str, size: int, actions: list[dict[str, object]]) -> Figures:
+def _runs(url: str, size: int, actions: list[dict[str, object]]) -> Statistics:
     from rhythms import Step, Workflow
 
     steps = [Step(name=f"step{number}", **action) for number, action in enumerate(actions)]
@@ -106,7 +108,7 @@ def _runs(url: str, size: int, actions: list[dict[str, object]]) -> Figures:
     return {"rate": size / (max(ends) - DUE).total_seconds()}
 
 
-def emit(url: str, size: int) -> Figures:
+def emit(url: str, size: int) -> Statistics:
     engine = Engine(url)
     engine.on("due")(receive)
     engine.start()
@@ -116,7 +118,7 @@ def emit(url: str, size: int) -> Figures:
     return rate_since(engine, began, size)
 
 
-def catch_up(url: str, size: int, cron: str, catchup: str, fires: int) -> Figures:
+def catch_up(url: str, size: int, cron: str, catchup: str, fires: int) -> Statistics:
     # Its warnings about missed ticks are expected.
     logging.getLogger("rhythms").addHandler(logging.NullHandler())
     engine = staged(url, DUE + timedelta(seconds=10))
@@ -146,7 +148,7 @@ OPERATIONS: dict[str, Callable[[int], tuple[object, ...]]] = {
 }
 
 
-def operations(url: str, size: int, face: str) -> Figures:
+def operations(url: str, size: int, face: str) -> Statistics:
     """Each operation, one call after another."""
 
     def call(name: str) -> None:
@@ -159,7 +161,7 @@ def operations(url: str, size: int, face: str) -> Figures:
         for number in range(size):
             await operation(*OPERATIONS[name](number))
 
-    with closing(staged(url)) as engine, asyncio.Runner() as runner:
+    with closing(staged(url)) as engine, asyncio.Interpreter() as runner:
         engine.on("due")(receive)
         engine.apply()
         runner.run(engine.aio.rhythms.count())

@@ -25,14 +25,14 @@ from benchmarks.trials.timing import (
 )
 from rhythms import Cron, Deadline, Engine, Every, ManualClock, Rhythm, Signal
 
-Figures = dict[str, float]
+Statistics = dict[str, float]
 
 
 def _arm(engine: Engine, numbers: range, at: datetime) -> None:
     engine.deadlines.arm_many(Deadline(name_of(number), at, "due") for number in numbers)
 
 
-def pruning(url: str, size: int) -> Figures:
+def pruning(url: str, size: int) -> Statistics:
     """Memory and file size, at their greatest in the third and in the last of six hours."""
     engine, figures = Engine(url, clock=ManualClock(DUE), retention="30m"), {}
     engine.on("due")(receive)
@@ -61,7 +61,7 @@ def _megabytes_stored(url: str) -> float:
         return int(connection.execute(sizes).fetchone()[0]) / 1e6
 
 
-def lone_tick(url: str, size: int) -> Figures:
+def lone_tick(url: str, size: int) -> Statistics:
     """The ticks come while the backlog is being fired, and then while it is being worked off."""
     engine, late = Engine(url), []
 
@@ -85,7 +85,7 @@ def lone_tick(url: str, size: int) -> Figures:
     return {"firing": max(late[: firing or 1]), "working": max(late[firing:]), "waiting": waiting}
 
 
-def templates(url: str, size: int) -> Figures:
+def templates(url: str, size: int) -> Statistics:
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "rhythms").mkdir()
@@ -111,7 +111,7 @@ def _boot(folder: Path, url: str, size: int) -> float:
     return took
 
 
-def replicas(url: str, size: int, count: int) -> Figures:
+def replicas(url: str, size: int, count: int) -> Statistics:
     context = multiprocessing.get_context("spawn")
     step, made = context.Barrier(count + 1, timeout=600), context.Queue()
     for _ in range(count):
@@ -144,7 +144,7 @@ def _replica(url: str, step: Any, made: Any) -> None:
     made.put(calls)
 
 
-def deadlines(url: str, size: int) -> Figures:
+def deadlines(url: str, size: int) -> Statistics:
     """Milliseconds to arm, move and cancel deadlines, with keys and instants among the others'."""
     pick = Random(0).randrange
 
@@ -165,7 +165,7 @@ def deadlines(url: str, size: int) -> Figures:
     return figures
 
 
-def sleepers(url: str, size: int) -> Figures:
+def sleepers(url: str, size: int) -> Statistics:
     """What `size` sleeping runs add to an engine that has already put a hundredth to sleep."""
     from rhythms import Step, Workflow
 

@@ -20,7 +20,7 @@ from sqlalchemy.ext.asyncio import (
 from rhythms import Cron, Deadline, Engine, InvalidInput, NotFound, Receptors, Rhythm
 
 # These declare, or block by design, and none is an operation on the database.
-NOT_OPERATIONS = {"run", "from_deployment", "add_source", "add_origin", "surroundings"}
+NOT_OPERATIONS = {"run", "from_deployment", "add_source", "add_origin", "workspace"}
 NOT_OPERATIONS |= {"aio", *vars(Receptors)}
 
 

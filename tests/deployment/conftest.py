@@ -1,6 +1,6 @@
 import pytest
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.deployment import Deployment
 
 
@@ -25,11 +25,11 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def surroundings(tmp_path):
-    return Surroundings(tmp_path, {}, "UTC")
+def workspace(tmp_path):
+    return Workspace(tmp_path, {}, "UTC")
 
 
 @pytest.fixture
-def load(write, surroundings):
+def load(write, workspace):
     """Writes files, and loads the deployment."""
-    return lambda files, **options: Deployment.open(write(files)).load(surroundings, **options)
+    return lambda files, **options: Deployment.open(write(files)).load(workspace, **options)

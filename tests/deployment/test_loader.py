@@ -167,10 +167,10 @@ def test_a_subfolder_that_cannot_be_listed_retires_nothing(load, tmp_path):
     assert problems(loaded)[0].startswith("rhythms: cannot be read")
 
 
-def test_a_folder_that_has_gone_retires_nothing(write, surroundings):
+def test_a_folder_that_has_gone_retires_nothing(write, workspace):
     deployment = Deployment.open(write({"rhythms/a.yaml": template("a")}))
     shutil.rmtree(deployment.folder)
-    assert not deployment.load(surroundings).declarations.complete
+    assert not deployment.load(workspace).declarations.complete
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ from enum import Enum
 import pytest
 
 from rhythms import Cron, Deadline, Retry, Rhythm, Snooze
-from rhythms.engine import claiming, journal
+from rhythms.engine import writer as journal
 from rhythms.model.errors import Outage
 from rhythms.model.receptor import EventKind, current_attempt
+from rhythms.ops import claim as claiming
 from rhythms.store.deliveries import Deliveries
 from rhythms.store.store import Store
 from tests.conftest import START

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.app.decorators import Declared
 from rhythms.pipelines import Workflow
 from rhythms.schedule import parse_duration
@@ -60,7 +60,7 @@ class Bench:
 
     def declare(self, *steps, **keys):
         workflow = Workflow(**{"name": "job", "on": "go", "steps": steps, **keys})
-        receptor = workflow.receptor(Surroundings(self.folder, self.variables, ZONE))
+        receptor = workflow.receptor(Workspace(self.folder, self.variables, ZONE))
         self.engine.declare(Declared("module:bench", receptor, workflow.rhythm(ZONE)))
 
     def emit(self, payload=None, wait=True):

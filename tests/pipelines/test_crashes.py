@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rhythms import Engine, ManualClock
-from rhythms.engine.attempt import Job
+from rhythms.engine.attempt import RunningAttempt
 from rhythms.pipelines import Workflow
 from tests.conftest import START
 
@@ -46,7 +46,7 @@ def onboarding(folder, clock):
 
 def die_at(cut, folder):
     """Run until just before (an even `cut`) or just after (an odd one) an event is committed."""
-    record, boundaries = Job.record, iter(range(2 * EVENTS))
+    record, boundaries = RunningAttempt.record, iter(range(2 * EVENTS))
 
     def pass_boundary(job):
         if next(boundaries) == cut:
@@ -58,7 +58,7 @@ def die_at(cut, folder):
         record(job, *event)
         pass_boundary(job)
 
-    Job.record = record_between_boundaries
+    RunningAttempt.record = record_between_boundaries
     engine = onboarding(folder, ManualClock(START))
     engine.emit("signed_up")
     engine.run_until(END)

@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from rhythms import Engine
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.pipelines import Step, Workflow
 from rhythms.schedule import Cron
 
@@ -42,7 +42,7 @@ def test_a_workflow_tells_what_it_needs_hears_and_emits():
     workflow = Workflow.model_validate(FULL)
     assert workflow.variables() == {"TOOL", "ONE", "DEEP"}
     assert workflow.emits() == {"brief.sent", "brief.failed"}
-    receptor = workflow.receptor(Surroundings())
+    receptor = workflow.receptor(Workspace())
     assert receptor.patterns == ("morning.*", "wake", "hourly")
     assert (receptor.kind, receptor.overlap, receptor.concurrency) == ("workflow", "queue", 2)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rhythms import Cron
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.sources import Command
 from tests.sources.samples import day, problems
 from tests.support.waiting import wait_until
@@ -14,8 +14,8 @@ def line(key, days, **more):
 
 
 def add(engine, folder, run="cat lines", variables=None, **options):
-    surroundings = Surroundings(folder.path, variables or {})
-    engine.add_source(Command("trials", run, surroundings=surroundings, **options))
+    workspace = Workspace(folder.path, variables or {})
+    engine.add_source(Command("trials", run, workspace=workspace, **options))
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 """What a step does. Each action is one module, and one line in `catalog`."""
 
-from rhythms.actions.workspace import Surroundings
+from rhythms.actions.workspace import Workspace
 
-__all__ = ["Surroundings"]
+__all__ = ["Workspace"]

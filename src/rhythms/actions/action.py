@@ -16,7 +16,7 @@ from rhythms.actions.keys import Keys
 from rhythms.actions.outputs import Access, Reader
 from rhythms.actions.templates.sandbox import ZONE, testable, to_json
 from rhythms.actions.templates.template import Escape, Template
-from rhythms.actions.workspace import Surroundings
+from rhythms.actions.workspace import Workspace
 from rhythms.model.receptor import Attempt, EventKind
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secrets_of
 from rhythms.workflows.redaction import Hidden, hide
@@ -64,7 +64,7 @@ class Context:
     """One attempt at one step."""
 
     attempt: Attempt
-    surroundings: Surroundings
+    workspace: Workspace
     workflow: str
     step: str
     id: str
@@ -86,7 +86,7 @@ class Context:
     @cached_property
     def environment(self) -> dict[str, str]:
         """The variables that `${NAME}` and commands see."""
-        variables = self.surroundings.environment()
+        variables = self.workspace.environment()
         keep_secrets_of(variables)
         return variables
 
@@ -149,7 +149,7 @@ class Context:
             other_texts=lambda: [*self.masked_values, to_json(self.attempt.signal.payload)],
             restored=self._given,
         )
-        return {**self.names(reader), ZONE: self.surroundings.timezone}
+        return {**self.names(reader), ZONE: self.workspace.timezone}
 
     @contextmanager
     def _rendering(self, source: str) -> Iterator[None]:

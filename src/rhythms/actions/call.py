@@ -38,7 +38,7 @@ class Call(Action):
     def perform(self, context: Context) -> Result:
         function = self.function
         if isinstance(function, str):
-            function = import_object(function, context.surroundings.folder)
+            function = import_object(function, context.workspace.folder)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ActionFailed("the function is a generator; remove its yield", lasting=True)
         keywords = context.json(self.with_)

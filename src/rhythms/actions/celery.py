@@ -101,7 +101,7 @@ class Celery(NetworkAction):
         with ExitStack() as stack:
             broker = None
             if self.app is not None:
-                app = import_object(self.app, context.surroundings.folder)
+                app = import_object(self.app, context.workspace.folder)
             else:
                 broker = _checked_broker(context.text(self.broker or ""))
                 app = stack.enter_context(celery.Celery(broker=broker, set_as_current=False))

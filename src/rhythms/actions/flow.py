@@ -105,7 +105,7 @@ class Flow(Action):
     def _process(self, run_id: str, context: Context) -> Process:
         return Process(
             [*map(context.text, self.command), "evaluate", run_id],
-            context.surroundings.folder / context.text(self.cwd),
+            context.workspace.folder / context.text(self.cwd),
             inherited_environment(context.environment) | signal_environment(context),
             timeout=context.timeout,
             interrupted=context.attempt.interrupted,

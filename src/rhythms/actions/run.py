@@ -130,7 +130,7 @@ class Command(Action):
         words = (shell, "-c", self.run) if isinstance(self.run, str) else self.run or ()
         return Process(
             list(_arguments(words, context)),
-            context.surroundings.folder / cwd,
+            context.workspace.folder / cwd,
             environment.with_scripts_last(env),
             stdin=context.text(stdin).encode(errors="surrogateescape"),
             timeout=context.timeout,

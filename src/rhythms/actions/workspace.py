@@ -10,7 +10,7 @@ LOCATING_VARIABLES = ("RHYTHMS_DEPLOYMENT_FOLDER", "RHYTHMS_DB", "RHYTHMS_NAME")
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class Workspace:
     """A deployment's folder, its variables (.env and `LOCATING_VARIABLES`), and its zone."""
 
     folder: Path = field(default_factory=Path.cwd)

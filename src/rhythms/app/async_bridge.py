@@ -8,7 +8,7 @@ from contextvars import copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from rhythms.model.errors import InvalidInput
-from rhythms.store.connection import Link, Result, in_pyformat
+from rhythms.store.connection import Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL, SQLITE, Dialect
 from rhythms.store.external import commits_by_itself
 
@@ -58,7 +58,7 @@ async def with_connection(operation: Callable[[Any], T], connection: Any, dialec
         wait((answer, over), return_when=FIRST_COMPLETED)
         return (answer if answer.done() else over).result()
 
-    work = _on_a_thread(operation, Link(dialect, execute, connection))
+    work = _on_a_thread(operation, SqlConnection(dialect, execute, connection))
     work.add_done_callback(lambda _: statements.put_nowait(None))
     try:
         while (statement := await statements.get()) is not None:

@@ -12,8 +12,7 @@ from rhythms.app.context import Context
 from rhythms.app.declarations import from_code, from_files, without, without_duplicates
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
-from rhythms.app.sources import Sourcing
-from rhythms.engine.heartbeat import live_workers
+from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import Hosting, Runtime
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Deadlock, Problem
@@ -29,6 +28,7 @@ from rhythms.ops.handover import Handover
 from rhythms.ops.prune import state_retention
 from rhythms.ops.seed import Change
 from rhythms.ops.subscriptions import Subscriptions
+from rhythms.ops.workers import live_workers
 from rhythms.store.database import open_database
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
@@ -92,13 +92,13 @@ class Seeder:
         context: Context,
         files: Sequence[Origin],
         code: Callable[[], Iterable[Declared]],
-        sourcing: Sourcing,
+        sources: SourceSet,
         retention: int | None,
     ) -> None:
         self._context = context
         self._files = files
         self._code = code
-        self._sourcing = sourcing
+        self._sources = sources
         self._retention = retention
 
     def seed(self, mode: Seeding, runtime: Runtime | None) -> Seeded:
@@ -128,7 +128,7 @@ class Seeder:
         store, applying = self._context.store, mode in (Seeding.APPLY, Seeding.DRY_RUN)
         # The write below upgrades an older database, so a pass that is refused leaves it as it was.
         with store.read(any_format=mode is not Seeding.DRY_RUN) as tx:
-            known = tx.notes.all(_SEEDED)
+            known = tx.key_values.all(_SEEDED)
             counts = {origin: len(tx.rhythms.names_of(origin)) for origin in known}
             is_new = store.deployment not in tx.deployments.names()
 
@@ -143,7 +143,7 @@ class Seeder:
         result = Seeded(warnings=reading.warnings)
         with suppress(_Undo), store.write() as tx:
             tx.deployments.lock()
-            if any(tx.notes.get(_SEEDED, each) != known.get(each) for each in reading.unread):
+            if any(tx.key_values.get(_SEEDED, each) != known.get(each) for each in reading.unread):
                 raise _Overtaken
             held = runtime.hosting.versions if runtime else {}
             deploy = Deploy(tx, _other_workers(tx, runtime), held)
@@ -199,7 +199,7 @@ class Seeder:
         deploy.save()
         result.changes += subscriptions.save()
 
-        origins = [*versions, *self._sourcing.origins()]
+        origins = [*versions, *self._sources.origins()]
         if seeds:
             whole = [] if mode is Seeding.ADD else _whole(in_force, declared)
             result.changes += self._write_rhythms(tx, in_force, declared, whole, reading)
@@ -210,7 +210,7 @@ class Seeder:
                 assigned = {
                     a.origin: b.origin for a, b in zip(reading.declared, declared, strict=True)
                 }
-                result.changes += self._sourcing.seed(tx, origins, assigned, retire=retire)
+                result.changes += self._sources.seed(tx, origins, assigned, retire=retire)
 
         retention = self._stated_retention(declared)
         state_retention(tx, retention, outright=mode is Seeding.APPLY)
@@ -246,7 +246,7 @@ class Seeder:
                 changes += seed.retire_rhythms(tx, each.origin, names)
             fingerprint = reading.fingerprints.get(each.origin) if each.origin in whole else None
             notes[each.origin] = [fingerprint, len(each.rhythms)]
-        tx.notes.put(_SEEDED, notes)
+        tx.key_values.put(_SEEDED, notes)
         return changes
 
     def _stated_retention(self, declared: Iterable[Declarations]) -> int | None:
@@ -258,14 +258,14 @@ def announce_boot(store: Store) -> None:
     with store.write() as tx:
         if tx.deployments.routes().receivers(BOOTED):
             host, machine = socket.gethostname(), this_machine()
-            first = tx.notes.get("boots", host) != machine
-            tx.notes.put("boots", {host: machine})
+            first = tx.key_values.get("boots", host) != machine
+            tx.key_values.put("boots", {host: machine})
             payload = encode_payload({"host": host, "first_since_host_boot": first})
             tx.publish([Fire(random_id(tx.now), BOOTED, Cause.EMIT, tx.now, payload=payload)])
 
 
 def _other_workers(tx: Transaction, runtime: Runtime | None) -> list[WorkerRow]:
-    own = runtime.presence.id if runtime else None
+    own = runtime.heartbeat.id if runtime else None
     return [each for each in live_workers(tx) if each.id != own and not each.stopping]
 
 

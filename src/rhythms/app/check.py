@@ -60,7 +60,7 @@ def check(engine: "Engine") -> Checkup:
         problems += _unwritable(engine)
         with engine.context.store.read(any_format=True) as tx:
             if sound:
-                warnings += _loose_ends(engine, loaded, Survey(tx.link))
+                warnings += _loose_ends(engine, loaded, Survey(tx.db))
     except DatabaseError as error:
         problems.append(Problem(f"the database: {error}"))
     return Checkup(
@@ -84,7 +84,7 @@ def unset_variables(engine: "Engine", loaded: Iterable[Loaded]) -> list[Problem]
     """A warning for each `${NAME}` that a workflow needs, and that has no value."""
     # The origin has .env as it was last read, and the engine as it was at first.
     folders = (each.deployment for each in engine.origins if isinstance(each, FolderOrigin))
-    environment = engine.surroundings(next(folders, None)).environment()
+    environment = engine.workspace(next(folders, None)).environment()
     users: dict[str, list[str]] = {}
     for workflow in (workflow for each in loaded for workflow in each.workflows):
         for variable in workflow.variables():
@@ -116,12 +116,12 @@ def is_unseeded(engine: "Engine") -> bool:
     if engine.folder is None:
         return False
     with engine.context.read() as tx:
-        return tx.notes.get("origins", FOLDER) is None
+        return tx.key_values.get("origins", FOLDER) is None
 
 
 def _missing_modules(engine: "Engine", loaded: Iterable[Loaded]) -> Iterator[Problem]:
     # Importing would run the module, so only its top level is looked for.
-    folder = [str(engine.surroundings().folder)]
+    folder = [str(engine.workspace().folder)]
     for workflow in (workflow for each in loaded for workflow in each.workflows):
         for step in (*workflow.steps, *workflow.on_failure):
             if step.call is not None and isinstance(step.call.function, str):
@@ -182,7 +182,7 @@ def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], stored: Survey) -> l
 
 
 def _emitters(engine: "Engine", loaded: Sequence[Loaded]) -> Iterator[tuple[str, str]]:
-    for signal in sorted(engine.sourcing.signals()):
+    for signal in sorted(engine.sources.signals()):
         yield signal, "a source"
     for each in loaded:
         for rhythm in each.declarations.rhythms:

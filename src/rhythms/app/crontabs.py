@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.deployment import Loaded
 from rhythms.deployment.crontab import load_crontabs
 
@@ -15,12 +15,12 @@ class CrontabOrigin:
     def __init__(
         self,
         paths: Iterable[str | PathLike[str]],
-        surroundings: Callable[[], Surroundings],
+        workspace: Callable[[], Workspace],
         *,
         system: bool = False,
     ) -> None:
         self._paths = [Path(path).absolute() for path in paths]
-        self._surroundings = surroundings
+        self._workspace = workspace
         self._system = system
 
     def paths(self) -> list[Path]:
@@ -31,4 +31,4 @@ class CrontabOrigin:
         return {}
 
     def load(self, *, templates: bool) -> list[Loaded]:
-        return load_crontabs(self._paths, system=self._system, surroundings=self._surroundings())
+        return load_crontabs(self._paths, system=self._system, workspace=self._workspace())

@@ -40,7 +40,7 @@ from rhythms.store.store import Store
 from rhythms.store.transfer import export_lines, restore_lines
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.app.aio import AsyncEngine
     from rhythms.pipelines import Workflow
     from rhythms.sources import Source
@@ -75,7 +75,7 @@ class Engine(Receptors):
         self.folder: Deployment | None = None
         self.context = self._host.context
         self.origins = self._host.origins
-        self.sourcing = self._host.sourcing
+        self.sources = self._host.sources
         self.rhythms = RhythmOperations(self.context)
         self.deadlines = DeadlineOperations(self.context)
         self.signals = SignalOperations(self.context)
@@ -96,7 +96,7 @@ class Engine(Receptors):
         url, name = locate(replace(deployment, name=name or deployment.name))
         engine = cls(url, name, deployment.timezone, clock)
         engine.folder = deployment
-        engine.add_origin(FolderOrigin(deployment, engine.surroundings, engine.sourcing))
+        engine.add_origin(FolderOrigin(deployment, engine.workspace, engine.sources))
         return engine
 
     @property
@@ -134,7 +134,7 @@ class Engine(Receptors):
             raise InvalidInput(f"include takes a Receptors or a Workflow, not {other!r}")
         else:
             module = sys._getframe(1).f_globals["__name__"]
-            receptor = other.receptor(self.surroundings())
+            receptor = other.receptor(self.workspace())
             self.declare(Declared.by(module, receptor, other.rhythm(self.timezone)))
 
     def declare(self, declared: Declared) -> None:
@@ -143,7 +143,7 @@ class Engine(Receptors):
 
     def add_source(self, source: "Source") -> None:
         """Keep deadlines in line with the data that `source` reads, while the engine runs."""
-        self.sourcing.add(source)
+        self.sources.add(source)
         self._host.declarations_changed()
 
     def add_origin(self, origin: Origin) -> None:
@@ -232,18 +232,18 @@ class Engine(Receptors):
         with self._store.write() as tx:
             return restore_lines(tx, lines)
 
-    def surroundings(self, folder: Deployment | None = None) -> "Surroundings":
+    def workspace(self, folder: Deployment | None = None) -> "Workspace":
         """Where steps run, and what lets a `rhythms` that they call find this deployment."""
-        from rhythms.actions import Surroundings
+        from rhythms.actions import Workspace
 
         folder = folder or self.folder
         database = self._store.database
         url = f"sqlite:///{database.describe()}" if database.dialect is SQLITE else self._url
         variables = {"RHYTHMS_DB": url, "RHYTHMS_NAME": self.deployment}
         if folder is None:
-            return Surroundings(Path.cwd(), variables, self.timezone)
+            return Workspace(Path.cwd(), variables, self.timezone)
         variables["RHYTHMS_DEPLOYMENT_FOLDER"] = str(folder.folder)
-        return Surroundings(folder.folder, {**folder.variables, **variables}, folder.timezone)
+        return Workspace(folder.folder, {**folder.variables, **variables}, folder.timezone)
 
     def __enter__(self) -> Self:
         self.start()

@@ -11,7 +11,7 @@ from rhythms.app.boot import Seeded, Seeder, Seeding, announce_boot
 from rhythms.app.context import Context
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
-from rhythms.app.sources import Sourcing
+from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import Runtime
 from rhythms.model.errors import Conflict
 from rhythms.ops.seed import Change
@@ -29,8 +29,8 @@ class Host:
     ) -> None:
         self.context = Context(store, zone, self._store_receptors)
         self.origins: list[Origin] = []
-        self.sourcing = Sourcing(self.context)
-        self._seeder = Seeder(self.context, self.origins, code, self.sourcing, retention)
+        self.sources = SourceSet(self.context)
+        self._seeder = Seeder(self.context, self.origins, code, self.sources, retention)
         self._code = code
         self._states_retention = retention is not None
         self._receptors_stored = not self._states_retention
@@ -86,7 +86,7 @@ class Host:
             seeded = self._seeder.seed(mode, runtime)
             if mode is not Seeding.DRY_RUN:
                 self._receptors_stored = True
-                self.sourcing.adopt()
+                self.sources.adopt()
                 _report(seeded)
                 if runtime is not None:
                     runtime.host(seeded.hosting)
@@ -102,7 +102,7 @@ class Host:
 
     def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
         self._seeds = seeds
-        runtime = Runtime(self.context.store, self.sourcing, self.reload if seeds else None, loop)
+        runtime = Runtime(self.context.store, self.sources, self.reload if seeds else None, loop)
         self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
         announce_boot(self.context.store)

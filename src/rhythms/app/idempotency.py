@@ -31,18 +31,18 @@ def once(
     topic = f"idempotency {digest[:3]}"
     with context.write() as tx:
         # Writing this row makes a repeat that comes at the same moment wait for the first.
-        tx.notes.put(topic, {_LOCK: None})
-        notes = {name: note for name, note in tx.notes.all(topic).items() if name != _LOCK}
+        tx.key_values.put(topic, {_LOCK: None})
+        notes = {name: note for name, note in tx.key_values.all(topic).items() if name != _LOCK}
         expired = {name for name, note in notes.items() if note["at"] + KEPT_FOR < tx.now}
-        tx.notes.delete(topic, expired)
+        tx.key_values.delete(topic, expired)
         if digest in notes.keys() - expired:
             if notes[digest]["request"] != fingerprint:
                 raise InvalidInput(
                     f'{_FIELD} "{key}" was used for a different request; choose a new key', _FIELD
                 )
             return notes[digest]["answer"], True
-        answer = to_plain(write(tx.link.connection))
-        tx.notes.put(topic, {digest: {"at": tx.now, "request": fingerprint, "answer": answer}})
+        answer = to_plain(write(tx.db.connection))
+        tx.key_values.put(topic, {digest: {"at": tx.now, "request": fingerprint, "answer": answer}})
         # A write that joins a transaction leaves the waking to whoever commits it.
         tx.wakes |= Wake.FIRING | Wake.DISPATCH
     return answer, False

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from rhythms.app.sources import Sourcing
+from rhythms.app.sources import SourceSet
 from rhythms.deployment import Deployment, Loaded
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import ConfigurationError, Problem
 from rhythms.model.retention import retention_micros
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
 
 
 class Origin(Protocol):
@@ -34,12 +34,12 @@ class FolderOrigin:
     def __init__(
         self,
         deployment: Deployment,
-        surroundings: Callable[[Deployment], "Surroundings"],
-        sourcing: Sourcing,
+        workspace: Callable[[Deployment], "Workspace"],
+        sources: SourceSet,
     ) -> None:
         self.deployment = deployment
-        self._surroundings = surroundings
-        self._sourcing = sourcing
+        self._workspace = workspace
+        self._sources = sources
 
     def paths(self) -> list[Path]:
         return self.deployment.watched_paths()
@@ -55,14 +55,14 @@ class FolderOrigin:
             self.deployment = Deployment.open(known.folder, database=known.database)
         except ConfigurationError as error:
             problems += error.problems
-        surroundings = self._surroundings(self.deployment)
-        loaded = self.deployment.load(surroundings, templates=templates)
+        workspace = self._workspace(self.deployment)
+        loaded = self.deployment.load(workspace, templates=templates)
         declared = loaded.declarations
-        problems += [*declared.problems, *self._sourcing.read(self.deployment, surroundings)]
+        problems += [*declared.problems, *self._sources.read(self.deployment, workspace)]
         declared = replace(
             declared,
             problems=problems,
             timezone=self.deployment.timezone,
             retention=retention_micros(self.deployment.retention),
         )
-        return [Loaded(declared, loaded.workflows, [*loaded.warnings, *self._sourcing.warnings])]
+        return [Loaded(declared, loaded.workflows, [*loaded.warnings, *self._sources.warnings])]

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context
-from rhythms.engine.heartbeat import hosts_of_receptors
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Conflict, NotFound, did_you_mean
 from rhythms.model.limits import checked_name
@@ -15,6 +14,7 @@ from rhythms.model.receptor import ReceptorRow
 from rhythms.ops.cancel import cancel
 from rhythms.ops.seed import retire_rhythms
 from rhythms.ops.subscriptions import write_receptors
+from rhythms.ops.workers import hosts_of_receptors
 from rhythms.reports.statuses import instant
 from rhythms.store.transaction import Transaction
 

@@ -20,7 +20,7 @@ from rhythms.model.signal import Fire, rhythm_lane
 from rhythms.ops import log_lines, trigger
 from rhythms.ops.cancel import cancel_lanes
 from rhythms.ops.edit import plan_owed, save, save_edits
-from rhythms.ops.fire import BATCH, BEYOND_THIS_PROCESS, record_ticks
+from rhythms.ops.fire import BATCH, UNEVALUABLE, record_ticks
 from rhythms.ops.seed import put_rhythms, refuse_if_never
 from rhythms.reports.statuses import EditRecord, RhythmStatus, run_record
 from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
@@ -276,7 +276,7 @@ def _readable(row: Instance) -> Iterator[Instance]:
         yield row
     except RhythmsError:
         raise
-    except BEYOND_THIS_PROCESS as error:
+    except UNEVALUABLE as error:
         raise Conflict(f'"{row.name}" cannot be read here: {error}') from error
     except (ValueError, LookupError, TypeError) as error:
         remedy = "put it again" if row.origin is None else "apply its template again"

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING
 from rhythms.app.context import Context
 from rhythms.app.modules import origin_of
 from rhythms.deployment import Deployment
-from rhythms.engine.heartbeat import live_workers
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import checked_name
 from rhythms.ops.seed import Change
+from rhythms.ops.workers import live_workers
 from rhythms.schedule import Micros, Schedule
 from rhythms.store.transaction import Transaction
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.deployment.sources import FolderSource, FolderSources
     from rhythms.sources import Source
-    from rhythms.sources.scanner import Scanning
+    from rhythms.sources.scanner import SourceScanner
 
 # By name, the fingerprint of a source's keys, or the origin of one that was added in Python.
 _SOURCES = "sources"
@@ -30,7 +30,7 @@ _SOURCES = "sources"
 STOP_PATIENCE = 5.0
 
 
-class Sourcing:
+class SourceSet:
     """The runtime's `Scanner`."""
 
     def __init__(self, context: Context) -> None:
@@ -42,7 +42,7 @@ class Sourcing:
         self._read: FolderSources | None = None
         self._may_drop = True
         # Other threads read it, so it is replaced and never changed.
-        self._scannings: Mapping[str, Scanning] = {}
+        self._scannings: Mapping[str, SourceScanner] = {}
         self._running_in: int | None = None
         # A stop may come while a reload is under way.
         self._lock = threading.Lock()
@@ -74,11 +74,11 @@ class Sourcing:
         """What tells other processes that this one scans the sources that it added in Python."""
         return [_as_origin(name) for name in self._from_code]
 
-    def read(self, deployment: Deployment, surroundings: "Surroundings") -> list[Problem]:
+    def read(self, deployment: Deployment, workspace: "Workspace") -> list[Problem]:
         """Read the folder's sources, without touching the database or their data."""
         from rhythms.deployment.sources import read_sources
 
-        self._read = read_sources(deployment, surroundings, taken=self._from_code)
+        self._read = read_sources(deployment, workspace, taken=self._from_code)
         return list(self._read.problems)
 
     def seed(
@@ -95,7 +95,7 @@ class Sourcing:
         main = origin_of("__main__")
         ours = {*loaded, *modules.values(), assigned.get(main, main)}
         declared = modules | {name: each.fingerprint for name, each in read.items()}
-        known = tx.notes.all(_SOURCES)
+        known = tx.key_values.all(_SOURCES)
         changed = {name: value for name, value in declared.items() if known.get(name) != value}
         absent = sorted(known.keys() - declared.keys()) if retire else []
         gone = [name for name in absent if self._has_left(tx, name, known[name], ours)]
@@ -110,8 +110,8 @@ class Sourcing:
         for name in gone:
             detail = f"deadlines cancelled: {ledger.retire(tx, name):,}"
             changes.append(Change("retired", "source", name, detail))
-        tx.notes.put(_SOURCES, changed)
-        tx.notes.delete(_SOURCES, gone)
+        tx.key_values.put(_SOURCES, changed)
+        tx.key_values.delete(_SOURCES, gone)
         return changes
 
     def adopt(self) -> None:
@@ -125,7 +125,7 @@ class Sourcing:
                 for name, each in read.sources.items()
             }
         with self._context.store.read() as tx:
-            self._recorded = tx.notes.all(_SOURCES).keys()
+            self._recorded = tx.key_values.all(_SOURCES).keys()
         with self._lock:
             self._arrange(self._scannings)
 
@@ -172,7 +172,7 @@ class Sourcing:
             _as_origin(name) in json.loads(worker.origins) for worker in live_workers(tx)
         )
 
-    def _arrange(self, reusable: Mapping[str, "Scanning"]) -> None:
+    def _arrange(self, reusable: Mapping[str, "SourceScanner"]) -> None:
         """Have one scanning for each source, and stop those that are left over."""
         sources = {name: each.source for name, each in self._from_folder.items()} | self._from_code
         kept = {name: each for name, each in reusable.items() if sources.get(name) is each.source}
@@ -184,10 +184,10 @@ class Sourcing:
             for scanning in new.values():
                 scanning.start()
 
-    def _scanning(self, source: "Source") -> "Scanning":
-        from rhythms.sources.scanner import Scanning
+    def _scanning(self, source: "Source") -> "SourceScanner":
+        from rhythms.sources.scanner import SourceScanner
 
-        return Scanning(source, self._context.store, self._context.zone)
+        return SourceScanner(source, self._context.store, self._context.zone)
 
 
 def _as_origin(source: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from rhythms.app.engine import Engine
 from rhythms.cli.output import brief, note
 from rhythms.model.errors import NotFound
-from rhythms.ops.log_lines import span
+from rhythms.model.formats import span
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.reports.wording import local_time
 

@@ -67,7 +67,7 @@ class Target:
             from rhythms.app.crontabs import CrontabOrigin
 
             engine = self.open(may_be_new=True)
-            engine.add_origin(CrontabOrigin(crontabs, engine.surroundings, system=system))
+            engine.add_origin(CrontabOrigin(crontabs, engine.workspace, system=system))
             return engine
         if system:
             raise InvalidInput("--system says how to read a crontab; add --crontab FILE")

@@ -25,7 +25,7 @@ from rhythms.model.retention import UNSTATED, Retention
 from rhythms.model.secrets import keep_secrets_of
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.pipelines import Workflow
 
 TEMPLATES = "rhythms"
@@ -113,14 +113,14 @@ class Deployment:
                 digest.update(f"{file!a} {len(content)}\0".encode() + content)
         return digest.hexdigest()
 
-    def load(self, surroundings: Surroundings, *, templates: bool = True) -> Loaded:
+    def load(self, workspace: Workspace, *, templates: bool = True) -> Loaded:
         """Read the declarations. A user's mistake is among the problems, and is never raised.
 
         Without `templates`, rhythms/ is not read and no rhythm is returned.
         """
         from rhythms.deployment.loader import load_folder
 
-        return load_folder(self, surroundings, templates=templates)
+        return load_folder(self, workspace, templates=templates)
 
 
 def _overrides(

@@ -19,7 +19,7 @@ from rhythms.model.template import TemplateError, rhythm_from_keys
 from rhythms.schedule import ScheduleError
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.pipelines import Workflow
 
 Declared = TypeVar("Declared")
@@ -83,7 +83,7 @@ class _Built(NamedTuple):
     rhythm: Rhythm | None
 
 
-def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates: bool) -> Loaded:
+def load_folder(deployment: Deployment, workspace: Workspace, *, templates: bool) -> Loaded:
     """See `Deployment.load`."""
     if not os.path.isdir(deployment.folder):  # noqa: PTH112 - Path.is_dir can raise
         missing = Problem("the deployment's folder is gone; restore it", str(deployment.folder))
@@ -96,7 +96,7 @@ def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates
 
     reader = Reader(deployment.folder)
     rhythms = reader.read(TEMPLATES, template) if templates else []
-    workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, surroundings, zone))
+    workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, workspace, zone))
     twice = reader.refuse_duplicates(
         "workflow", ((document, built.receptor.name) for document, built in workflows)
     )
@@ -116,13 +116,13 @@ def load_folder(deployment: Deployment, surroundings: Surroundings, *, templates
     return Loaded(declarations, [built.workflow for _, built in workflows], reader.warnings)
 
 
-def _workflow(document: Document, surroundings: Surroundings, zone: str) -> _Built:
+def _workflow(document: Document, workspace: Workspace, zone: str) -> _Built:
     # Only a deployment with workflows pays for importing pydantic.
     from rhythms.deployment.validation import validated
     from rhythms.pipelines import Workflow
 
     workflow = validated(Workflow, document)
-    return _Built(workflow, workflow.receptor(surroundings), workflow.rhythm(zone))
+    return _Built(workflow, workflow.receptor(workspace), workflow.rhythm(zone))
 
 
 def _place(document: Document) -> str:

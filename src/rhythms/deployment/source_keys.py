@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.actions.fields import Name, Span, one_or_more, plain_text, stored_text
 from rhythms.actions.keys import Fault, Keys
 from rhythms.calendars import SCHEDULE_KEYS, schedule_from_keys
@@ -113,7 +113,7 @@ class SourceKeys(Keys):
             if key in keys and kinds and "run" not in kinds:
                 yield Fault((key,), "goes only with run, since files are watched; remove it")
 
-    def source(self, surroundings: Surroundings) -> Source:
+    def source(self, workspace: Workspace) -> Source:
         """The source, whose paths count from the deployment's folder."""
         options: dict[str, Any] = {"min_interval": self.min_interval}
         if self.signal is not None:
@@ -121,19 +121,19 @@ class SourceKeys(Keys):
         if self.warn is not None:
             options["warn"] = Warn(self.warn.before, self.warn.signal)
         if self.certificates is not None:
-            return Certificates(self.name, self.certificates, folder=surroundings.folder, **options)
+            return Certificates(self.name, self.certificates, folder=workspace.folder, **options)
         if self.run is not None:
             return Command(
                 self.name,
                 self.run,
-                schedule=self._schedule(surroundings.timezone),
+                schedule=self._schedule(workspace.timezone),
                 timeout=self.timeout or DEFAULT_TIMEOUT,
-                surroundings=surroundings,
+                workspace=workspace,
                 **options,
             )
         written = os.path.expanduser(self.bundles or self.flow_runs or "")  # noqa: PTH111
         kind = Bundles if self.bundles else FlowRuns
-        return kind(self.name, surroundings.folder / written, **options)
+        return kind(self.name, workspace.folder / written, **options)
 
     def _schedule(self, zone: str) -> Schedule:
         if self.schedule is None:

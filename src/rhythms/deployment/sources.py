@@ -14,7 +14,7 @@ from rhythms.deployment.loader import Reader
 from rhythms.model.errors import Problem
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.sources import Source
 
 
@@ -24,7 +24,7 @@ class FolderSource:
 
     source: Source = field(compare=False)
     fingerprint: str
-    surroundings: Surroundings
+    workspace: Workspace
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +38,11 @@ class FolderSources:
 
 
 def read_sources(
-    deployment: Deployment, surroundings: Surroundings, taken: Collection[str] = ()
+    deployment: Deployment, workspace: Workspace, taken: Collection[str] = ()
 ) -> FolderSources:
     """The folder's sources, whose data is not looked at. Python has `taken` some names."""
     reader = Reader(deployment.folder)
-    read = reader.read(SOURCES, lambda document: _source(document, surroundings))
+    read = reader.read(SOURCES, lambda document: _source(document, workspace))
     twice = reader.refuse_duplicates("source", ((where, each.source.name) for where, each in read))
     sources = {}
     for document, each in read:
@@ -62,11 +62,11 @@ def source_schema() -> dict[str, Any]:
     return SourceKeys.model_json_schema()
 
 
-def _source(document: Document, surroundings: Surroundings) -> FolderSource:
+def _source(document: Document, workspace: Workspace) -> FolderSource:
     # Only a deployment with sources pays for importing pydantic.
     from rhythms.deployment.source_keys import SourceKeys
     from rhythms.deployment.validation import validated
 
-    source = validated(SourceKeys, document).source(surroundings)
+    source = validated(SourceKeys, document).source(workspace)
     fingerprint = hashlib.sha256(json.dumps(document.keys, sort_keys=True).encode()).hexdigest()
-    return FolderSource(source, fingerprint, surroundings)
+    return FolderSource(source, fingerprint, workspace)

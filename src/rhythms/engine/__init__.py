@@ -1,1 +1,1 @@
-"""The loops that fire, dispatch and tidy up, and the transactions that they are made of."""
+"""The threads that fire, dispatch and run work, by calling the transactions in `ops`."""

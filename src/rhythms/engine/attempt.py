@@ -35,8 +35,8 @@ class Stop(Enum):
     SHUTDOWN = auto()
 
 
-class Premises(NamedTuple):
-    """What all the jobs of a process share."""
+class Services(NamedTuple):
+    """What all the attempts of a process share."""
 
     store: Store
     journal: Journal
@@ -44,7 +44,7 @@ class Premises(NamedTuple):
     loop: Callable[[], asyncio.AbstractEventLoop]
 
 
-class Job:
+class RunningAttempt:
     """A delivery from its claim to the end of its attempt. It is the model's `Attempt`."""
 
     began: Micros
@@ -60,8 +60,8 @@ class Job:
     on_stop: Callable[[], object] | None = None
     _interrupted: threading.Event | None = None
 
-    def __init__(self, premises: Premises, claim: Claim, lease: int, claimed_at: Micros) -> None:
-        self._premises = premises
+    def __init__(self, services: Services, claim: Claim, lease: int, claimed_at: Micros) -> None:
+        self._services = services
         self.claim = claim
         self.lease = lease
         self.claimed_at = claimed_at
@@ -71,7 +71,7 @@ class Job:
         claim = self.claim
         payload = claim.payload
         if payload is None:
-            with self._premises.store.read() as tx:
+            with self._services.store.read() as tx:
                 payload = tx.signals.payload(claim.signal_id)
         self.signal = Signal(
             claim.signal_id,
@@ -112,40 +112,40 @@ class Job:
 
     @property
     def draining(self) -> bool:
-        return self._premises.draining.is_set()
+        return self._services.draining.is_set()
 
     def now(self) -> datetime:
-        return self._premises.store.clock.now()
+        return self._services.store.clock.now()
 
     def journal(self) -> list[Event]:
         if self.claim.started_at is None:
             return []
-        with self._premises.store.read() as tx:
+        with self._services.store.read() as tx:
             return tx.events.of(self.claim.id)
 
     def record(
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
-        now = self._premises.store.clock.micros()
+        now = self._services.store.clock.micros()
         entry = Entry(self.claim.id, now, kind.value, step, json.dumps(dict(detail or {})))
-        if not self._premises.journal.append(entry, self.lease, self.interrupted):
+        if not self._services.journal.append(entry, self.lease, self.interrupted):
             raise Interrupted
 
     def yield_turn(self) -> None:
         if self.claim.lane is None or self.claim.overlap in (Overlap.ALLOW, YIELDED):
             return
-        with self._premises.store.write() as tx:
+        with self._services.store.write() as tx:
             locked(tx, lambda: tx.deliveries.get(self.claim.id))
             if lane := tx.deliveries.yield_turn(Lease(self.claim.id, self.lease)):
                 tx.deliveries.wake_next([lane])
                 tx.wakes |= Wake.DISPATCH
 
     def loop(self) -> asyncio.AbstractEventLoop:
-        return self._premises.loop()
+        return self._services.loop()
 
     def emit(
         self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
     ) -> str:
         return emit(
-            self._premises.store, name, payload, key, Parent(self.claim.depth, self.claim.cause)
+            self._services.store, name, payload, key, Parent(self.claim.depth, self.claim.cause)
         )

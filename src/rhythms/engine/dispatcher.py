@@ -5,22 +5,21 @@ import threading
 from collections import deque
 from collections.abc import Mapping
 
-from rhythms.engine.attempt import Job, Premises, Stop
+from rhythms.engine.attempt import RunningAttempt, Services, Stop
 from rhythms.engine.executors.thread import Threads
 from rhythms.engine.heartbeat import new_token
-from rhythms.engine.worker import Station
+from rhythms.engine.worker import ReceptorWorker
 from rhythms.engine.writer import Journal
 from rhythms.model.clock import SECOND
-from rhythms.model.delivery import Entry
+from rhythms.model.delivery import Ending, Entry
 from rhythms.model.receptor import EventKind, Receptor
 from rhythms.ops import log_lines
 from rhythms.ops.claim import Claimer
-from rhythms.ops.log_lines import Ending
 from rhythms.ops.settle import fence, quarantine_failing, settle, wake_after_moved
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import Lease
-from rhythms.store.receptors import Held
+from rhythms.store.receptors import LockedReceptor
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -35,7 +34,7 @@ STUCK_AFTER = 0.25
 
 
 class Dispatcher:
-    """Moves deliveries between the database and this process's stations. It runs no user code."""
+    """Moves deliveries between the database and this process's workers. It runs no user code."""
 
     def __init__(
         self, store: Store, worker_id: int, threads: Threads, wake: threading.Event
@@ -48,44 +47,44 @@ class Dispatcher:
         self._wake = wake
         self._finished: deque[Ending] = deque()
         self._unsettled: list[Ending] = []
-        self._hosted: dict[int, Station] = {}
-        # The stations that have work, among them any whose receptor is no longer hosted.
-        self._active: set[Station] = set()
+        self._hosted: dict[int, ReceptorWorker] = {}
+        # The workers that have work, among them any whose receptor is no longer hosted.
+        self._active: set[ReceptorWorker] = set()
         self._visited_at: dict[int, float] = {}
         self._claimer = Claimer()
-        self._premises = Premises(store, Journal(store), self.draining, threads.loop)
+        self._services = Services(store, Journal(store), self.draining, threads.loop)
         self._leases_checked_at = 0.0
         self._contended = False
 
     def host(self, receptors: Mapping[int, Receptor]) -> None:
         """Claim for these receptors, by id, and for no others."""
-        stations = {}
+        workers = {}
         for receptor_id, receptor in receptors.items():
-            station = self._hosted.get(receptor_id) or Station(
+            worker = self._hosted.get(receptor_id) or ReceptorWorker(
                 receptor_id, receptor, self._store, self._threads, self._finished, self._wake
             )
-            station.host(receptor)
-            stations[receptor_id] = station
-        self._hosted = stations
+            worker.host(receptor)
+            workers[receptor_id] = worker
+        self._hosted = workers
 
     @property
     def busy(self) -> bool:
         """Whether work is under way or unrecorded, other than threads that are stuck."""
-        working = any(station.busy for station in tuple(self._active))
+        working = any(worker.busy for worker in tuple(self._active))
         return working or bool(self._finished or self._unsettled)
 
     @property
     def empty(self) -> bool:
         """Whether it holds no lease at all."""
-        return not self.busy and not any(station.running for station in tuple(self._active))
+        return not self.busy and not any(worker.running for worker in tuple(self._active))
 
     def interrupt_all(self) -> None:
         """Tell everything that is running to stop, because the engine cannot wait."""
-        for station in tuple(self._active):
-            for job in station.jobs():
-                job.interrupt(Stop.SHUTDOWN, self._store.clock.elapsed())
+        for worker in tuple(self._active):
+            for attempt in worker.attempts():
+                attempt.interrupt(Stop.SHUTDOWN, self._store.clock.elapsed())
 
-    def patience(self) -> float:
+    def seconds_until_next_round(self) -> float:
         """How many seconds may pass before the next round, if nothing wakes it."""
         clock = self._store.clock
         wait = clock.longest_wait
@@ -93,11 +92,11 @@ class Dispatcher:
             wait = min(wait, (self.next_due - clock.micros()) / SECOND)
         if self._contended or self._unsettled:
             wait = min(wait, 0.003)
-        for station in self._active:
-            if station.pending:
-                wait = min(wait, 0.002 if len(station.running) < station.width else BUSY_INTERVAL)
+        for worker in self._active:
+            if worker.pending:
+                wait = min(wait, 0.002 if len(worker.running) < worker.width else BUSY_INTERVAL)
             else:
-                wait = min(wait, 0.05 if station.timeout else SLOW_INTERVAL)
+                wait = min(wait, 0.05 if worker.timeout else SLOW_INTERVAL)
         return max(wait, 0)
 
     def round(self) -> bool:
@@ -110,11 +109,11 @@ class Dispatcher:
         if not ready and not self._unsettled:
             return False
 
-        claimed: dict[Station, list[Job]] = {}
+        claimed: dict[ReceptorWorker, list[RunningAttempt]] = {}
         try:
             with self._store.write() as tx:
                 wanted = {each.claim.receptor_id for each in self._unsettled}
-                wanted.update(station.id for station in ready)
+                wanted.update(worker.id for worker in ready)
                 # A receptor that another replica has is left for the next round.
                 held = tx.receptors.lock(wanted, wait=False)
                 self._contended = len(held) < len(wanted)
@@ -132,20 +131,20 @@ class Dispatcher:
                     tx.wakes |= Wake.DISPATCH
         except BaseException:
             # The commit may have gone through all the same. If not, these are fenced off.
-            for station, jobs in claimed.items():
-                for job in jobs:
-                    station.release(job)
+            for worker, attempts in claimed.items():
+                for attempt in attempts:
+                    worker.release(attempt)
             raise
-        for station, jobs in claimed.items():
-            self._active.add(station)
-            station.take(jobs)
+        for worker, attempts in claimed.items():
+            self._active.add(worker)
+            worker.take(attempts)
         self._unsettled = [each for each in self._unsettled if each.claim.receptor_id not in held]
         log_lines.outcomes(endings, tx.now)
         quarantine_failing(self._store, streaks)
         return changed or bool(ours)
 
-    def _ready(self) -> list[Station]:
-        """The stations with due deliveries that are worth a visit, the longest unvisited first."""
+    def _ready(self) -> list[ReceptorWorker]:
+        """The workers with due deliveries that are worth a visit, the longest unvisited first."""
         if not self._hosted:
             self.next_due = None
             return []
@@ -158,32 +157,37 @@ class Dispatcher:
         )
         overdue = self._store.clock.elapsed() - SLOW_INTERVAL
         ready = [
-            station
+            worker
             for each in backlogs
             if each.due_at <= tx.now
-            and (station := self._hosted.get(each.receptor_id))
-            and (station.room() or self._visited_at.get(station.id, overdue) <= overdue)
+            and (worker := self._hosted.get(each.receptor_id))
+            and (worker.room() or self._visited_at.get(worker.id, overdue) <= overdue)
         ]
-        return sorted(ready, key=lambda station: self._visited_at.get(station.id, 0))
+        return sorted(ready, key=lambda worker: self._visited_at.get(worker.id, 0))
 
     def _claim(
         self,
         tx: Transaction,
-        stations: list[Station],
-        held: Mapping[int, Held],
-        claimed: dict[Station, list[Job]],
+        workers: list[ReceptorWorker],
+        held: Mapping[int, LockedReceptor],
+        claimed: dict[ReceptorWorker, list[RunningAttempt]],
     ) -> bool:
         lease, elapsed = new_token(), self._store.clock.elapsed()
         suspicion = max(
-            (job.claim.crashes for s in self._active for job in (*s.jobs(), *s.pending.copy())),
+            (
+                attempt.claim.crashes
+                for s in self._active
+                for attempt in (*s.attempts(), *s.pending.copy())
+            ),
             default=0,
         )
-        admissions = self._claimer.admit(tx, stations, held, suspicion)
-        for station, admission in admissions.items():
-            self._visited_at[station.id] = elapsed
+        admissions = self._claimer.admit(tx, workers, held, suspicion)
+        for worker, admission in admissions.items():
+            self._visited_at[worker.id] = elapsed
             if admission.start:
-                claimed[station] = [
-                    Job(self._premises, claim, lease, tx.now) for claim in admission.start
+                claimed[worker] = [
+                    RunningAttempt(self._services, claim, lease, tx.now)
+                    for claim in admission.start
                 ]
         started = [claim.id for each in admissions.values() for claim in each.start]
         tx.deliveries.lease(started, self._worker_id, lease)
@@ -193,38 +197,38 @@ class Dispatcher:
         """Look after the work in hand: its threads, its timeouts and its leases."""
         elapsed = self._store.clock.elapsed()
         check_leases = elapsed - self._leases_checked_at >= SLOW_INTERVAL
-        long_running: dict[Lease, Job] = {}
-        for station in tuple(self._active):
-            station.give_back(everything=self.draining.is_set() or station.id not in self._hosted)
-            station.staff()
-            jobs = station.jobs()
-            if not jobs and not station.busy:
-                self._active.discard(station)
-            for job in jobs if check_leases or station.timeout else ():
-                age = elapsed - job.began_elapsed
-                if station.timeout is not None and age > station.timeout:
-                    self._time_out(station, job, elapsed)
-                if check_leases and job.stop is None and age > BUSY_INTERVAL:
-                    long_running[Lease(job.claim.id, job.lease)] = job
+        long_running: dict[Lease, RunningAttempt] = {}
+        for worker in tuple(self._active):
+            worker.give_back(everything=self.draining.is_set() or worker.id not in self._hosted)
+            worker.start_pending()
+            attempts = worker.attempts()
+            if not attempts and not worker.busy:
+                self._active.discard(worker)
+            for attempt in attempts if check_leases or worker.timeout else ():
+                age = elapsed - attempt.began_elapsed
+                if worker.timeout is not None and age > worker.timeout:
+                    self._time_out(worker, attempt, elapsed)
+                if check_leases and attempt.stop is None and age > BUSY_INTERVAL:
+                    long_running[Lease(attempt.claim.id, attempt.lease)] = attempt
         if long_running:
             self._leases_checked_at = elapsed
             with self._store.read() as tx:
                 for lease in tx.deliveries.revoked(list(long_running)):
                     long_running[lease].interrupt(Stop.REVOKED, elapsed)
 
-    def _time_out(self, station: Station, job: Job, elapsed: float) -> None:
-        job.interrupt(Stop.TIMEOUT, elapsed)
-        if job.stuck or elapsed - job.stopped_elapsed < STUCK_AFTER:
+    def _time_out(self, worker: ReceptorWorker, attempt: RunningAttempt, elapsed: float) -> None:
+        attempt.interrupt(Stop.TIMEOUT, elapsed)
+        if attempt.stuck or elapsed - attempt.stopped_elapsed < STUCK_AFTER:
             return
         # A thread cannot be killed. It keeps its lease, so that no retry runs beside it.
         with self._store.write() as tx:
-            entry = Entry(job.claim.id, tx.now, EventKind.STUCK, None, "{}")
-            if tx.events.append_if_leased(entry, job.lease):
-                tx.deliveries.flag([job.claim.id], "stuck")
-        job.stuck = True
+            entry = Entry(attempt.claim.id, tx.now, EventKind.STUCK, None, "{}")
+            if tx.events.append_if_leased(entry, attempt.lease):
+                tx.deliveries.flag([attempt.claim.id], "stuck")
+        attempt.stuck = True
         log.error(
             "%s is stuck: delivery %d is still running after its timeout of %s",
-            station.receptor.name,
-            job.claim.id,
-            station.receptor.timeout,
+            worker.receptor.name,
+            attempt.claim.id,
+            worker.receptor.timeout,
         )

@@ -4,19 +4,14 @@ import json
 import os
 import secrets
 import socket
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from rhythms.model.clock import SECOND
-from rhythms.model.machine import has_exited, this_machine
-from rhythms.model.outcome import crashed
-from rhythms.model.receptor import EventKind
-from rhythms.ops import log_lines
-from rhythms.ops.log_lines import Ending
-from rhythms.ops.settle import as_cancelled, quarantine_failing, settle
+from rhythms.model.machine import this_machine
+from rhythms.ops.rescue import rescue
+from rhythms.ops.workers import is_gone
 from rhythms.schedule import Micros
-from rhythms.store.database import Wake
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 from rhythms.store.workers import LEASE, WorkerRow
@@ -28,7 +23,7 @@ LATE = 7 * SECOND
 WARY_SECONDS = 6.0
 
 
-class Standing(NamedTuple):
+class WorkerReport(NamedTuple):
     """What a worker tells the others about itself. See `WorkerRow`."""
 
     ticked_at: Micros
@@ -40,13 +35,13 @@ class Standing(NamedTuple):
     stopping: bool
 
 
-class Presence:
+class Heartbeat:
     """This process's row in the table of workers."""
 
-    def __init__(self, store: Store, standing: Callable[[], Standing]) -> None:
+    def __init__(self, store: Store, report: Callable[[], WorkerReport]) -> None:
         self.id = new_token()
         self._store = store
-        self._standing = standing
+        self._report = report
         self._row: WorkerRow | None = None
         self._reaped_at: Micros | None = None
         self._wary_until = 0.0
@@ -67,22 +62,22 @@ class Presence:
 
     def renew(self, *, awake: bool = False, ended: bool = False) -> None:
         """Write the row as it stands now."""
-        standing, last = self._standing(), self._row
+        report, last = self._report(), self._row
         with self._store.write() as tx:
             lapsed = last is None or (not awake and abs(tx.now - last.seen_at) > LEASE)
             if lapsed and last is not None:
                 tx.workers.save(last._replace(id=new_token(), ended=1))
-            row = self._row_of(standing, tx.now if lapsed or last is None else last.started_at, tx)
+            row = self._row_of(report, tx.now if lapsed or last is None else last.started_at, tx)
             tx.workers.save(row._replace(ended=int(ended)))
         self._row = row
         if last is None or abs(row.seen_at - last.seen_at) > LATE:
             self._wary_until = self._store.clock.elapsed() + WARY_SECONDS
 
-    def announce(self, tx: Transaction, standing: Standing) -> None:
+    def announce(self, tx: Transaction, report: WorkerReport) -> None:
         """Write the row in a seeding's transaction, so that nobody sees one without the other."""
-        tx.workers.save(self._row_of(standing, self._row.started_at if self._row else tx.now, tx))
+        tx.workers.save(self._row_of(report, self._row.started_at if self._row else tx.now, tx))
 
-    def _row_of(self, standing: Standing, started_at: Micros, tx: Transaction) -> WorkerRow:
+    def _row_of(self, report: WorkerReport, started_at: Micros, tx: Transaction) -> WorkerRow:
         return WorkerRow(
             id=self.id,
             host=socket.gethostname(),
@@ -90,14 +85,14 @@ class Presence:
             process=os.getpid(),
             started_at=started_at,
             seen_at=tx.now,
-            ticked_at=standing.ticked_at,
+            ticked_at=report.ticked_at,
             ended=0,
-            origins=json.dumps(sorted(standing.origins)),
-            receptors=json.dumps(sorted(standing.receptors)),
-            problems=json.dumps(sorted(standing.problems)),
-            versions=json.dumps(standing.versions),
-            definitions=json.dumps(standing.definitions),
-            stopping=int(standing.stopping),
+            origins=json.dumps(sorted(report.origins)),
+            receptors=json.dumps(sorted(report.receptors)),
+            problems=json.dumps(sorted(report.problems)),
+            versions=json.dumps(report.versions),
+            definitions=json.dumps(report.definitions),
+            stopping=int(report.stopping),
         )
 
     def _reap(self, *, wary: bool) -> bool:
@@ -112,45 +107,9 @@ class Presence:
             ]
             if not dead and not tx.deliveries.receptors_with_orphans():
                 return False
-        endings = []
-        with self._store.write() as tx:
-            tx.workers.end(dead)
-            for held in tx.receptors.lock(
-                tx.deliveries.receptors_with_orphans(), wait=False
-            ).values():
-                orphans = tx.deliveries.orphans(held.id)
-                cancelled = tx.deliveries.cancelled_while_running(each.id for each in orphans)
-                for claim in orphans:
-                    ended = crashed(claim, tx.now, at_most_once=bool(held.at_most_once))
-                    if claim.id in cancelled:
-                        ended = as_cancelled(ended, tx.now)
-                    endings.append(Ending(held.name, claim, None, ended, EventKind.CUT_OFF))
-            streaks = settle(tx, endings)
-            tx.wakes |= Wake.DISPATCH
-        log_lines.outcomes(endings, tx.now)
-        quarantine_failing(self._store, streaks)
-        return bool(endings)
-
-
-def live_workers(tx: Transaction) -> list[WorkerRow]:
-    """The workers that hold a lease, and are not known to be dead."""
-    return [
-        each
-        for each in tx.workers.unended()
-        if abs(tx.now - each.seen_at) <= LEASE and not is_gone(each)
-    ]
-
-
-def hosts_of_receptors(tx: Transaction) -> Counter[str]:
-    """By receptor, how many live workers have its code."""
-    return Counter(name for worker in live_workers(tx) for name in json.loads(worker.receptors))
+        return rescue(self._store, dead)
 
 
 def new_token() -> int:
     """A number that no other worker or claim has, and that JSON carries exactly."""
     return secrets.randbits(52) + 1
-
-
-def is_gone(worker: WorkerRow) -> bool:
-    """Whether the worker's process was on this machine, and has exited."""
-    return has_exited(worker.machine, worker.process)

@@ -8,17 +8,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from rhythms.engine.clock_watcher import ClockWatcher
+from rhythms.engine.deploy_watcher import DeployWatcher
 from rhythms.engine.dispatcher import Dispatcher
 from rhythms.engine.executors.thread import Threads
-from rhythms.engine.heartbeat import Presence, Standing
+from rhythms.engine.heartbeat import Heartbeat, WorkerReport
+from rhythms.engine.monitor import Monitor
+from rhythms.engine.pruner import Pruner
+from rhythms.engine.scheduler import Scheduler
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.outcome import describe_error
 from rhythms.model.receptor import Receptor
-from rhythms.ops.fire import Firer
-from rhythms.ops.handover import DeployWatcher, Handover
-from rhythms.ops.prune import Upkeep
-from rhythms.ops.rewind import Timekeeper
+from rhythms.ops.handover import Handover
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.store import Store
@@ -98,22 +100,23 @@ class Runtime:
         self._faults: dict[str, str] = {}
         self._loops: list[threading.Thread] = []
         self._threads = Threads(loop)
-        self._timekeeper = Timekeeper(store)
-        self._firer = Firer(store, scanner.unscanned)
-        self._upkeep = Upkeep(store)
+        self._clock_watcher = ClockWatcher(store)
+        self._scheduler = Scheduler(store, scanner.unscanned)
+        self._monitor = Monitor(store)
+        self._pruner = Pruner(store)
         self._deploys = DeployWatcher(store, reseed)
-        self.presence = Presence(store, lambda: self._standing(self.hosting))
-        self._dispatcher = Dispatcher(store, self.presence.id, self._threads, self._wake_dispatch)
+        self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
+        self._dispatcher = Dispatcher(store, self.heartbeat.id, self._threads, self._wake_dispatch)
 
     def announce(self, tx: Transaction, hosting: Hosting) -> None:
         """Tell the other workers what this one will host once `tx` commits."""
-        self.presence.announce(tx, self._standing(hosting))
+        self.heartbeat.announce(tx, self._report(hosting))
 
     def host(self, hosting: Hosting) -> None:
         """Take on what a seeding has found."""
         self.hosting = hosting
-        self._upkeep.retention = hosting.retention
-        self.presence.renew()
+        self._pruner.retention = hosting.retention
+        self.heartbeat.renew()
         self._dispatcher.host(hosting.receptors)
         if self._wake not in self._store.listeners:
             self._store.listeners.append(self._wake)
@@ -126,9 +129,9 @@ class Runtime:
 
     def problems(self) -> list[str]:
         """What is wrong in this process."""
-        clock = [self._timekeeper.problem] if self._timekeeper.problem else []
+        clock = [self._clock_watcher.problem] if self._clock_watcher.problem else []
         found = [*self._faults.copy().values(), *clock, *self.hosting.problems]
-        return list(dict.fromkeys([*found, *self._firer.problems(), *self._scanner.problems()]))
+        return list(dict.fromkeys([*found, *self._scheduler.problems(), *self._scanner.problems()]))
 
     def start(self) -> None:
         """Run the loops in the background. Firing has a thread that no receptor can hold up."""
@@ -154,23 +157,26 @@ class Runtime:
         """Do all that is due at the clock's present, and wait for the receptors that it starts."""
         while True:
             self._wake_dispatch.clear()
-            self._timekeeper.look(awake_since=awake_since)
+            self._clock_watcher.look(awake_since=awake_since)
             self.ticked_at = self._store.clock.micros()
-            changed = self.presence.keep(awake=awake_since is not None, wary=False)
+            changed = self.heartbeat.keep(awake=awake_since is not None, wary=False)
             changed |= self._deploys.look(self.hosting.versions)
             changed |= self._scanner.step()
-            while self._firer.fire_due():
+            while self._scheduler.fire_due():
                 changed = True
             if self._dispatcher.round() or changed:
                 continue
             if self._dispatcher.busy:
-                self._wake_dispatch.wait(self._dispatcher.patience())
-            elif not self._upkeep.run_due() and not self._wake_dispatch.is_set():
+                self._wake_dispatch.wait(self._dispatcher.seconds_until_next_round())
+            elif (
+                not (self._monitor.run_due() | self._pruner.run_due())
+                and not self._wake_dispatch.is_set()
+            ):
                 return
 
     def next_due(self) -> Micros | None:
         """When something is next due, as of the last step."""
-        parts = [each.next_due for each in (self._firer, self._dispatcher, self._upkeep)]
+        parts = [each.next_due for each in (self._scheduler, self._dispatcher, self._monitor)]
         parts.append(self._deploys.takeover_at)
         now = self._store.clock.micros()
         return min(
@@ -230,11 +236,11 @@ class Runtime:
     def _fire(self) -> float:
         clock = self._store.clock
         self._wake_firing.clear()
-        self._timekeeper.look()
+        self._clock_watcher.look()
         began = clock.micros()
-        fired = self._firer.fire_due(foresight=SOON)
+        fired = self._scheduler.fire_due(lookahead=SOON)
         now = self.ticked_at = clock.micros()
-        due = self._firer.next_due
+        due = self._scheduler.next_due
         if fired or due is None:
             return 0 if fired else clock.longest_wait
         return CONTENDED_INTERVAL if due <= began else min((due - now) / SECOND, clock.longest_wait)
@@ -244,7 +250,7 @@ class Runtime:
         try:
             if self.stopping and not self._has_said_stopping:
                 self._say_stopping()
-            if self.presence.keep() | self._dispatcher.round():
+            if self.heartbeat.keep() | self._dispatcher.round():
                 return 0
         except DatabaseError:
             # With nothing to record, an outage is no reason to keep the program from exiting.
@@ -253,16 +259,16 @@ class Runtime:
             raise
         if self._stopping.is_set() and self._dispatcher.empty:
             try:
-                self.presence.renew(ended=True)
+                self.heartbeat.renew(ended=True)
             finally:
                 self._finish()
         elif self._stopping.is_set() and not self._dispatcher.busy:
             self._drained.set()
-        return self._dispatcher.patience()
+        return self._dispatcher.seconds_until_next_round()
 
     def _say_stopping(self) -> None:
         """Have the other workers take over now, and not once the last work has ended."""
-        self.presence.renew()
+        self.heartbeat.renew()
         with self._store.write() as tx:
             # This thread renews the lease, so it must not wait for a seeding. The other workers
             # see that this one is stopping, and hand over themselves.
@@ -277,7 +283,7 @@ class Runtime:
 
     def _keep_up(self) -> float:
         # The pause between batches leaves the database to the work that is due.
-        if self._upkeep.run_due():
+        if self._monitor.run_due() | self._pruner.run_due():
             return CONTENDED_INTERVAL
         return UPKEEP_INTERVAL * self._store.clock.longest_wait
 
@@ -297,9 +303,9 @@ class Runtime:
         if loops & Wake.DISPATCH:
             self._wake_dispatch.set()
 
-    def _standing(self, hosting: Hosting) -> Standing:
+    def _report(self, hosting: Hosting) -> WorkerReport:
         receptors = hosting.receptors.values()
-        return Standing(
+        return WorkerReport(
             ticked_at=self.ticked_at,
             origins=hosting.origins,
             receptors=[each.name for each in receptors],

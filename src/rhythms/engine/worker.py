@@ -13,11 +13,11 @@ from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from rhythms.engine.attempt import Job, Stop
+from rhythms.engine.attempt import RunningAttempt, Stop
 from rhythms.engine.executors.thread import Threads
 from rhythms.model import outcome
 from rhythms.model.clock import SECOND
-from rhythms.model.delivery import Settlement
+from rhythms.model.delivery import Ending, Settlement
 from rhythms.model.errors import Outage, RhythmsError
 from rhythms.model.limits import checked_duration, storable_text
 from rhythms.model.receptor import (
@@ -32,9 +32,8 @@ from rhythms.model.receptor import (
 from rhythms.model.results import exited_cleanly
 from rhythms.model.secrets import redact
 from rhythms.ops import log_lines
-from rhythms.ops.log_lines import Ending
 from rhythms.ops.settle import fence, settle, wake_after_moved
-from rhythms.store.external import borrow
+from rhythms.store.external import wrap_external
 from rhythms.store.store import Store
 
 log = logging.getLogger("rhythms")
@@ -52,7 +51,7 @@ STREAK = 16
 STALE = 3 * SECOND
 
 
-class Station:
+class ReceptorWorker:
     """Runs one receptor's claimed deliveries, and hands their endings to `finished`."""
 
     def __init__(
@@ -65,8 +64,8 @@ class Station:
         wake: threading.Event,
     ) -> None:
         self.id = receptor_id
-        self.pending: deque[Job] = deque()
-        self.running: set[Job] = set()
+        self.pending: deque[RunningAttempt] = deque()
+        self.running: set[RunningAttempt] = set()
         self._store = store
         self._threads = threads
         self._finished = finished
@@ -75,7 +74,7 @@ class Station:
         self._runners = 0
         self._tasks: set[asyncio.Task[None]] = set()
         # Seconds that a delivery has lately taken.
-        self._pace: float | None = None
+        self._average_duration: float | None = None
         self.host(receptor)
 
     def host(self, receptor: Receptor) -> None:
@@ -90,7 +89,7 @@ class Station:
     def busy(self) -> bool:
         """Whether it has work under way, other than threads that are stuck."""
         with self._lock:
-            return bool(self.pending) or any(not job.stuck for job in self.running)
+            return bool(self.pending) or any(not attempt.stuck for attempt in self.running)
 
     @property
     def free(self) -> int:
@@ -100,25 +99,27 @@ class Station:
     def room(self) -> int:
         """How many to claim: none while it has plenty, so that claims come in batches."""
         ahead = 0
-        if self._pace is not None and not self._is_held_up(HORIZON):
-            ahead = min(int(self.width * HORIZON / max(self._pace, 1e-6)), 2 * LARGEST_CLAIM)
+        if self._average_duration is not None and not self._is_held_up(HORIZON):
+            ahead = min(
+                int(self.width * HORIZON / max(self._average_duration, 1e-6)), 2 * LARGEST_CLAIM
+            )
         if len(self.pending) > ahead // 2:
             return 0
         return max(min(self.free + ahead, LARGEST_CLAIM), 0)
 
-    def take(self, jobs: Iterable[Job]) -> None:
+    def take(self, attempts: Iterable[RunningAttempt]) -> None:
         """Start on newly claimed deliveries."""
-        self.pending.extend(jobs)
-        self.staff()
+        self.pending.extend(attempts)
+        self.start_pending()
 
-    def staff(self) -> None:
+    def start_pending(self) -> None:
         """Put as many runners on the pending deliveries as they need."""
         if not self.pending:
             return
         if self.is_async:
             self._threads.loop().call_soon_threadsafe(self._start_tasks)
             return
-        quick = (self._pace or 0) < QUICK and not self._is_held_up(10 * QUICK)
+        quick = (self._average_duration or 0) < QUICK and not self._is_held_up(10 * QUICK)
         with self._lock:
             wanted = 1 if quick else min(self.width, len(self.running) + len(self.pending))
             more = max(wanted - self._runners, 0)
@@ -133,75 +134,77 @@ class Station:
             while self.pending and (everything or abs(now - self.pending[0].claimed_at) > STALE):
                 self.release(self.pending.popleft())
 
-    def release(self, job: Job) -> None:
+    def release(self, attempt: RunningAttempt) -> None:
         """Return a delivery that never started."""
-        settlement = outcome.released(job.claim, self._store.clock.micros())
-        ending = Ending(self.receptor.name, job.claim, job.lease, settlement, attempted=False)
+        settlement = outcome.released(attempt.claim, self._store.clock.micros())
+        ending = Ending(
+            self.receptor.name, attempt.claim, attempt.lease, settlement, attempted=False
+        )
         self._finished.append(ending)
 
-    def jobs(self) -> list[Job]:
+    def attempts(self) -> list[RunningAttempt]:
         """The deliveries that are running."""
         with self._lock:
             return list(self.running)
 
     def _is_held_up(self, seconds: float) -> bool:
         """Whether everything that is running has been at it for longer than `seconds`."""
-        began = max((job.began_elapsed for job in self.jobs()), default=None)
+        began = max((attempt.began_elapsed for attempt in self.attempts()), default=None)
         return began is not None and self._store.clock.elapsed() - began > seconds
 
-    def _next(self, *, leaving: bool) -> Job | None:
+    def _next(self, *, leaving: bool) -> RunningAttempt | None:
         clock = self._store.clock
         with self._lock:
             while self.pending:
-                job = self.pending.popleft()
-                job.began = clock.micros()
+                attempt = self.pending.popleft()
+                attempt.began = clock.micros()
                 # After a suspend, another replica may have been given it.
-                if abs(job.began - job.claimed_at) > STALE:
-                    self.release(job)
+                if abs(attempt.began - attempt.claimed_at) > STALE:
+                    self.release(attempt)
                     self._wake.set()
                     continue
-                job.began_elapsed = clock.elapsed()
-                self.running.add(job)
-                return job
+                attempt.began_elapsed = clock.elapsed()
+                self.running.add(attempt)
+                return attempt
             self._runners -= leaving
             return None
 
     def _run_pending(self) -> None:
-        while (job := self._next(leaving=True)) is not None:
+        while (attempt := self._next(leaving=True)) is not None:
             # A loop needs the interpreter lock for a moment between statements, and would wait
             # 5 ms for it each time. Given it sooner, the database works while receptors do.
-            if len(self.pending) % STREAK == STREAK - 1 and (self._pace or 0) < QUICK:
+            if len(self.pending) % STREAK == STREAK - 1 and (self._average_duration or 0) < QUICK:
                 time.sleep(0)
             receptor = self.receptor
-            token = current_attempt.set(job)
+            token = current_attempt.set(attempt)
             try:
                 if receptor.transactional:
-                    self._run_in_transaction(job, receptor.handler)
-                    self._end(job, None)
+                    self._run_in_transaction(attempt, receptor.handler)
+                    self._end(attempt, None)
                     continue
-                result = _call(receptor.handler, job.read_signal())
+                result = _call(receptor.handler, attempt.read_signal())
                 if result is not None and inspect.isawaitable(result):
                     result = self._wait_for(result)
-                self._end(job, self._success(job, result))
+                self._end(attempt, self._success(attempt, result))
             except BaseException as error:
-                self._end(job, self._failure(job, error))
+                self._end(attempt, self._failure(attempt, error))
             finally:
                 current_attempt.reset(token)
 
-    def _run_in_transaction(self, job: Job, handler: Callable[..., object]) -> None:
-        signal = job.read_signal()
+    def _run_in_transaction(self, attempt: RunningAttempt, handler: Callable[..., object]) -> None:
+        signal = attempt.read_signal()
         with self._store.write_for_receptor() as tx:
-            with self._store.database.lending(tx.link) as connection:
+            with self._store.database.lending(tx.db) as connection:
                 result = _call(handler, signal, connection)
             if inspect.isawaitable(result):
                 # An `async def` under a plain decorator shows itself only when it is called.
                 if inspect.iscoroutine(result):
                     result.close()
                 raise GiveUp("it is lent a blocking connection, so it cannot be async def")
-            if borrow(tx.link.connection, tx.link.dialect) is None:
+            if wrap_external(tx.db.connection, tx.db.dialect) is None:
                 raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
             held = tx.receptors.lock([self.id], wait=True)
-            ending = self._success(job, result)
+            ending = self._success(attempt, result)
             if fence(tx, [ending]) != [ending]:
                 raise Interrupted
             settle(tx, [ending])
@@ -218,56 +221,66 @@ class Station:
 
     def _start_tasks(self) -> None:
         loop = asyncio.get_running_loop()
-        while len(self.running) < self.width and (job := self._next(leaving=False)) is not None:
-            task = loop.create_task(self._run_task(job))
+        while len(self.running) < self.width and (attempt := self._next(leaving=False)) is not None:
+            task = loop.create_task(self._run_task(attempt))
             self._tasks.add(task)
-            task.add_done_callback(partial(self._task_done, job))
-            job.on_stop = partial(loop.call_soon_threadsafe, task.cancel)
+            task.add_done_callback(partial(self._task_done, attempt))
+            attempt.on_stop = partial(loop.call_soon_threadsafe, task.cancel)
 
-    async def _run_task(self, job: Job) -> None:
-        current_attempt.set(job)
+    async def _run_task(self, attempt: RunningAttempt) -> None:
+        current_attempt.set(attempt)
         try:
-            if job.claim.payload is None:
-                await asyncio.to_thread(job.read_signal)
+            if attempt.claim.payload is None:
+                await asyncio.to_thread(attempt.read_signal)
             else:
-                job.read_signal()
-            awaitable: Any = self.receptor.handler(job.signal)
-            self._end(job, self._success(job, await awaitable))
+                attempt.read_signal()
+            awaitable: Any = self.receptor.handler(attempt.signal)
+            self._end(attempt, self._success(attempt, await awaitable))
         except BaseException as error:
             clean = exited_cleanly(error)
-            self._end(job, self._success(job, None) if clean else self._failure(job, error))
+            self._end(
+                attempt, self._success(attempt, None) if clean else self._failure(attempt, error)
+            )
 
-    def _task_done(self, job: Job, task: "asyncio.Task[None]") -> None:
+    def _task_done(self, attempt: RunningAttempt, task: "asyncio.Task[None]") -> None:
         self._tasks.discard(task)
-        if job in self.running:
+        if attempt in self.running:
             # A task that is cancelled before its first step never enters its own code.
-            self._end(job, self._failure(job, asyncio.CancelledError()))
+            self._end(attempt, self._failure(attempt, asyncio.CancelledError()))
         self._start_tasks()
 
-    def _success(self, job: Job, result: object) -> Ending:
-        settlement = outcome.succeeded(job.claim, result, job.began, self._store.clock.micros())
-        return Ending(self.receptor.name, job.claim, job.lease, settlement)
+    def _success(self, attempt: RunningAttempt, result: object) -> Ending:
+        settlement = outcome.succeeded(
+            attempt.claim, result, attempt.began, self._store.clock.micros()
+        )
+        return Ending(self.receptor.name, attempt.claim, attempt.lease, settlement)
 
-    def _failure(self, job: Job, error: BaseException) -> Ending:
+    def _failure(self, attempt: RunningAttempt, error: BaseException) -> Ending:
         receptor, now = self.receptor, self._store.clock.micros()
         stopped = isinstance(error, Interrupted | asyncio.CancelledError)
-        if stopped and job.stop is Stop.TIMEOUT:
+        if stopped and attempt.stop is Stop.TIMEOUT:
             error, stopped = TimeoutError(f"it ran past its timeout of {receptor.timeout}"), False
         settlement: Settlement
         event: EventKind | None
         relative = False
-        if isinstance(error, Outage) and (receptor.transactional or not job.called):
+        if isinstance(error, Outage) and (receptor.transactional or not attempt.called):
             # Nothing of it was committed, and the fault is not the receptor's.
-            once = receptor.at_most_once and job.called
-            settlement = outcome.cut_off(job.claim, str(error), job.began, now, at_most_once=once)
+            once = receptor.at_most_once and attempt.called
+            settlement = outcome.cut_off(
+                attempt.claim, str(error), attempt.began, now, at_most_once=once
+            )
             event = EventKind.CUT_OFF
-        elif stopped and (job.stop is not None or isinstance(error, Interrupted) or job.draining):
+        elif stopped and (
+            attempt.stop is not None or isinstance(error, Interrupted) or attempt.draining
+        ):
             reason = "the engine stopped before it ended"
             once = receptor.at_most_once
-            settlement = outcome.cut_off(job.claim, reason, job.began, now, at_most_once=once)
+            settlement = outcome.cut_off(
+                attempt.claim, reason, attempt.began, now, at_most_once=once
+            )
             event = EventKind.CUT_OFF
         else:
-            settlement = outcome.raised(receptor, job.claim, error, job.began, now)
+            settlement = outcome.raised(receptor, attempt.claim, error, attempt.began, now)
             event = EventKind.ATTEMPT_FAILED
             if isinstance(error, Snooze):
                 relative = error.relative
@@ -279,15 +292,19 @@ class Station:
                     log.warning(
                         "%s raised an exception\n%s", receptor.name, storable_text(redact(trace))
                     )
-        return Ending(receptor.name, job.claim, job.lease, settlement, event, relative=relative)
+        return Ending(
+            receptor.name, attempt.claim, attempt.lease, settlement, event, relative=relative
+        )
 
-    def _end(self, job: Job, ending: Ending | None) -> None:
-        took = self._store.clock.elapsed() - job.began_elapsed
-        self._pace = took if self._pace is None else 0.8 * self._pace + 0.2 * took
+    def _end(self, attempt: RunningAttempt, ending: Ending | None) -> None:
+        took = self._store.clock.elapsed() - attempt.began_elapsed
+        self._average_duration = (
+            took if self._average_duration is None else 0.8 * self._average_duration + 0.2 * took
+        )
         if ending is not None:
             self._finished.append(ending)
         with self._lock:
-            self.running.discard(job)
+            self.running.discard(attempt)
         # While deliveries are pending, the dispatcher comes round by itself.
         if not self.pending:
             self._wake.set()

@@ -8,7 +8,7 @@ from rhythms.app.engine import Engine
 from rhythms.model.signal import Signal
 
 if TYPE_CHECKING:
-    from rhythms.pipelines.interpreter import Runner
+    from rhythms.pipelines.interpreter import Interpreter
 
 
 def following(engine: Engine, declared: Declared) -> Declared:
@@ -18,10 +18,10 @@ def following(engine: Engine, declared: Declared) -> Declared:
     """
     if declared.receptor.kind != "workflow":
         return declared
-    runner = cast("Runner", declared.receptor.handler)
+    runner = cast("Interpreter", declared.receptor.handler)
 
     def run(signal: Signal) -> str | None:
-        present = replace(runner.surroundings, variables=engine.surroundings().variables)
-        return replace(runner, surroundings=present)(signal)
+        present = replace(runner.workspace, variables=engine.workspace().variables)
+        return replace(runner, workspace=present)(signal)
 
     return declared._replace(receptor=replace(declared.receptor, handler=run))

@@ -67,3 +67,8 @@ class ManualClock(Clock):
     def _move(self, by: int) -> None:
         self._now += by
         self._skipped += max(by, 0)
+
+
+def interval_elapsed(last: Micros | None, now: Micros, interval: int) -> bool:
+    """Whether something last done at `last` is due again. A clock that went back counts too."""
+    return last is None or abs(now - last) >= interval

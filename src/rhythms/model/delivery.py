@@ -79,3 +79,19 @@ class Entry(NamedTuple):
     kind: str
     step: str | None
     detail: str
+
+
+class Ending(NamedTuple):
+    """The end of one attempt, or of a claim that was never `attempted`. `event` is journalled.
+
+    `lease` is None if the claim was that of a process which has died.
+    """
+
+    receptor: str
+    claim: Claim
+    lease: int | None
+    settlement: Settlement
+    event: str | None = None
+    attempted: bool = True
+    relative: bool = False
+    """Whether it snoozes for a duration, and not until an instant."""

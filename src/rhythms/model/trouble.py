@@ -5,7 +5,7 @@ from typing import Any
 
 from rhythms.model.limits import encode_payload
 from rhythms.model.signal import Cause, Fire
-from rhythms.schedule.instants import Micros, from_micros
+from rhythms.schedule.instants import Micros
 
 BOOTED = "rhythms.booted"
 
@@ -25,8 +25,3 @@ def trouble(name: Trouble, signal_id: str, now: Micros, message: str, /, **detai
     """A signal of trouble. Its `message` is a sentence that an alert can pass on as it is."""
     payload = encode_payload({"message": message, **details})
     return Fire(signal_id, name, Cause.TROUBLE, now, payload=payload)
-
-
-def iso(instant: Micros) -> str:
-    """`instant` as it is written in a payload or a message."""
-    return from_micros(instant).isoformat()

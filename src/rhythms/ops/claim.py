@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
 
-from rhythms.engine.worker import Station
 from rhythms.model.admission import Admission, Room, admit
 from rhythms.model.delivery import Claim
 from rhythms.store.deliveries import LaneOf
-from rhythms.store.receptors import Held
+from rhythms.store.receptors import LockedReceptor
 from rhythms.store.transaction import Transaction
 
 log = logging.getLogger("rhythms")
@@ -19,6 +19,22 @@ LONG_LOOK = 1_000
 LARGEST_ROUND = 2_000
 
 
+class Claimant(Protocol):
+    """Whatever runs one receptor's deliveries in this process."""
+
+    id: int
+
+    @property
+    def free(self) -> int:
+        """How many more deliveries could start this instant."""
+
+    def room(self) -> int:
+        """How many deliveries it wants."""
+
+
+C = TypeVar("C", bound=Claimant)
+
+
 class Claimer:
     """Reads the due deliveries of many receptors at once, and admits each one's by its policy."""
 
@@ -26,44 +42,48 @@ class Claimer:
         self._overlapping: set[int] = set()
 
     def admit(
-        self, tx: Transaction, stations: Sequence[Station], held: Mapping[int, Held], suspicion: int
-    ) -> dict[Station, Admission]:
-        """Queue and drop what must be, and return what each station that was visited may start.
+        self,
+        tx: Transaction,
+        claimants: Sequence[C],
+        held: Mapping[int, LockedReceptor],
+        suspicion: int,
+    ) -> dict[C, Admission]:
+        """Queue and drop what must be, and return what each claimant that was visited may start.
 
         `suspicion` is the crashes of the most suspect delivery that the process has.
         """
-        admissions: dict[Station, Admission] = {}
+        admissions: dict[C, Admission] = {}
         dealt_with = 0
-        for group in self._groups(stations):
+        for group in self._groups(claimants):
             if dealt_with >= LARGEST_ROUND:
                 break
             rooms = {each.id: _room(tx, each, held[each.id]) for each in group}
             looks = {each: self._look(each, room, len(group)) for each, room in rooms.items()}
             due = tx.deliveries.due(looks)
-            for station in group:
-                room = Room(rooms[station.id], station.free, suspicion)
-                admission = _admit(tx, held[station.id], due.get(station.id, ()), room)
-                admissions[station] = admission
+            for claimant in group:
+                room = Room(rooms[claimant.id], claimant.free, suspicion)
+                admission = _admit(tx, held[claimant.id], due.get(claimant.id, ()), room)
+                admissions[claimant] = admission
                 dealt_with += len(admission.start) + len(admission.queue) + len(admission.drop)
                 suspicion = max([suspicion, *(claim.crashes for claim in admission.start)])
                 # Where much of a page was set aside, more of the same may hide other lanes' work.
                 set_aside = len(admission.queue) + len(admission.drop) + admission.passed_over
-                if 2 * set_aside >= looks[station.id]:
-                    self._overlapping.add(station.id)
+                if 2 * set_aside >= looks[claimant.id]:
+                    self._overlapping.add(claimant.id)
                 else:
-                    self._overlapping.discard(station.id)
+                    self._overlapping.discard(claimant.id)
         return admissions
 
-    def _groups(self, stations: Sequence[Station]) -> Iterator[list[Station]]:
-        """`stations` in order, as many at a time as have shortest looks that fit in a round."""
-        group: list[Station] = []
+    def _groups(self, claimants: Sequence[C]) -> Iterator[list[C]]:
+        """`claimants` in order, as many at a time as have shortest looks that fit in a round."""
+        group: list[C] = []
         rows = 0
-        for station in stations:
-            shortest = LONG_LOOK if station.id in self._overlapping else LOOK_AHEAD
+        for claimant in claimants:
+            shortest = LONG_LOOK if claimant.id in self._overlapping else LOOK_AHEAD
             if rows + shortest > LARGEST_ROUND:
                 yield group
                 group, rows = [], 0
-            group.append(station)
+            group.append(claimant)
             rows += shortest
         yield group
 
@@ -73,14 +93,14 @@ class Claimer:
         return max(min(room, LARGEST_ROUND // receptors), LOOK_AHEAD)
 
 
-def _room(tx: Transaction, station: Station, held: Held) -> int:
+def _room(tx: Transaction, claimant: Claimant, held: LockedReceptor) -> int:
     if held.concurrency is None:
-        return station.room()
+        return claimant.room()
     # This is a statement of its own, so it sees all that was committed before the lock.
-    return min(station.room(), held.concurrency - tx.deliveries.count_running(held.id))
+    return min(claimant.room(), held.concurrency - tx.deliveries.count_running(held.id))
 
 
-def _admit(tx: Transaction, held: Held, due: Sequence[Claim], room: Room) -> Admission:
+def _admit(tx: Transaction, held: LockedReceptor, due: Sequence[Claim], room: Room) -> Admission:
     lanes = tx.deliveries.lanes(held.id, [claim for claim in due if claim.crowded])
     admission = admit(due, lanes, room, at_most_once=bool(held.at_most_once))
     tx.deliveries.queue(admission.queue)

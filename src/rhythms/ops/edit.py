@@ -14,7 +14,7 @@ from rhythms.model.instance import Instance, State, aimed, next_tick_after
 from rhythms.model.signal import Fire
 from rhythms.ops.fire import (
     BATCH,
-    BEYOND_THIS_PROCESS,
+    UNEVALUABLE,
     already_signalled,
     missed_through,
     record_ticks,
@@ -146,7 +146,7 @@ def _planned(tx: Transaction, instance: Instance, now: Micros) -> tuple[list[Fir
     signalled = already_signalled(tx, [due]).get(due.id, ())
     try:
         fires, advance = plan(tx.deployment, due, now, signalled)
-    except BEYOND_THIS_PROCESS as error:
+    except UNEVALUABLE as error:
         raise Conflict(
             f'"{instance.name}" has ticks due that this process cannot evaluate: {error}'
         ) from None

@@ -5,10 +5,8 @@ deliveries move to a new name, are held, or go on again.
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection
 
-from rhythms.engine.heartbeat import is_gone
-from rhythms.model.clock import MINUTE
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.ids import random_id
 from rhythms.model.receptor import EventKind, ReceptorRow
@@ -17,19 +15,16 @@ from rhythms.model.trouble import Trouble, trouble
 from rhythms.model.versions import Versions
 from rhythms.ops.deploy import live_versions
 from rhythms.ops.subscriptions import write_receptors
+from rhythms.ops.workers import serving_workers
 from rhythms.schedule import Micros
-from rhythms.schedule.units import LAST
 from rhythms.store.database import Wake
 from rhythms.store.handover import Scope
-from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 from rhythms.store.workers import WorkerRow
 
 log = logging.getLogger("rhythms")
 
 BATCH = 2_000
-# A transaction that began before a receptor was retired may still add a delivery for it.
-RETIRED_INTERVAL = MINUTE
 
 
 class Handover:
@@ -199,62 +194,6 @@ class Handover:
         return newest.get(row.name)
 
 
-class DeployWatcher:
-    """Makes a `Handover` whenever the workers or the subscriptions have changed.
-
-    `reseed` is called when this process's version of an origin has come into force, and the
-    database holds another.
-    """
-
-    def __init__(self, store: Store, reseed: Callable[[], object] | None) -> None:
-        self.takeover_at: Micros | None = None
-        self.contended = False
-        self._due_at: Micros | None = None
-        self._store = store
-        self._reseed = reseed
-        self._seen: object = None
-        self._looked_at: Micros = 0
-
-    def look(self, versions: Mapping[str, str]) -> bool:
-        """Hand over if it is time, and say whether that changed anything."""
-        with self._store.read() as tx:
-            seen = tx.deployments.routes_version(), _summary(serving_workers(tx))
-        due = self._due_at is not None and not self._looked_at <= tx.now < self._due_at
-        if seen == self._seen and not due:
-            return False
-        with self._store.write() as tx:
-            tx.deployments.lock()
-            handover = Handover(tx)
-            handover.run()
-        unseeded = [
-            (known, version)
-            for origin, version in versions.items()
-            if (known := handover.origins.get(origin)) and known.seeded != version
-        ]
-        if self._reseed is not None and any(
-            known.in_force(version, handover.live, tx.now, booting=False)
-            for known, version in unseeded
-        ):
-            self._reseed()
-        instants = (known.takeover_at or 0 for known, _ in unseeded)
-        self.takeover_at = min((at for at in instants if at > tx.now), default=None)
-        self._due_at = self.takeover_at
-        if any(row.retired_at is not None for row in handover.rows.values()):
-            self._due_at = min(self.takeover_at or LAST, tx.now + RETIRED_INTERVAL)
-        self._seen = None if handover.moved or handover.unfinished else seen
-        self._looked_at = tx.now
-        self.contended = handover.contended
-        return handover.moved
-
-
-def serving_workers(tx: Transaction) -> list[WorkerRow]:
-    """The workers that take new work. One whose lease has lapsed counts until it is found dead.
-
-    After a suspend or an outage every lease has lapsed, and the first to renew is not alone.
-    """
-    return [each for each in tx.workers.unended() if not each.stopping and not is_gone(each)]
-
-
 def held_in_words(receptor: str, count: int) -> str:
     """What is held, and the ways to mend that."""
     deliveries = "1 delivery is" if count == 1 else f"{count:,} deliveries are"
@@ -262,7 +201,3 @@ def held_in_words(receptor: str, count: int) -> str:
         f'{deliveries} held, as "{receptor}" is no longer declared; restore it, give its new name '
         'a renamed_from, or cancel them with "rhythms receptors remove"'
     )
-
-
-def _summary(workers: Sequence[WorkerRow]) -> list[object]:
-    return [(each.id, each.versions, each.receptors) for each in workers]

@@ -2,31 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from rhythms.model.clock import MILLISECOND, SECOND
-from rhythms.model.delivery import Claim, DeliveryState, Settlement
+from rhythms.model.clock import SECOND
+from rhythms.model.delivery import DeliveryState, Ending
+from rhythms.model.formats import iso, span
 from rhythms.model.signal import Fire
-from rhythms.model.trouble import iso
-from rhythms.schedule import Micros, format_duration, parse_duration
+from rhythms.schedule import Micros
 
 log = logging.getLogger("rhythms")
-
-
-class Ending(NamedTuple):
-    """The end of one attempt, or of a claim that was never `attempted`. `event` is journalled.
-
-    `lease` is None if the claim was that of a process which has died.
-    """
-
-    receptor: str
-    claim: Claim
-    lease: int | None
-    settlement: Settlement
-    event: str | None = None
-    attempted: bool = True
-    relative: bool = False
-    """Whether it snoozes for a duration, and not until an instant."""
 
 
 def fires(fired: Sequence[Fire], now: Micros) -> None:
@@ -79,13 +62,6 @@ def outcomes(endings: Iterable[Ending], now: Micros) -> None:
                     "signal_id": ending.claim.signal_id,
                 },
             )
-
-
-def span(micros: int) -> str:
-    """A length of time, as exactly as a reader cares."""
-    if micros < 10 * SECOND:
-        return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
-    return format_duration(parse_duration(round(micros / SECOND)))
 
 
 def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:

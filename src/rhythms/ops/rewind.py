@@ -1,67 +1,27 @@
-"""Watches the clock for jumps, and puts things right when one is taken back."""
+"""Rewind: correct what was stored while the clock ran ahead, once it is right again."""
 
 import logging
 
 from rhythms.model.armed import rewound_deadline
 from rhythms.model.edits import RHYTHM
 from rhythms.model.instance import decode_schedule, rewound
-from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
 from rhythms.model.signal import Misses
 from rhythms.model.timers import restarted
-from rhythms.model.trouble import iso
 from rhythms.ops.edit import recount
 from rhythms.ops.fire import BATCH, note_ran_ahead
 from rhythms.ops.prune import pruned_until
 from rhythms.schedule import Micros, ScheduleError
 from rhythms.store.database import Wake
 from rhythms.store.rewind import Rewinding
-from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 log = logging.getLogger("rhythms")
 
 
-class Timekeeper:
-    """Keeps the deployment's timeline. It looks before each fire, so no jump is acted on unseen."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._looked_at: Micros | None = None
-        self.problem: str | None = None
-
-    def look(self, *, awake_since: Micros | None = None) -> None:
-        """Note the present. Time from `awake_since` on has passed in the ordinary way."""
-        now = self._store.clock.micros()
-        if (
-            self._looked_at is not None
-            and not self.problem
-            and abs(now - self._looked_at) < SAVE_EVERY
-        ):
-            return
-        with self._store.write() as tx:
-            timeline = tx.deployments.timeline(lock=True)
-            if timeline is None:
-                return
-            if awake_since is not None and abs(awake_since - timeline.seen_at) < LONG_JUMP:
-                timeline = timeline._replace(seen_at=max(timeline.seen_at, tx.now))
-            finding, observed = observe(timeline, tx.now)
-            if finding is Finding.CORRECTED:
-                _rewind(tx, reached=timeline.seen_at + LONG_JUMP)
-            if finding is not Finding.BEHIND:
-                tx.deployments.save_timeline(observed)
-        self._looked_at = tx.now
-        problem = None
-        if finding is Finding.BEHIND:
-            problem = f"the clock has gone back from {iso(timeline.seen_at)}; ticks wait for it"
-            if self.problem is None:
-                log.error("%s", problem)
-        self.problem = problem
-
-
-def _rewind(tx: Transaction, reached: Micros) -> None:
+def rewind(tx: Transaction, reached: Micros) -> None:
     """Take back what was stamped by a clock that ran ahead, at most as far as `reached`."""
     note_ran_ahead(tx, reached)
-    stamps = Rewinding(tx.link)
+    stamps = Rewinding(tx.db)
     pauses = tx.edits.unexpired_pauses(RHYTHM)
     moved = recount(tx, lambda each: rewound(each, tx.now, pauses.get(each.name)))
     stamps.edits()
@@ -78,7 +38,7 @@ def _rewind(tx: Transaction, reached: Micros) -> None:
         if timer := restarted(entry, tx.now):
             stamps.restart_timer(*timer)
     if (pruned_until(tx) or tx.now) > tx.now:
-        tx.notes.put("pruning", {"until": tx.now})
+        tx.key_values.put("pruning", {"until": tx.now})
     tx.wakes |= Wake.ALL
     log.warning("the clock had jumped ahead and is back; %d rhythms count from now again", moved)
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from rhythms.engine.heartbeat import live_workers
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.edits import RHYTHM, Action, Edit
 from rhythms.model.errors import Conflict, InvalidInput, Problem
+from rhythms.model.formats import iso
 from rhythms.model.instance import (
     Instance,
     State,
@@ -22,9 +22,9 @@ from rhythms.model.instance import (
     was_paused,
 )
 from rhythms.model.rhythm import Rhythm
-from rhythms.model.trouble import iso
 from rhythms.ops.edit import recount, save, save_edits, settle_owed, template_author
 from rhythms.ops.fire import BATCH
+from rhythms.ops.workers import live_workers
 from rhythms.schedule import Micros, zone_data_version
 from rhythms.store.transaction import Transaction
 
@@ -114,10 +114,10 @@ def contested(tx: Transaction, declared: Sequence[Declarations]) -> dict[tuple[s
 
 def follow_zone_data(tx: Transaction) -> int:
     """Recompute the ticks to come if the zone data has changed, and return how many moved."""
-    version, known = zone_data_version(), tx.notes.get("seeding", "zone data")
+    version, known = zone_data_version(), tx.key_values.get("seeding", "zone data")
     if version == known:
         return 0
-    tx.notes.put("seeding", {"zone data": version})
+    tx.key_values.put("seeding", {"zone data": version})
     return 0 if known is None else recount(tx, lambda each: rezoned(each, tx.now))
 
 

@@ -4,19 +4,19 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 
-from rhythms.model.delivery import DeliveryState, Entry, Settlement
+from rhythms.model.delivery import DeliveryState, Ending, Entry, Settlement
+from rhythms.model.formats import iso
 from rhythms.model.ids import random_id
 from rhythms.model.instance import State
 from rhythms.model.limits import CHAIN_DEPTH
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire
-from rhythms.model.trouble import Trouble, iso, trouble
+from rhythms.model.trouble import Trouble, trouble
 from rhythms.ops.fire import quarantine
-from rhythms.ops.log_lines import Ending
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import LaneOf, Lease
-from rhythms.store.receptors import Held
+from rhythms.store.receptors import LockedReceptor
 from rhythms.store.store import Store
 from rhythms.store.streaks import Streak
 from rhythms.store.transaction import Transaction
@@ -72,7 +72,9 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
     return _count_streaks(tx, endings)
 
 
-def wake_after_moved(tx: Transaction, held: Mapping[int, Held], endings: Sequence[Ending]) -> None:
+def wake_after_moved(
+    tx: Transaction, held: Mapping[int, LockedReceptor], endings: Sequence[Ending]
+) -> None:
     """Pass the turn on for settled deliveries that a rename moved while they were running."""
     for receptor in held.values():
         if receptor.renamed_to is not None:

@@ -8,11 +8,11 @@ from rhythms.model.catchup import Due, is_tick, tick_fire
 from rhythms.model.edits import RHYTHM
 from rhythms.model.eras import Era, Standing, eras_of, ticks_of_runs
 from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.formats import iso
 from rhythms.model.ids import random_id
 from rhythms.model.instance import Instance, State, aimed, decode_schedule, next_tick_after
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire, Misses
-from rhythms.model.trouble import iso
 from rhythms.ops.edit import plan_owed, save, settle_owed
 from rhythms.ops.prune import pruned_until
 from rhythms.schedule import Micros

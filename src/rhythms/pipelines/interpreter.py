@@ -10,7 +10,7 @@ from typing import Any
 
 from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
 from rhythms.actions.templates.template import Template
-from rhythms.actions.workspace import Surroundings
+from rhythms.actions.workspace import Workspace
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.receptor import (
@@ -46,13 +46,13 @@ EXACT_WAITS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Runner:
+class Interpreter:
     """The handler of a workflow's receptor."""
 
     workflow: str
     steps: Sequence[Step]
     on_failure: Sequence[Step]
-    surroundings: Surroundings
+    workspace: Workspace
     at_most_once: bool
     shared: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -70,7 +70,7 @@ class Runner:
 
 
 class _Run:
-    def __init__(self, runner: Runner, attempt: Attempt) -> None:
+    def __init__(self, runner: Interpreter, attempt: Attempt) -> None:
         self.runner = runner
         self.attempt = attempt
         self.journal = list(attempt.journal())
@@ -193,7 +193,7 @@ class _Run:
         ]
         return Context(
             attempt=attempt,
-            surroundings=runner.surroundings,
+            workspace=runner.workspace,
             workflow=runner.workflow,
             step=step.name,
             id=blake2b(identity.encode(), digest_size=16).hexdigest(),

@@ -72,7 +72,7 @@ class Sleep(Keys):
         now = context.attempt.now()
         try:
             if isinstance(self.until, str):
-                zone = self.timezone or context.surroundings.timezone
+                zone = self.timezone or context.workspace.timezone
                 return _timer_until(context.text(self.until), now, zone)
             assert isinstance(self.for_, str)
             return Timer(wake_at=now + parse_duration(context.text(self.for_)), relative=True)

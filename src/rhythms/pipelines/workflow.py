@@ -16,7 +16,7 @@ from rhythms.actions.fields import (
 )
 from rhythms.actions.keys import Fault, Keys
 from rhythms.actions.templates.template import Template
-from rhythms.actions.workspace import Surroundings
+from rhythms.actions.workspace import Workspace
 from rhythms.model.limits import checked_choice
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Catchup, Rhythm
@@ -25,7 +25,7 @@ from rhythms.model.secrets import keep_secrets_of
 from rhythms.model.signal import Overlap
 from rhythms.model.template import TemplateError, rhythm_from_keys
 from rhythms.model.versions import digest
-from rhythms.pipelines.interpreter import Runner
+from rhythms.pipelines.interpreter import Interpreter
 from rhythms.pipelines.references import faults_between_steps
 from rhythms.pipelines.step import Step
 from rhythms.schedule import Schedule
@@ -89,16 +89,16 @@ class Workflow(Keys):
         """
         return None if self.schedule is None else _owned_rhythm(self.name, self.schedule, timezone)
 
-    def receptor(self, surroundings: Surroundings | None = None) -> Receptor:
-        """The receptor that runs the workflow in `surroundings`."""
-        surroundings = surroundings or Surroundings()
-        keep_secrets_of(surroundings.variables)
-        rhythm = self.rhythm(surroundings.timezone)
+    def receptor(self, workspace: Workspace | None = None) -> Receptor:
+        """The receptor that runs the workflow in `workspace`."""
+        workspace = workspace or Workspace()
+        keep_secrets_of(workspace.variables)
+        rhythm = self.rhythm(workspace.timezone)
         own = [literal(rhythm.signal or rhythm.name)] if rhythm else []
         return Receptor(
             self.name,
             tuple(dict.fromkeys([*self.on, *own])),
-            Runner(self.name, self.steps, self.on_failure, surroundings, self.at_most_once),
+            Interpreter(self.name, self.steps, self.on_failure, workspace, self.at_most_once),
             kind="workflow",
             overlap=self.overlap,
             concurrency=self.concurrency,

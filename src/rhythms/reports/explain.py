@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from rhythms.app.context import micros
 from rhythms.app.rhythms import find_rhythm
-from rhythms.engine.heartbeat import live_workers
 from rhythms.model.catchup import skip_allowance
 from rhythms.model.edits import RHYTHM, Action
 from rhythms.model.eras import Era, Standing, Ticks, era_at, eras_of, ticks_of_runs
+from rhythms.model.formats import span
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.rhythm import Catchup, Policy, decode_policy
 from rhythms.model.signal import Cause
-from rhythms.ops.log_lines import span
 from rhythms.ops.prune import pruned_until
+from rhythms.ops.workers import live_workers
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
@@ -45,7 +45,7 @@ _POLICIES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class Explanation:
     """What became of the tick at `intended_at`, which is None if there is none to tell of."""
 
     rhythm: str
@@ -54,7 +54,7 @@ class Story:
     sentences: tuple[str, ...]
 
 
-def tell_story(engine: "Engine", name: str, at: datetime | None = None) -> Story:
+def explain_tick(engine: "Engine", name: str, at: datetime | None = None) -> Explanation:
     """The story of the rhythm's latest tick, or of the one that is nearest to `at`."""
     teller = _Teller(engine, name)
     tick = teller.latest_tick() if at is None else teller.nearest_tick(at)
@@ -70,7 +70,7 @@ def tell_story(engine: "Engine", name: str, at: datetime | None = None) -> Story
     signal_id = record.signal_id if record and stands_for_it else None
     if signal_id is not None:
         sentences += teller.deliveries(signal_id)
-    return Story(name, tick, signal_id, (*sentences, *teller.outlook()))
+    return Explanation(name, tick, signal_id, (*sentences, *teller.outlook()))
 
 
 def _length(duration: timedelta) -> str:

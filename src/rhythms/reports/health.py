@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rhythms.app.receptors import receptor_statuses
-from rhythms.engine.heartbeat import live_workers
 from rhythms.engine.runtime import Runtime
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.errors import DatabaseError
+from rhythms.model.formats import span
 from rhythms.ops.handover import held_in_words
-from rhythms.ops.log_lines import span
+from rhythms.ops.workers import live_workers
 from rhythms.reports.statuses import instant
 from rhythms.schedule import from_micros, to_micros
 from rhythms.store.store import Store
@@ -102,7 +102,7 @@ def _health(tx: Transaction, runtime: Runtime | None) -> Health:
         problems.append(f"the engine has not looked for due ticks for {span(tx.now - ticked)}")
     elif fires and tx.now - min(fires) > BEHIND:
         problems.append(f"firing is {span(tx.now - min(fires))} behind{_waiting_for(tx, fires)}")
-    elif runtime is not None and all(worker.id != runtime.presence.id for worker in workers):
+    elif runtime is not None and all(worker.id != runtime.heartbeat.id for worker in workers):
         problems.append("the engine has let its lease run out, so it is delivering nothing")
 
     if runtime.stopping if runtime else workers and all(each.stopping for each in workers):

@@ -12,15 +12,15 @@ from itertools import pairwise
 
 from rhythms.app.context import Context
 from rhythms.app.deliveries import LARGEST_ID
-from rhythms.engine.heartbeat import live_workers
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.jitter import delayed
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import rhythm_lane
+from rhythms.ops.workers import live_workers
 from rhythms.schedule import Micros
-from rhythms.store.statistics import UNDONE, Figures, Group, Rows, Span, Timing
+from rhythms.store.statistics import UNDONE, Group, Rows, Span, Statistics, Timing
 from rhythms.store.workers import LEASE
 
 # Up to this many rows are quicker to sort into spans here than to count span by span.
@@ -97,15 +97,15 @@ def outcomes(
         return edges[bisect_right(edges, instant) - 1]
 
     with context.read() as tx:
-        ids = Figures(tx.link).ids(names)
-        failed = Figures(tx.link).failed_fires(map(rhythm_lane, ids), whole.low)
+        ids = Statistics(tx.db).ids(names)
+        failed = Statistics(tx.db).failed_fires(map(rhythm_lane, ids), whole.low)
     with context.read() as tx:
-        undone = Figures(tx.link).undone_fires(ids.values(), whole, LISTED_UNDONE)
-        unlisted_until = Figures(tx.link).unlisted_until(LISTED_UNDONE)
+        undone = Statistics(tx.db).undone_fires(ids.values(), whole, LISTED_UNDONE)
+        unlisted_until = Statistics(tx.db).unlisted_until(LISTED_UNDONE)
     found: dict[int, dict[Micros, Outcomes]] = {}
     for rhythm_id in ids.values():
         with context.read() as tx:
-            figures = Figures(tx.link)
+            figures = Statistics(tx.db)
             instants = figures.instants(rhythm_id, whole, FEW_ROWS)
             if many := len(instants) == FEW_ROWS:
                 rows = figures.rows(rhythm_id, list(spans.values()), most)
@@ -145,7 +145,9 @@ def _examine(context: Context, rhythm_id: int, spans: Sequence[Span], most: int)
     groups, at_once = [], max(EXAMINED_AT_ONCE // most, 1)
     for first in range(0, len(spans), at_once):
         with context.read() as tx:
-            groups += Figures(tx.link).latest_fires(rhythm_id, spans[first : first + at_once], most)
+            groups += Statistics(tx.db).latest_fires(
+                rhythm_id, spans[first : first + at_once], most
+            )
     return groups
 
 
@@ -200,13 +202,13 @@ def activity(context: Context, window: int) -> Activity:
     """What any process has fired and settled in the last `window` microseconds."""
     with context.read() as tx:
         since, now = tx.now - window, tx.now
-        timings = Figures(tx.link).timings(since, TIMED_TICKS)
+        timings = Statistics(tx.db).timings(since, TIMED_TICKS)
         receptors = tx.receptors.all()
-        failed = Figures(tx.link).failures_since(since)
+        failed = Statistics(tx.db).failures_since(since)
     sums = []
     for low in range(since, now + 1, SUMMED_AT_ONCE):
         with context.read() as tx:
-            sums += Figures(tx.link).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
+            sums += Statistics(tx.db).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
     signals: Counter[str] = Counter()
     for each in sums:
         signals[each.cause] += each.total
@@ -225,7 +227,7 @@ def activity(context: Context, window: int) -> Activity:
 def standings(context: Context, limit: int) -> list[Standing]:
     """The first `limit` of the rhythms that have a template."""
     with context.read() as tx:
-        rows, routes = Figures(tx.link).declared(limit), tx.deployments.routes()
+        rows, routes = Statistics(tx.db).declared(limit), tx.deployments.routes()
     found = []
     for row in rows:
         last, within, heard = None, None, bool(routes.receivers(row.signal))
@@ -246,7 +248,7 @@ def _endings(context: Context, receptor_id: int, since: Micros) -> Counter[str]:
     before, limit = LARGEST_ID, FIRST_ENDINGS
     while True:
         with context.read() as tx:
-            counts = Figures(tx.link).endings(receptor_id, since, before, limit)._asdict()
+            counts = Statistics(tx.db).endings(receptor_id, since, before, limit)._asdict()
         if (before := counts.pop("lowest")) is None:
             return ended
         ended.update(counts)

@@ -8,7 +8,7 @@ from threading import Event
 from typing import Any
 
 from rhythms.actions.process import Ending, Process, explained, run_process
-from rhythms.actions.workspace import Surroundings
+from rhythms.actions.workspace import Workspace
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_payload
@@ -44,7 +44,7 @@ class Command(Emitter):
     signal: str = ""
     schedule: Schedule = DEFAULT_SCHEDULE
     timeout: Duration = DEFAULT_TIMEOUT
-    surroundings: Surroundings = field(default_factory=Surroundings)
+    workspace: Workspace = field(default_factory=Workspace)
 
     def __post_init__(self) -> None:
         self.signal = self.signal or self.name
@@ -52,7 +52,7 @@ class Command(Emitter):
         if not (self.run.strip() if isinstance(self.run, str) else self.run):
             raise InvalidInput("run is empty; write a command", "run")
         self._seconds = checked_duration(self.timeout, "timeout") / SECOND
-        keep_secrets_of(self.surroundings.variables)
+        keep_secrets_of(self.workspace.variables)
 
     def scan(self, stopping: Event) -> list[Reading]:
         ending = self._execute(stopping)
@@ -74,8 +74,8 @@ class Command(Emitter):
         return run_process(
             Process(
                 ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run,
-                self.surroundings.folder,
-                inherited_environment(self.surroundings.environment()),
+                self.workspace.folder,
+                inherited_environment(self.workspace.environment()),
                 timeout=self._seconds,
                 interrupted=stopping,
                 stdout_limit=SOURCE_FILE_BYTES,

@@ -106,13 +106,13 @@ class Ledger:
             entries = [*self._read(readings, fresh), *self._gone(readings, fresh)]
             if self._write(tx, entries, readings):
                 revision = random_id(tx.now)
-                tx.notes.put(_REVISIONS, {self._source: revision})
+                tx.key_values.put(_REVISIONS, {self._source: revision})
         self._revision, self._recorded = revision, readings
         return True
 
     def _load(self, tx: Transaction) -> None:
         self._entries, self._holders = {}, {}
-        for place, hosts, held in tx.notes.all(_scope(self._source)).values():
+        for place, hosts, held in tx.key_values.all(_scope(self._source)).values():
             self._enter(_Entry(place, hosts, {key: _Noted(*each) for key, each in held.items()}))
 
     def _read(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
@@ -160,8 +160,8 @@ class Ledger:
             cancel_deadlines(tx, vanished)
         latest = (self._latest(key, readings) for key in touched if key in self._holders)
         arm(tx, latest, source=self._source, scope=scope)
-        tx.notes.put(scope, {digest(each.place): each for each in changed if each.held})
-        tx.notes.delete(scope, [digest(each.place) for each in changed if not each.held])
+        tx.key_values.put(scope, {digest(each.place): each for each in changed if each.held})
+        tx.key_values.delete(scope, [digest(each.place) for each in changed if not each.held])
         return bool(changed)
 
     def _enter(self, entry: _Entry) -> None:
@@ -187,24 +187,24 @@ def retire(tx: Transaction, source: str) -> int:
     """Cancel a source's deadlines and refuse its scans. Returns how many were pending."""
     scope = _scope(source)
     with exclusively(tx, scope):
-        tx.notes.put(_REVISIONS, {source: _RETIRED})
-        tx.notes.delete(scope, tx.notes.all(scope))
+        tx.key_values.put(_REVISIONS, {source: _RETIRED})
+        tx.key_values.delete(scope, tx.key_values.all(scope))
         return cancel_deadlines(tx, tx.deadlines.keys_in(scope))
 
 
 def revive(tx: Transaction, source: str) -> None:
     """Accept a source's scans, even if it was once retired."""
     if _revision(tx, source) == _RETIRED:
-        tx.notes.put(_REVISIONS, {source: random_id(tx.now)})
+        tx.key_values.put(_REVISIONS, {source: random_id(tx.now)})
 
 
 @contextmanager
 def exclusively(tx: Transaction, scope: str) -> Iterator[None]:
     """Wait for any other transaction that is changing `scope`, and hold off the next."""
     # Whoever inserts the same note waits until this transaction ends, though it is deleted by then.
-    tx.notes.put(_LOCKS, {scope: None})
+    tx.key_values.put(_LOCKS, {scope: None})
     yield
-    tx.notes.delete(_LOCKS, [scope])
+    tx.key_values.delete(_LOCKS, [scope])
 
 
 def _scope(source: str) -> str:
@@ -212,7 +212,7 @@ def _scope(source: str) -> str:
 
 
 def _revision(tx: Transaction, source: str) -> str:
-    return tx.notes.get(_REVISIONS, source) or ""
+    return tx.key_values.get(_REVISIONS, source) or ""
 
 
 def _this_host(store: Store) -> str:

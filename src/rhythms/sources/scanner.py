@@ -31,7 +31,7 @@ ABSENCE = 0.1
 REST = 0.05
 
 
-class Scanning:
+class SourceScanner:
     """One source in one process, from a boot to the next stop."""
 
     def __init__(self, source: Source, store: Store, zone: str) -> None:

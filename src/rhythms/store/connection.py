@@ -30,7 +30,7 @@ class Result(Protocol):
 Execute = Callable[[str, Mapping[str, Any]], Result]
 
 
-class Link:
+class SqlConnection:
     """Runs statements in one dialect. Each also gets the parameters in `common`."""
 
     __slots__ = ("_execute", "common", "connection", "dialect")

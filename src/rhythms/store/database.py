@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.dialect import Dialect
 
 _URL = re.compile(r"(?P<scheme>[a-z][\w.-]*)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL | re.IGNORECASE)
@@ -46,22 +46,22 @@ class Database(Protocol):
     def exists(self) -> bool:
         """Whether it can be read without creating it."""
 
-    def reading(self) -> AbstractContextManager[Link]:
+    def reading(self) -> AbstractContextManager[SqlConnection]:
         """A connection on which each statement stands alone."""
 
-    def writing(self) -> AbstractContextManager[Link]:
+    def writing(self) -> AbstractContextManager[SqlConnection]:
         """A transaction, which commits unless it raises."""
 
-    def lending(self, link: Link) -> AbstractContextManager[Any]:
+    def lending(self, db: SqlConnection) -> AbstractContextManager[Any]:
         """A transaction's connection, for user code. Losing it is an `Outage`."""
 
-    def snapshot(self) -> AbstractContextManager[Link]:
+    def snapshot(self) -> AbstractContextManager[SqlConnection]:
         """The database as it is at this instant, for a long read that holds nothing up."""
 
-    def set_clock(self, link: Link) -> None:
+    def set_clock(self, db: SqlConnection) -> None:
         """Bring `clock` up to date, if it is time to."""
 
-    def announce(self, link: Link, *, to_self: bool) -> None:
+    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
         """Have other processes, and this one too if asked, wake when the transaction commits."""
 
     def listen(self, wake: Callable[[], None], stop: Event) -> None:

@@ -44,7 +44,7 @@ class Deadlines(Table):
 
     def next_due(self, unscanned: Collection[str] = (), by: Micros = LAST) -> Micros | None:
         """When the earliest deadline is due, leaving out those of the `unscanned` sources."""
-        found: Micros | None = self.link.value(
+        found: Micros | None = self.db.value(
             f"""SELECT due_at FROM rhythms_deadlines WHERE {_scanned(unscanned)} AND due_at <= :by
             ORDER BY due_at LIMIT 1""",
             unscanned=listed(unscanned),
@@ -54,7 +54,7 @@ class Deadlines(Table):
 
     def lock_due(self, limit: int, unscanned: Collection[str]) -> list[Armed]:
         """Take due deadlines that no other process has, the longest due first."""
-        return self.link.rows(
+        return self.db.rows(
             Armed,
             f"""SELECT {_DUE_COLUMNS} FROM rhythms_deadlines WHERE {_scanned(unscanned)}
             AND due_at <= :now ORDER BY due_at LIMIT :limit @lock_or_skip""",
@@ -64,7 +64,7 @@ class Deadlines(Table):
 
     def advance(self, rows: Iterable[Armed]) -> None:
         """Move deadlines on after a fire. An expired one keeps no payload."""
-        self.link.run_batch(
+        self.db.run_batch(
             f"""UPDATE rhythms_deadlines SET {assignments(_Advance, without="id")},
                 payload = CASE WHEN b.sent = 0 THEN NULL ELSE payload END
             FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)""",
@@ -72,15 +72,15 @@ class Deadlines(Table):
         )
 
     def get(self, key: str) -> Armed | None:
-        return self.link.row(Armed, f"{_SELECT} AND key = :key", key=key)
+        return self.db.row(Armed, f"{_SELECT} AND key = :key", key=key)
 
     def lock(self, keys: Iterable[str]) -> list[Armed]:
         """Take the rows of `keys`, waiting for any that another transaction has."""
-        return self.link.rows(Armed, _LOCK, keys=listed(sorted(keys)))
+        return self.db.rows(Armed, _LOCK, keys=listed(sorted(keys)))
 
     def keys_in(self, scope: str, *, prefix: bool = False) -> list[str]:
         """The keys that are armed under `scope`, or under any scope that starts with it."""
-        return self.link.values(
+        return self.db.values(
             """SELECT key FROM rhythms_deadlines
             WHERE deployment = :deployment AND scope >= :first AND scope <= :last""",
             first=scope,
@@ -89,21 +89,21 @@ class Deadlines(Table):
 
     def insert(self, rows: Sequence[Armed]) -> int:
         """Add the rows whose keys are free, and return how many were."""
-        return self.link.run_batch(_INSERT, rows)
+        return self.db.run_batch(_INSERT, rows)
 
     def update(self, rows: Sequence[Armed]) -> None:
-        self.link.run_batch(_UPDATE, rows)
+        self.db.run_batch(_UPDATE, rows)
 
     def delete(self, rows: Sequence[Armed]) -> None:
         if rows:
-            self.link.run(
+            self.db.run(
                 "DELETE FROM rhythms_deadlines WHERE id @in_integers(ids)",
                 ids=listed(row.id for row in rows),
             )
 
     def marks(self, rows: Iterable[Armed]) -> dict[str, int]:
         """By key, what was sent when each of `rows` had its instant before."""
-        found = self.link.rows(
+        found = self.db.rows(
             Mark,
             """SELECT b.key, b.at, (SELECT sent FROM rhythms_marks AS m
                 WHERE m.deployment = :deployment AND m.key = b.key AND m.at = b.at)
@@ -113,7 +113,7 @@ class Deadlines(Table):
         return {mark.key: mark.sent for mark in found if mark.sent is not None}
 
     def keep_marks(self, marks: Sequence[Mark]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             """INSERT INTO rhythms_marks (deployment, key, at, sent)
             SELECT :deployment, b.key, b.at, b.sent FROM @batch AS b WHERE true
             ON CONFLICT (deployment, key, at) DO UPDATE SET sent = excluded.sent""",
@@ -132,7 +132,7 @@ class Deadlines(Table):
                 "due_at + 0 IS NOT NULL": pending or None,
             }
         )
-        return self.link.rows(
+        return self.db.rows(
             Armed,
             f"{_SELECT}{conditions} ORDER BY key LIMIT :limit",
             limit=limit,
@@ -143,12 +143,12 @@ class Deadlines(Table):
 
     def upcoming(self, limit: int) -> list[Armed]:
         """The deadlines that are due soonest."""
-        return self.link.rows(
+        return self.db.rows(
             Armed, f"{_SELECT} AND due_at IS NOT NULL ORDER BY due_at LIMIT :limit", limit=limit
         )
 
     def count_pending(self) -> int:
-        found: int = self.link.value(
+        found: int = self.db.value(
             """SELECT count(*) FROM rhythms_deadlines
             WHERE deployment = :deployment AND due_at IS NOT NULL"""
         )

@@ -116,7 +116,7 @@ class Deliveries(Table):
         """Add the deliveries of the signals that this transaction has just written."""
         only_ours = """WHERE (SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id) = :now
             ON CONFLICT DO NOTHING"""
-        return self.link.run_batch(
+        return self.db.run_batch(
             f"""INSERT INTO rhythms_deliveries
                 (signal_id, receptor_id, lane, overlap, state, created_at, due_at)
             SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now, :now
@@ -129,7 +129,7 @@ class Deliveries(Table):
         found: dict[int, list[Claim]] = {}
         # SQLite takes no limit from a row, so receptors with the same one share a statement.
         for limit in set(limits.values()):
-            claims = self.link.rows(
+            claims = self.db.rows(
                 Claim,
                 f"""{_CLAIMS} FROM @batch AS b
                     CROSS JOIN rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
@@ -149,11 +149,11 @@ class Deliveries(Table):
         latest = {claim.lane for claim in claims if claim.overlap == "latest"}
         names = {claim.lane for claim in claims}
         asked = [_Question(receptor_id, name, int(name in latest)) for name in names]
-        found = self.link.rows(Lane, _LANES, asked)
+        found = self.db.rows(Lane, _LANES, asked)
         return {lane.name: lane for lane in found}
 
     def count_running(self, receptor_id: int) -> int:
-        found: int = self.link.value(
+        found: int = self.db.value(
             f"""SELECT count(*) FROM rhythms_deliveries AS d
             WHERE d.state = 'running' AND {INDEXED_STATE} AND d.receptor_id + 0 = :receptor_id""",
             receptor_id=receptor_id,
@@ -162,7 +162,7 @@ class Deliveries(Table):
 
     def lease(self, ids: Sequence[int], worker_id: int, lease: int) -> None:
         if ids:
-            self.link.run(
+            self.db.run(
                 """UPDATE rhythms_deliveries SET state = 'running', due_at = NULL,
                     started_at = coalesce(started_at, :now), worker_id = :worker_id, lease = :lease
                 WHERE id @in_integers(ids)""",
@@ -174,7 +174,7 @@ class Deliveries(Table):
     def queue(self, ids: Sequence[int]) -> None:
         """Put deliveries behind their lanes' others, where claiming no longer meets them."""
         if ids:
-            self.link.run(
+            self.db.run(
                 """UPDATE rhythms_deliveries SET state = 'queued', due_at = NULL
                 WHERE id @in_integers(ids)""",
                 ids=listed(ids),
@@ -182,7 +182,7 @@ class Deliveries(Table):
 
     def drop(self, states: Iterable[tuple[int, str]]) -> None:
         """End deliveries that are not running."""
-        self.link.run_batch(
+        self.db.run_batch(
             """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL,
                 ended_at = coalesce(ended_at, :now),
                 held_reason = NULL, held_state = NULL, held_due_at = NULL
@@ -192,11 +192,11 @@ class Deliveries(Table):
 
     def wake_next(self, lanes: Iterable[LaneOf]) -> None:
         """Make the first queued delivery of each lane due."""
-        if self.link.value(
+        if self.db.value(
             f"""SELECT 1 FROM rhythms_deliveries AS d
             WHERE d.state = 'queued' AND {INDEXED_STATE} ORDER BY d.state, d.id LIMIT 1"""
         ):
-            self.link.run_batch(
+            self.db.run_batch(
                 f"""UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now
                 WHERE id @among SELECT {_first("queued")} FROM @batch AS b @end""",
                 list(set(lanes)),
@@ -205,10 +205,10 @@ class Deliveries(Table):
     def yield_turn(self, lease: Lease) -> LaneOf | None:
         """Have a running delivery hold no other back from now on, and return its lane."""
         ours = "id = :id AND lease = :lease AND lane IS NOT NULL AND overlap <> 'allow'"
-        self.link.run(
+        self.db.run(
             f"UPDATE rhythms_deliveries SET overlap = '{YIELDED}' WHERE {ours}", **lease._asdict()
         )
-        return self.link.row(
+        return self.db.row(
             LaneOf,
             f"SELECT receptor_id, lane FROM rhythms_deliveries WHERE {ours}",
             **lease._asdict(),
@@ -216,7 +216,7 @@ class Deliveries(Table):
 
     def lanes_of_moved(self, receptor_id: int, ids: Iterable[int]) -> list[LaneOf]:
         """The lanes of those deliveries that a rename has given to another receptor."""
-        return self.link.rows(
+        return self.db.rows(
             LaneOf,
             """SELECT receptor_id, lane FROM rhythms_deliveries
             WHERE id @in_integers(ids) AND receptor_id + 0 <> :receptor_id AND lane IS NOT NULL""",
@@ -226,7 +226,7 @@ class Deliveries(Table):
 
     def revoked(self, leases: Sequence[Lease]) -> dict[Lease, bool]:
         """Those of `leases` that no longer stand, and for each whether it is only cancelled."""
-        found = self.link.rows(
+        found = self.db.rows(
             Revoked,
             """SELECT b.id, b.lease, CASE WHEN d.lease = b.lease THEN 1 ELSE 0 END
             FROM @batch AS b LEFT JOIN rhythms_deliveries AS d ON d.id @is(b.id)
@@ -236,7 +236,7 @@ class Deliveries(Table):
         return {Lease(each.id, each.lease): bool(each.cancelled) for each in found}
 
     def settle(self, settlements: Sequence[Settlement]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             f"""UPDATE rhythms_deliveries SET {assignments(Settlement, without="id")},
                 lease = NULL, flag = NULL
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
@@ -245,7 +245,7 @@ class Deliveries(Table):
 
     def flag(self, ids: Iterable[int], flag: str) -> None:
         """Mark running deliveries as stuck or cancelled. Cancelled is final."""
-        self.link.run(
+        self.db.run(
             """UPDATE rhythms_deliveries SET flag = :flag
             WHERE id @in_integers(ids) AND lease IS NOT NULL
                 AND coalesce(flag, '') <> 'cancelled'""",
@@ -255,12 +255,12 @@ class Deliveries(Table):
 
     def receptors_with_orphans(self) -> list[int]:
         """The receptors with running deliveries whose worker has ended."""
-        return self.link.values(
+        return self.db.values(
             f"SELECT DISTINCT d.receptor_id FROM rhythms_deliveries AS d WHERE {_ORPHANED}"
         )
 
     def orphans(self, receptor_id: int) -> list[Claim]:
-        return self.link.rows(
+        return self.db.rows(
             Claim,
             f"""{_CLAIMS} FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
             WHERE s.id @is(d.signal_id) AND d.receptor_id + 0 = :receptor_id AND {_ORPHANED}""",
@@ -269,7 +269,7 @@ class Deliveries(Table):
 
     def cancelled_while_running(self, ids: Iterable[int]) -> set[int]:
         return set(
-            self.link.values(
+            self.db.values(
                 """SELECT id FROM rhythms_deliveries
                 WHERE id @in_integers(ids) AND flag = 'cancelled'""",
                 ids=listed(ids),
@@ -277,7 +277,7 @@ class Deliveries(Table):
         )
 
     def get(self, delivery_id: int) -> list[Open]:
-        return self.link.rows(
+        return self.db.rows(
             Open,
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
             WHERE id = :id AND {OF_DEPLOYMENT}""",
@@ -287,7 +287,7 @@ class Deliveries(Table):
     def open_in(self, lanes: Iterable[str]) -> list[Open]:
         """The open deliveries of rhythms or deadlines, to any receptor."""
         # A receptor with one turn has all its deliveries in one lane, so those go by their signal.
-        return self.link.rows(
+        return self.db.rows(
             Open,
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries AS d
             WHERE lane @in_texts(lanes) AND lane IS NOT NULL AND ended_at IS NULL
@@ -302,7 +302,7 @@ class Deliveries(Table):
 
     def open_of(self, receptor_id: int) -> list[Open]:
         """A receptor's deliveries that are open and not running."""
-        return self.link.rows(
+        return self.db.rows(
             Open,
             f"""SELECT id, receptor_id, lane, state FROM rhythms_deliveries
             WHERE receptor_id = :receptor_id AND due_at IS NOT NULL
@@ -314,7 +314,7 @@ class Deliveries(Table):
 
     def reopen(self, delivery_id: int) -> None:
         """Make a delivery due now with all its retries, and safe from being dropped."""
-        self.link.run(
+        self.db.run(
             """UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now, ended_at = NULL,
                 failures = 0, crashes = 0,
                 idle = CASE WHEN started_at IS NOT NULL AND ended_at < :now

@@ -4,7 +4,7 @@ import os
 
 from rhythms.model.jumps import Timeline
 from rhythms.model.routing import Routes, Subscription
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.table import Table
 
 
@@ -18,13 +18,13 @@ class RouteCache:
 class Deployments(Table):
     __slots__ = ("_cache",)
 
-    def __init__(self, link: Link, cache: RouteCache) -> None:
-        self.link = link
+    def __init__(self, db: SqlConnection, cache: RouteCache) -> None:
+        self.db = db
         self._cache = cache
 
     def register(self) -> None:
         """Give the deployment its row, unless it has one."""
-        self.link.run(
+        self.db.run(
             """INSERT INTO rhythms_deployments (name, routes, seen_at, jumps)
             SELECT :deployment, '', :now, '[]'
             WHERE NOT EXISTS (SELECT 1 FROM rhythms_deployments WHERE name = :deployment)
@@ -33,11 +33,11 @@ class Deployments(Table):
 
     def names(self) -> list[str]:
         """Every deployment in the database, whichever this one is."""
-        return self.link.values("SELECT name FROM rhythms_deployments ORDER BY name")
+        return self.db.values("SELECT name FROM rhythms_deployments ORDER BY name")
 
     def lock(self) -> None:
         """Wait until no other process is seeding this deployment."""
-        self.link.value("SELECT 1 FROM rhythms_deployments WHERE name = :deployment @lock")
+        self.db.value("SELECT 1 FROM rhythms_deployments WHERE name = :deployment @lock")
 
     def try_lock(self) -> bool:
         """Take that lock unless another transaction has it, and say whether it was taken."""
@@ -45,14 +45,14 @@ class Deployments(Table):
 
     def timeline(self, *, lock: bool = False) -> Timeline | None:
         """What the deployment has seen of time. With `lock` it is None while another has it."""
-        return self.link.row(
+        return self.db.row(
             Timeline,
             "SELECT seen_at, jumps FROM rhythms_deployments WHERE name = :deployment "
             + ("@lock_or_skip" if lock else ""),
         )
 
     def save_timeline(self, timeline: Timeline) -> None:
-        self.link.run(
+        self.db.run(
             """UPDATE rhythms_deployments SET seen_at = :seen_at, jumps = :jumps
             WHERE name = :deployment""",
             **timeline._asdict(),
@@ -64,7 +64,7 @@ class Deployments(Table):
         known, routes = self._cache.entry
         if version != known:
             routes = Routes(
-                self.link.rows(
+                self.db.rows(
                     Subscription,
                     """SELECT id, patterns, overlap, lane FROM rhythms_receptors
                     WHERE deployment = :deployment AND retired_at IS NULL""",
@@ -75,14 +75,14 @@ class Deployments(Table):
 
     def routes_version(self) -> str | None:
         """A text that changes whenever a subscription does."""
-        found: str | None = self.link.value(
+        found: str | None = self.db.value(
             "SELECT routes FROM rhythms_deployments WHERE name = :deployment"
         )
         return found
 
     def routes_changed(self) -> None:
         # A counter would come to the same value again after a rollback.
-        self.link.run(
+        self.db.run(
             "UPDATE rhythms_deployments SET routes = :routes WHERE name = :deployment",
             routes=os.urandom(8).hex(),
         )

@@ -32,7 +32,7 @@ class Edits(Table):
     __slots__ = ()
 
     def append(self, edits: Sequence[Edit]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             f"""INSERT INTO rhythms_edits (deployment, {columns(Edit)})
             SELECT :deployment, {columns(Edit, "b")} FROM @batch AS b""",
             edits,
@@ -40,7 +40,7 @@ class Edits(Table):
 
     def of(self, kind: str, subject: str, limit: int = 1 << 62) -> list[Edit]:
         """A subject's latest edits, oldest first, without those of a namesake that was removed."""
-        newest_first = self.link.rows(
+        newest_first = self.db.rows(
             Edit,
             f"""SELECT {columns(Edit)} FROM {_OF_SUBJECT} AND id > coalesce(
                 (SELECT max(id) FROM {_OF_SUBJECT} AND action = '{Action.REMOVE}'), 0)
@@ -53,7 +53,7 @@ class Edits(Table):
 
     def unexpired_pauses(self, kind: str) -> dict[str, Micros]:
         """By subject, when the pause that its latest edit left ends, if that is still to come."""
-        pauses = self.link.rows(
+        pauses = self.db.rows(
             _Pause,
             f"""SELECT subject, paused_until FROM rhythms_edits AS e
             WHERE deployment = :deployment AND kind = :of AND paused_until > :now
@@ -64,7 +64,7 @@ class Edits(Table):
 
     def oldest(self, after: int, limit: int) -> list[Aged]:
         """The edits that follow the id `after`. The last few of a rhythm that exists are kept."""
-        return self.link.rows(
+        return self.db.rows(
             Aged,
             f"""SELECT id, at, CASE WHEN kind = '{RHYTHM}'
                 AND (SELECT 1 FROM rhythms_rhythms
@@ -77,7 +77,7 @@ class Edits(Table):
         )
 
     def rename(self, kind: str, subject: str, name: str) -> None:
-        self.link.run(
+        self.db.run(
             """UPDATE rhythms_edits SET subject = :name
             WHERE deployment = :deployment AND kind = :of AND subject = :subject""",
             of=kind,
@@ -86,4 +86,4 @@ class Edits(Table):
         )
 
     def delete(self, ids: Sequence[int]) -> None:
-        self.link.run("DELETE FROM rhythms_edits WHERE id @in_integers(ids)", ids=listed(ids))
+        self.db.run("DELETE FROM rhythms_edits WHERE id @in_integers(ids)", ids=listed(ids))

@@ -14,7 +14,7 @@ class Events(Table):
     __slots__ = ()
 
     def append(self, entries: Sequence[Entry]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             f"""INSERT INTO rhythms_events ({columns(Entry)})
             SELECT {columns(Entry, "b")} FROM @batch AS b""",
             entries,
@@ -24,7 +24,7 @@ class Events(Table):
         """Append to the journal of a delivery that is held under `lease` and not cancelled."""
         # The row lock orders this before or after a recovery, so a new holder misses no event.
         return bool(
-            self.link.run(
+            self.db.run(
                 f"""INSERT INTO rhythms_events ({columns(Entry)})
                 SELECT id, :at, :kind, :step, :detail FROM rhythms_deliveries
                 WHERE id = :delivery_id AND lease = :lease AND coalesce(flag, '') <> 'cancelled'
@@ -37,7 +37,7 @@ class Events(Table):
     def has(self, entry: Entry) -> bool:
         """Whether this very entry was committed."""
         return bool(
-            self.link.value(
+            self.db.value(
                 """SELECT 1 FROM rhythms_events WHERE delivery_id = :delivery_id AND at = :at
                 AND kind = :kind AND coalesce(step, '') = coalesce(:step, '')""",
                 **entry._asdict(),
@@ -49,7 +49,7 @@ class Events(Table):
         if not delivery_ids:
             return set()
         return set(
-            self.link.values(
+            self.db.values(
                 """SELECT d.id FROM rhythms_deliveries AS d WHERE d.id @in_integers(ids)
                 AND :kind = (SELECT kind FROM rhythms_events AS e WHERE e.delivery_id = d.id
                     ORDER BY e.id DESC LIMIT 1)""",
@@ -60,7 +60,7 @@ class Events(Table):
 
     def of(self, delivery_id: int) -> list[Event]:
         """A delivery's journal, oldest first."""
-        found = self.link.rows(
+        found = self.db.rows(
             Entry,
             f"SELECT {columns(Entry)} FROM rhythms_events WHERE delivery_id = :id ORDER BY id",
             id=delivery_id,

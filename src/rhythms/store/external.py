@@ -6,33 +6,33 @@ from collections.abc import Mapping
 from typing import Any
 
 from rhythms.model.errors import InvalidInput
-from rhythms.store.connection import Link, Result, in_pyformat
+from rhythms.store.connection import Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL, SQLITE, Dialect
 
 
-def borrow(connection: Any, dialect: Dialect) -> Link | None:
-    """A link over a DB-API connection, or a SQLAlchemy connection or ORM unit of work.
+def wrap_external(connection: Any, dialect: Dialect) -> SqlConnection | None:
+    """A db over a DB-API connection, or a SQLAlchemy connection or ORM unit of work.
 
     It is None if the connection commits each statement by itself. There is then no transaction to
     join, and a write of several statements is whole only in one of our own.
     """
-    if isinstance(connection, Link):
+    if isinstance(connection, SqlConnection):
         return connection
     if hasattr(connection, "__aenter__"):
         raise InvalidInput("an async connection goes with engine.aio", "connection")
     if any(kind.__module__.startswith("sqlalchemy.") for kind in type(connection).__mro__):
-        link, driver = _through_sqlalchemy(connection)
+        db, driver = _through_sqlalchemy(connection)
     else:
-        link, driver = through_driver(connection), connection
-    if link.dialect is not dialect:
+        db, driver = through_driver(connection), connection
+    if db.dialect is not dialect:
         raise InvalidInput(
-            f"the connection is to {link.dialect.name}, but the engine is on {dialect.name}",
+            f"the connection is to {db.dialect.name}, but the engine is on {dialect.name}",
             "connection",
         )
-    return None if commits_by_itself(driver) else link
+    return None if commits_by_itself(driver) else db
 
 
-def _through_sqlalchemy(connection: Any) -> tuple[Link, Any]:
+def _through_sqlalchemy(connection: Any) -> tuple[SqlConnection, Any]:
     sqlalchemy = sys.modules["sqlalchemy"]
     if hasattr(connection, "get_bind"):
         connection = connection.connection()
@@ -46,14 +46,14 @@ def _through_sqlalchemy(connection: Any) -> tuple[Link, Any]:
         result: Result = connection.execute(sqlalchemy.text(sql), parameters)
         return result
 
-    return Link(dialect, execute, connection), connection.connection.driver_connection
+    return SqlConnection(dialect, execute, connection), connection.connection.driver_connection
 
 
-def through_driver(connection: Any) -> Link:
-    """A link over a connection of sqlite3, psycopg or psycopg2."""
+def through_driver(connection: Any) -> SqlConnection:
+    """A db over a connection of sqlite3, psycopg or psycopg2."""
     if isinstance(connection, sqlite3.Connection):
         # A cursor of our own returns tuples, whatever row factory the caller has set.
-        return Link(
+        return SqlConnection(
             SQLITE, lambda sql, given: sqlite3.Cursor(connection).execute(sql, given), connection
         )
     drivers = {kind.__module__.partition(".")[0] for kind in type(connection).__mro__}
@@ -69,7 +69,7 @@ def through_driver(connection: Any) -> Link:
         cursor.execute(in_pyformat(sql), parameters)
         return cursor  # type: ignore[no-any-return]
 
-    return Link(POSTGRESQL, execute, connection)
+    return SqlConnection(POSTGRESQL, execute, connection)
 
 
 def commits_by_itself(driver: Any) -> bool:

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 
 
-class Turns:
+class FairLock:
     """A re-entrant lock that goes to whoever has waited longest.
 
     An ordinary lock lets the thread that released it take it straight back, so a loop that fires

@@ -48,7 +48,7 @@ class Handover(Table):
     def receptors_in_state(self, state: str) -> set[int]:
         """The receptors that have any delivery that is queued, running or held, as asked."""
         return set(
-            self.link.values(
+            self.db.values(
                 f"""SELECT DISTINCT d.receptor_id FROM rhythms_deliveries AS d
                 WHERE d.state = :state AND {INDEXED_STATE} AND {OF_DEPLOYMENT}""",
                 state=state,
@@ -58,7 +58,7 @@ class Handover(Table):
     def renamed_with_history(self) -> set[int]:
         """The receptors whose rename was stated, and that still have deliveries that ended."""
         return set(
-            self.link.values(
+            self.db.values(
                 """SELECT id FROM rhythms_receptors AS r
                 WHERE deployment = :deployment AND rename_stated = 1
                     AND (SELECT 1 FROM rhythms_deliveries
@@ -69,7 +69,7 @@ class Handover(Table):
     def count_held(self) -> dict[str, int]:
         """By the name of the receptor, how many of its deliveries are held."""
         return dict(
-            self.link.rows(
+            self.db.rows(
                 Tally,
                 f"""SELECT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id), count(*)
                 FROM rhythms_deliveries AS d
@@ -94,7 +94,7 @@ class Handover(Table):
         ids = self._find(conditions, limit, receptor_id=receptor_id, target_id=target_id)
         if not ids:
             return False
-        in_same_lanes = self.link.values(
+        in_same_lanes = self.db.values(
             f"""SELECT d.id FROM rhythms_deliveries AS d
             WHERE d.lane @among SELECT DISTINCT lane FROM rhythms_deliveries
                     WHERE id @in_integers(ids) @end
@@ -144,7 +144,7 @@ class Handover(Table):
         # Each condition has an index of its own, which one statement with OR would not use.
         ids: list[int] = []
         for condition in conditions:
-            ids += self.link.values(
+            ids += self.db.values(
                 f"SELECT d.id FROM rhythms_deliveries AS d WHERE {condition} LIMIT :limit",
                 limit=limit - len(ids),
                 **parameters,
@@ -153,7 +153,7 @@ class Handover(Table):
 
     def _update(self, ids: Sequence[int], assignments: str, **parameters: object) -> None:
         if ids:
-            self.link.run(
+            self.db.run(
                 f"UPDATE rhythms_deliveries SET {assignments} WHERE id @in_integers(ids)",
                 ids=listed(ids),
                 **parameters,

@@ -13,12 +13,12 @@ class _Note(NamedTuple):
     value: str
 
 
-class Notes(Table):
+class KeyValues(Table):
     __slots__ = ()
 
     def get(self, topic: str, key: str) -> Any:
         """The value noted under `key`, or None."""
-        found = self.link.value(
+        found = self.db.value(
             """SELECT value FROM rhythms_notes
             WHERE deployment = :deployment AND topic = :topic AND key = :key""",
             topic=topic,
@@ -28,7 +28,7 @@ class Notes(Table):
 
     def all(self, topic: str) -> dict[str, Any]:
         """Everything noted under `topic`."""
-        found = self.link.rows(
+        found = self.db.rows(
             _Note,
             """SELECT key, value FROM rhythms_notes
             WHERE deployment = :deployment AND topic = :topic""",
@@ -38,7 +38,7 @@ class Notes(Table):
 
     def put(self, topic: str, notes: Mapping[str, Any]) -> None:
         """Note values that JSON can hold."""
-        self.link.run_batch(
+        self.db.run_batch(
             """INSERT INTO rhythms_notes (deployment, topic, key, value)
             SELECT :deployment, :topic, b.key, b.value FROM @batch AS b WHERE true
             ON CONFLICT (deployment, topic, key) DO UPDATE SET value = excluded.value""",
@@ -47,7 +47,7 @@ class Notes(Table):
         )
 
     def delete(self, topic: str, keys: Iterable[str]) -> None:
-        self.link.run(
+        self.db.run(
             """DELETE FROM rhythms_notes
             WHERE deployment = :deployment AND topic = :topic AND key @in_texts(keys)""",
             topic=topic,

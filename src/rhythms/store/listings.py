@@ -119,7 +119,7 @@ class Listings(Table):
         """A page of a rhythm's history."""
         span = where({"intended_at >= :since": since, "intended_at < :before": before})
         order = "intended_at, sequence" if oldest_first else "intended_at DESC, sequence DESC"
-        return self.link.rows(
+        return self.db.rows(
             FireRow,
             f"""SELECT s.rhythm_id, s.id, s.name, s.cause, s.intended_at, s.actual_at,
                 s.was_catchup, s.missed, s.missed_from, s.coalesced, s.note,
@@ -140,7 +140,7 @@ class Listings(Table):
         )
 
     def signal(self, signal_id: str) -> SignalRow | None:
-        return self.link.row(SignalRow, f"{_SIGNALS} AND id = :id", id=signal_id)
+        return self.db.row(SignalRow, f"{_SIGNALS} AND id = :id", id=signal_id)
 
     def signals(
         self,
@@ -160,7 +160,7 @@ class Listings(Table):
                     SELECT actual_at, sequence FROM rhythms_signals WHERE id = :before)""": before,
             }
         )
-        return self.link.rows(
+        return self.db.rows(
             SignalRow,
             f"{_SIGNALS}{conditions} ORDER BY actual_at DESC, sequence DESC LIMIT :limit",
             limit=limit,
@@ -172,7 +172,7 @@ class Listings(Table):
         )
 
     def delivery(self, delivery_id: int) -> DeliveryRow | None:
-        return self.link.row(DeliveryRow, f"{_DELIVERIES} AND d.id = :id", id=delivery_id)
+        return self.db.row(DeliveryRow, f"{_DELIVERIES} AND d.id = :id", id=delivery_id)
 
     def deliveries(
         self,
@@ -186,15 +186,15 @@ class Listings(Table):
     ) -> list[DeliveryRow]:
         """Deliveries, newest first."""
         chosen = Selection(state, receptor_ids, rhythm_id, signal_id, since, before)
-        ids = listed(chosen.newest(self.link, limit))
-        rows = self.link.rows(DeliveryRow, f"{_DELIVERIES} AND d.id @in_integers(ids)", ids=ids)
+        ids = listed(chosen.newest(self.db, limit))
+        rows = self.db.rows(DeliveryRow, f"{_DELIVERIES} AND d.id @in_integers(ids)", ids=ids)
         return sorted(rows, reverse=True)
 
     def count_deliveries(self) -> dict[str, int]:
         """How many deliveries are in each open state, and how many have failed."""
         counts = dict.fromkeys((*OPEN_STATES, "failed"), 0)
         return counts | dict(
-            self.link.rows(
+            self.db.rows(
                 Tally,
                 f"""SELECT d.state, count(*) FROM rhythms_deliveries AS d
                 WHERE d.state IN ('queued', 'running', 'retrying', 'sleeping', 'held', 'failed')
@@ -206,7 +206,7 @@ class Listings(Table):
 
     def stuck(self) -> list[str]:
         """The receptors with a thread that has outlived its timeout."""
-        return self.link.values(
+        return self.db.values(
             f"""SELECT DISTINCT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id)
             FROM rhythms_deliveries AS d
             WHERE d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
@@ -215,7 +215,7 @@ class Listings(Table):
 
     def blockers(self, fired_before: Micros) -> list[Blocker]:
         """The deliveries that have been holding a tick back since before `fired_before`."""
-        found = self.link.rows(
+        found = self.db.rows(
             Blocker,
             f"""SELECT d.id, (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id),
                 s.rhythm, s.id, (
@@ -233,7 +233,7 @@ class Listings(Table):
 
     def failing(self, limit: int) -> list[Failing]:
         """The receptors whose latest delivery for a rhythm failed."""
-        return self.link.rows(
+        return self.db.rows(
             Failing,
             """SELECT r.name, s.rhythm, s.failures
             FROM rhythms_receptors AS r CROSS JOIN rhythms_streaks AS s

@@ -19,13 +19,13 @@ class Origins(Table):
     __slots__ = ()
 
     def all(self) -> dict[str, Versions]:
-        rows = self.link.rows(
+        rows = self.db.rows(
             _Row, "SELECT name, versions FROM rhythms_origins WHERE deployment = :deployment"
         )
         return {row.name: _decode(row.versions) for row in sorted(rows)}
 
     def put(self, origins: Mapping[str, Versions]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             """INSERT INTO rhythms_origins (deployment, name, versions)
             SELECT :deployment, b.name, b.versions FROM @batch AS b WHERE true
             ON CONFLICT (deployment, name) DO UPDATE SET versions = excluded.versions""",

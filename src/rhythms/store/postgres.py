@@ -16,7 +16,7 @@ from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, Deadlock, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
-from rhythms.store.connection import Link, Result, in_pyformat
+from rhythms.store.connection import Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.postgres_url import connection_parameters
 
@@ -63,13 +63,13 @@ class ServerClock(Clock):
     def micros(self) -> Micros:
         return time.monotonic_ns() // 1_000 + self._offset
 
-    def read(self, link: Link) -> None:
+    def read(self, db: SqlConnection) -> None:
         """Ask the server, unless it was asked just now."""
         # The wall clock notices a suspend, which the monotonic clock sleeps through.
         if abs(time.time() - self._read_at) < 1:
             return
         asked = time.monotonic_ns() // 1_000
-        server = link.value("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS bigint)")
+        server = db.value("SELECT CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS bigint)")
         lowest, highest = server - time.monotonic_ns() // 1_000, server - asked
         # The lowest is never ahead of the server, so nothing fires early.
         if not self._read_at or not lowest <= self._offset <= highest:
@@ -102,57 +102,57 @@ class Postgres:
         return True
 
     @contextmanager
-    def reading(self) -> Iterator[Link]:
-        link = self._take(lambda link: self._clock.read(link))
+    def reading(self) -> Iterator[SqlConnection]:
+        db = self._take(lambda db: self._clock.read(db))
         try:
-            yield link
+            yield db
         finally:
-            self._give_back(link.connection)
+            self._give_back(db.connection)
 
     @contextmanager
-    def writing(self) -> Iterator[Link]:
-        def begin(link: Link) -> None:
-            self._command(link, f"{_BEGIN}; {_SET_LOCAL}" if self._pooled else _BEGIN)
+    def writing(self) -> Iterator[SqlConnection]:
+        def begin(db: SqlConnection) -> None:
+            self._command(db, f"{_BEGIN}; {_SET_LOCAL}" if self._pooled else _BEGIN)
 
-        link = self._take(begin)
+        db = self._take(begin)
         try:
-            yield link
-            self._command(link, "COMMIT")
+            yield db
+            self._command(db, "COMMIT")
         except BaseException:
             with suppress(DatabaseError):
-                self._command(link, "ROLLBACK")
+                self._command(db, "ROLLBACK")
             raise
         finally:
-            self._give_back(link.connection)
+            self._give_back(db.connection)
 
     @contextmanager
-    def lending(self, link: Link) -> Iterator[Any]:
-        link.run(_UNSET_LOCAL)
+    def lending(self, db: SqlConnection) -> Iterator[Any]:
+        db.run(_UNSET_LOCAL)
         try:
-            yield link.connection
+            yield db.connection
         except psycopg.Error as error:
-            if link.connection.broken:
+            if db.connection.broken:
                 raise self._refusal(error) from None
             raise
         finally:
-            link.connection.row_factory, link.connection.cursor_factory = tuple_row, psycopg.Cursor
-        link.run(_SET_LOCAL)
+            db.connection.row_factory, db.connection.cursor_factory = tuple_row, psycopg.Cursor
+        db.run(_SET_LOCAL)
 
     @contextmanager
-    def snapshot(self) -> Iterator[Link]:
-        with self.writing() as link:
+    def snapshot(self) -> Iterator[SqlConnection]:
+        with self.writing() as db:
             self._command(
-                link,
+                db,
                 f"COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_SET_LOCAL}; "
                 "SET LOCAL idle_in_transaction_session_timeout = 0",
             )
-            yield link
+            yield db
 
-    def set_clock(self, link: Link) -> None:
-        self._clock.read(link)
+    def set_clock(self, db: SqlConnection) -> None:
+        self._clock.read(db)
 
-    def announce(self, link: Link, *, to_self: bool) -> None:
-        link.run(f"NOTIFY {CHANNEL}, '{'' if to_self else self._token}'")
+    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
+        db.run(f"NOTIFY {CHANNEL}, '{'' if to_self else self._token}'")
 
     def listen(self, wake: Callable[[], None], stop: Event) -> None:
         with self._connect() as connection, self._translated():
@@ -172,23 +172,23 @@ class Postgres:
             with suppress(IndexError):
                 self._idle.pop().close()
 
-    def _take(self, first_use: Callable[[Link], None]) -> Link:
+    def _take(self, first_use: Callable[[SqlConnection], None]) -> SqlConnection:
         self._forget_inherited()
         while True:
             try:
                 connection, fresh = self._idle.pop(), False
             except IndexError:
                 connection, fresh = self._connect(), True
-            link = Link(POSTGRESQL, partial(self._execute, connection), connection)
+            db = SqlConnection(POSTGRESQL, partial(self._execute, connection), connection)
             try:
-                first_use(link)
+                first_use(db)
             except DatabaseError:
                 # One that sat idle through a restart of the server says nothing about the next.
                 connection.close()
                 if fresh:
                     raise
             else:
-                return link
+                return db
 
     def _give_back(self, connection: Connection) -> None:
         usable = connection.pgconn.transaction_status == TransactionStatus.IDLE
@@ -221,9 +221,9 @@ class Postgres:
         except psycopg.Error as error:
             raise self._refusal(error) from None
 
-    def _command(self, link: Link, sql: str) -> None:
+    def _command(self, db: SqlConnection, sql: str) -> None:
         try:
-            link.connection.execute(sql, prepare=False)
+            db.connection.execute(sql, prepare=False)
         except psycopg.Error as error:
             raise self._refusal(error) from None
 

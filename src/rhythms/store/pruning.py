@@ -45,7 +45,7 @@ class Pruning(Table):
             "s.actual_at = :instant AND s.sequence > :sequence",
             "s.actual_at > :instant",
         ):
-            found += self.link.rows(
+            found += self.db.rows(
                 Old,
                 f"""{_OLD} AND {place} AND s.actual_at < :cutoff
                 ORDER BY s.actual_at, s.sequence LIMIT :limit""",
@@ -57,7 +57,7 @@ class Pruning(Table):
         return found
 
     def receptors_of(self, signal_ids: Sequence[str]) -> list[int]:
-        return self.link.values(
+        return self.db.values(
             f"SELECT DISTINCT receptor_id FROM {_THEIR_DELIVERIES}",
             ids=listed(signal_ids),
         )
@@ -70,10 +70,10 @@ class Pruning(Table):
             f"DELETE FROM {_THEIR_DELIVERIES}",
             "DELETE FROM rhythms_signals WHERE id @in_texts(ids)",
         ):
-            self.link.run(statement, ids=listed(signal_ids))
+            self.db.run(statement, ids=listed(signal_ids))
 
     def delete_workers(self, cutoff: Micros) -> None:
-        self.link.run(
+        self.db.run(
             """DELETE FROM rhythms_workers
             WHERE deployment = :deployment AND ended = 1 AND seen_at < :cutoff""",
             cutoff=cutoff,

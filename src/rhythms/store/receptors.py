@@ -9,7 +9,7 @@ from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
 
-class Held(NamedTuple):
+class LockedReceptor(NamedTuple):
     """A receptor that this transaction has locked."""
 
     id: int
@@ -34,14 +34,14 @@ class Receptors(Table):
     __slots__ = ()
 
     def all(self) -> list[ReceptorRow]:
-        return self.link.rows(
+        return self.db.rows(
             ReceptorRow,
             f"""SELECT {columns(ReceptorRow)} FROM rhythms_receptors
             WHERE deployment = :deployment ORDER BY name""",
         )
 
     def put(self, rows: Sequence[ReceptorRow]) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             f"""INSERT INTO rhythms_receptors (deployment, {", ".join(_DEFINITION)})
             SELECT :deployment, {columns(ReceptorRow, "b", without="id")} FROM @batch AS b
             WHERE true ON CONFLICT (deployment, name) DO UPDATE
@@ -49,11 +49,11 @@ class Receptors(Table):
             rows,
         )
 
-    def lock(self, ids: Iterable[int], *, wait: bool) -> dict[int, Held]:
+    def lock(self, ids: Iterable[int], *, wait: bool) -> dict[int, LockedReceptor]:
         """Take receptors, or without `wait` those of them that no other transaction has."""
-        found = self.link.rows(
-            Held,
-            f"""SELECT {columns(Held)} FROM rhythms_receptors WHERE id @in_integers(ids)
+        found = self.db.rows(
+            LockedReceptor,
+            f"""SELECT {columns(LockedReceptor)} FROM rhythms_receptors WHERE id @in_integers(ids)
             ORDER BY id {"@lock" if wait else "@lock_or_skip"}""",
             ids=listed(ids),
         )
@@ -61,7 +61,7 @@ class Receptors(Table):
 
     def backlogs(self) -> list[Backlog]:
         """The receptors that have deliveries to claim, now or later."""
-        found = self.link.rows(
+        found = self.db.rows(
             Backlog,
             """SELECT id, (SELECT min(due_at) FROM rhythms_deliveries
                 WHERE receptor_id = r.id AND due_at IS NOT NULL)

@@ -24,7 +24,7 @@ class Rewinding(Table):
         its last event was stopped between two steps; if it has a timer, it sleeps on by that.
         """
         for state, due_at in _STATE_AND_DUE:
-            self.link.run(
+            self.db.run(
                 f"""UPDATE rhythms_deliveries SET {due_at} = :now
                 WHERE receptor_id IN ({RECEPTORS}) AND {due_at} > :now AND (
                     ({state} = 'waiting' AND {due_at} <= :reached)
@@ -36,7 +36,7 @@ class Rewinding(Table):
 
     def timers(self) -> list[Entry]:
         """The events of the sleeps and snoozes under way that began later than now."""
-        return self.link.rows(
+        return self.db.rows(
             Entry,
             f"""SELECT {columns(Entry, "e")} FROM rhythms_deliveries
             JOIN rhythms_events AS e ON e.id = {_CAUSE}
@@ -46,14 +46,14 @@ class Rewinding(Table):
 
     def restart_timer(self, entry: Entry, wake_at: Micros) -> None:
         """Put `entry` in place of the event that `timers` gave, and wake its delivery then."""
-        self.link.run(
+        self.db.run(
             f"""UPDATE rhythms_events SET at = :at, detail = :detail
             WHERE kind = :kind AND at > :now
                 AND id = (SELECT {_CAUSE} FROM rhythms_deliveries WHERE id = :delivery_id)""",
             **entry._asdict(),
         )
         for state, due_at in _STATE_AND_DUE:
-            self.link.run(
+            self.db.run(
                 f"""UPDATE rhythms_deliveries SET {due_at} = :wake_at
                 WHERE id = :id AND {state} = 'sleeping'""",
                 id=entry.delivery_id,
@@ -61,19 +61,19 @@ class Rewinding(Table):
             )
 
     def receptors(self) -> None:
-        self.link.run(
+        self.db.run(
             """UPDATE rhythms_receptors SET retired_at = :now
             WHERE deployment = :deployment AND retired_at > :now"""
         )
 
     def edits(self) -> None:
-        self.link.run(
+        self.db.run(
             "UPDATE rhythms_edits SET at = :now WHERE deployment = :deployment AND at > :now"
         )
 
     def lock_deadlines(self, after: str, limit: int) -> list[Armed]:
         """Take the next deadlines, by key, that last fired or warned later than now."""
-        return self.link.rows(
+        return self.db.rows(
             Armed,
             f"""SELECT {columns(Armed)} FROM rhythms_deadlines
             WHERE deployment = :deployment AND key > :after

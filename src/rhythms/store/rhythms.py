@@ -27,39 +27,39 @@ class _Quarantine(NamedTuple):
     reason: str
 
 
-def _evaluable(beyond_us: Collection[str]) -> str:
-    others = {"CAST(schedule AS text) NOT IN @texts(beyond_us)": beyond_us or None}
+def _evaluable(unevaluable: Collection[str]) -> str:
+    others = {"CAST(schedule AS text) NOT IN @texts(unevaluable)": unevaluable or None}
     return f"deployment = :deployment{where(others)}"
 
 
 class Rhythms(Table):
     __slots__ = ()
 
-    def next_due(self, beyond_us: Collection[str] = ()) -> Micros | None:
-        """When the earliest rhythm is due, leaving out those on the schedules `beyond_us`."""
-        found: Micros | None = self.link.value(
-            f"""SELECT due_at FROM rhythms_rhythms WHERE {_evaluable(beyond_us)}
+    def next_due(self, unevaluable: Collection[str] = ()) -> Micros | None:
+        """When the earliest rhythm is due, leaving out those on the schedules `unevaluable`."""
+        found: Micros | None = self.db.value(
+            f"""SELECT due_at FROM rhythms_rhythms WHERE {_evaluable(unevaluable)}
             AND due_at IS NOT NULL ORDER BY due_at LIMIT 1""",
-            beyond_us=listed(beyond_us),
+            unevaluable=listed(unevaluable),
         )
         return found
 
-    def lock_due(self, limit: int, beyond_us: Collection[str]) -> list[Due]:
+    def lock_due(self, limit: int, unevaluable: Collection[str]) -> list[Due]:
         """Take due rhythms that no other process has, the longest due first."""
         # The casts keep one row of rubbish from spoiling the whole batch's JSON.
-        return self.link.rows(
+        return self.db.rows(
             Due,
             f"""SELECT id, name, CAST(signal AS text), CAST(schedule AS text), CAST(policy AS text),
                 next_tick
-            FROM rhythms_rhythms WHERE {_evaluable(beyond_us)} AND due_at <= :now
+            FROM rhythms_rhythms WHERE {_evaluable(unevaluable)} AND due_at <= :now
             ORDER BY due_at LIMIT :limit @lock_or_skip""",
             limit=limit,
-            beyond_us=listed(beyond_us),
+            unevaluable=listed(unevaluable),
         )
 
     def advance(self, advances: Sequence[Advance]) -> None:
         """Move rhythms on after a fire. One that was due because its pause ran out is active."""
-        self.link.run_batch(
+        self.db.run_batch(
             """UPDATE rhythms_rhythms SET next_tick = b.next_tick, due_at = b.due_at,
                 state = CASE WHEN b.next_tick IS NULL THEN 'completed' ELSE 'active' END,
                 last_tick = coalesce(b.last_tick, rhythms_rhythms.last_tick),
@@ -70,7 +70,7 @@ class Rhythms(Table):
 
     def as_text(self, ids: Iterable[int]) -> list[Instance]:
         """Rhythms by id, whose definitions may hold any rubbish."""
-        return self.link.rows(
+        return self.db.rows(
             Instance,
             f"SELECT {_AS_TEXT} FROM rhythms_rhythms WHERE id @in_integers(ids)",
             ids=listed(ids),
@@ -78,7 +78,7 @@ class Rhythms(Table):
 
     def quarantine(self, reasons: dict[int, str]) -> None:
         """Set rhythms aside by id, without reading rows that may be corrupt."""
-        self.link.run_batch(
+        self.db.run_batch(
             """UPDATE rhythms_rhythms SET state = 'quarantined', reason = b.reason,
                 next_tick = NULL, due_at = NULL, check_at = NULL, updated_at = :now
             FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
@@ -86,7 +86,7 @@ class Rhythms(Table):
         )
 
     def get(self, name: str) -> Instance | None:
-        return self.link.row(Instance, f"{_SELECT} AND name = :name", name=name)
+        return self.db.row(Instance, f"{_SELECT} AND name = :name", name=name)
 
     def lock(self, names: Iterable[str]) -> list[Instance]:
         """Take the named rhythms, waiting for any that another transaction has."""
@@ -94,24 +94,24 @@ class Rhythms(Table):
         # A bulk load's names are mostly all new, and one look between them can tell.
         if len(keys) > 1 and all(name > keys[-1] for name in self.names_from(keys[0], 1)):
             return []
-        return self.link.rows(Instance, _LOCK, keys=listed(keys))
+        return self.db.rows(Instance, _LOCK, keys=listed(keys))
 
     def lock_free(self, names: Iterable[str]) -> list[Instance]:
         """Take those of the named rhythms that no other transaction has."""
-        return self.link.rows(Instance, f"{_LOCK}_or_skip", keys=listed(sorted(names)))
+        return self.db.rows(Instance, f"{_LOCK}_or_skip", keys=listed(sorted(names)))
 
     def lock_cued_by(self, signal: str) -> list[Instance]:
-        return self.link.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)
+        return self.db.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)
 
     def lock_due_for_check(self, limit: int) -> list[Instance]:
-        return self.link.rows(
+        return self.db.rows(
             Instance,
             f"{_SELECT} AND check_at <= :now ORDER BY check_at LIMIT :limit @lock_or_skip",
             limit=limit,
         )
 
     def next_check(self) -> Micros | None:
-        found: Micros | None = self.link.value(
+        found: Micros | None = self.db.value(
             """SELECT min(check_at) FROM rhythms_rhythms
             WHERE deployment = :deployment AND check_at IS NOT NULL"""
         )
@@ -119,22 +119,22 @@ class Rhythms(Table):
 
     def insert(self, instances: Sequence[Instance]) -> int:
         """Add the instances whose names are free, and return how many were."""
-        return self.link.run_batch(_INSERT, instances)
+        return self.db.run_batch(_INSERT, instances)
 
     def update(self, instances: Sequence[Instance]) -> None:
-        self.link.run_batch(_UPDATE, instances)
+        self.db.run_batch(_UPDATE, instances)
 
     def delete(self, instance: Instance) -> None:
-        self.link.run("DELETE FROM rhythms_rhythms WHERE id = :id", id=instance.id)
+        self.db.run("DELETE FROM rhythms_rhythms WHERE id = :id", id=instance.id)
 
     def rename(self, instance: Instance, name: str) -> None:
-        self.link.run(
+        self.db.run(
             "UPDATE rhythms_rhythms SET name = :name WHERE id = :id", id=instance.id, name=name
         )
 
     def names_of(self, origin: str) -> list[str]:
         """The rhythms that `origin` has declared and that are not retired."""
-        return self.link.values(
+        return self.db.values(
             """SELECT name FROM rhythms_rhythms
             WHERE deployment = :deployment AND origin = :origin AND state <> 'retired'""",
             origin=origin,
@@ -142,7 +142,7 @@ class Rhythms(Table):
 
     def names_from(self, start: str, limit: int) -> list[str]:
         """The first names that do not sort before `start`."""
-        return self.link.values(
+        return self.db.values(
             """SELECT name FROM rhythms_rhythms WHERE deployment = :deployment AND name >= :start
             ORDER BY name LIMIT :limit""",
             start=start,
@@ -173,7 +173,7 @@ class Rhythms(Table):
         )
         # Sorting by an expression leaves the choice of index to the conditions.
         order = "name || ''" if declared else "name"
-        return self.link.rows(
+        return self.db.rows(
             Instance,
             f"{_SELECT}{conditions} ORDER BY {order} LIMIT :limit {'@lock' if lock else ''}",
             limit=limit,
@@ -186,16 +186,14 @@ class Rhythms(Table):
 
     def upcoming(self, limit: int) -> list[Instance]:
         """The rhythms that are due soonest."""
-        return self.link.rows(
+        return self.db.rows(
             Instance, f"{_SELECT} AND due_at IS NOT NULL ORDER BY due_at LIMIT :limit", limit=limit
         )
 
     def count_by_state(self) -> dict[str, int]:
-        total = self.link.value(
-            "SELECT count(*) FROM rhythms_rhythms WHERE deployment = :deployment"
-        )
+        total = self.db.value("SELECT count(*) FROM rhythms_rhythms WHERE deployment = :deployment")
         inactive = dict(
-            self.link.rows(
+            self.db.rows(
                 Tally,
                 """SELECT state, count(*) FROM rhythms_rhythms
                 WHERE deployment = :deployment AND state <> 'active' GROUP BY state""",

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule.instants import Micros
-from rhythms.store.connection import Link, listed
+from rhythms.store.connection import SqlConnection, listed
 from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS, of_signals
 from rhythms.store.table import where
 
@@ -27,9 +27,9 @@ class Selection:
     since: Micros | None
     before: int | None
 
-    def newest(self, link: Link, limit: int) -> list[int]:
+    def newest(self, db: SqlConnection, limit: int) -> list[int]:
         """The ids of the newest that match, newest first."""
-        lane = self._busy_lane(link)
+        lane = self._busy_lane(db)
         by_fires = self.rhythm_id is not None and lane is None and self.signal_id is None
         filters = where(
             {
@@ -52,12 +52,12 @@ class Selection:
         elif by_fires:
             ways, order = [of_signals("s.rhythm_id = :rhythm_id")], "d.id + 0"
         else:
-            ways, order = list(self._ways_by_id(link)), "d.id"
+            ways, order = list(self._ways_by_id(db)), "d.id"
         values = asdict(self) | {"receptor_ids": listed(self.receptor_ids or ()), "lane": lane}
         ids = {
             found
             for way in ways
-            for found in link.values(
+            for found in db.values(
                 f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {way}{filters}
                 ORDER BY {order} DESC LIMIT :limit""",
                 limit=limit,
@@ -66,10 +66,10 @@ class Selection:
         }
         return sorted(ids, reverse=True)[:limit]
 
-    def _busy_lane(self, link: Link) -> str | None:
+    def _busy_lane(self, db: SqlConnection) -> str | None:
         if self.rhythm_id is None:
             return None
-        name = link.value(
+        name = db.value(
             """SELECT name FROM rhythms_rhythms WHERE id = :rhythm_id AND (
                 SELECT 1 FROM rhythms_signals WHERE rhythm_id = :rhythm_id
                 LIMIT 1 OFFSET :many) = 1""",
@@ -78,7 +78,7 @@ class Selection:
         )
         return None if name is None else rhythm_lane(name)
 
-    def _ways_by_id(self, link: Link) -> Iterator[str]:
+    def _ways_by_id(self, db: SqlConnection) -> Iterator[str]:
         """Conditions that each go by an index, and that between them take in every match."""
         indexed = f"{INDEXED_STATE} AND {OF_DEPLOYMENT}"
         if self.state not in (None, "waiting", "succeeded"):
@@ -93,5 +93,5 @@ class Selection:
                 yield from (f"d.state = '{each}' AND {indexed}" for each in _NOT_DUE)
             if self.state != "waiting":
                 ended = "IS NOT NULL" if self.since is None else ">= :since"
-                for each in link.values(chosen, receptor_ids=listed(self.receptor_ids or ())):
+                for each in db.values(chosen, receptor_ids=listed(self.receptor_ids or ())):
                     yield f"d.receptor_id = {each} AND d.ended_at {ended}"

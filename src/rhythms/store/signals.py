@@ -45,10 +45,10 @@ class Signals(Table):
 
     def insert(self, fires: Sequence[Fire]) -> int:
         """Write the rows whose ids are new, and return how many were."""
-        return self.link.run_batch(_INSERT, fires)
+        return self.db.run_batch(_INSERT, fires)
 
     def payload(self, signal_id: str) -> str:
-        found: str = self.link.value(
+        found: str = self.db.value(
             "SELECT payload FROM rhythms_signals WHERE id = :id", id=signal_id
         )
         return found
@@ -56,7 +56,7 @@ class Signals(Table):
     def existing(self, ids: Iterable[str]) -> set[str]:
         """Those of `ids` that history has."""
         return set(
-            self.link.values(
+            self.db.values(
                 "SELECT id FROM rhythms_signals WHERE id @in_texts(ids)", ids=listed(ids)
             )
         )
@@ -64,7 +64,7 @@ class Signals(Table):
     def signalled(self, since: Mapping[int, Micros | None]) -> dict[int, set[Micros]]:
         """By rhythm, its ticks from the given instant on that have a signal."""
         found: dict[int, set[Micros]] = {}
-        for rhythm_id, tick in self.link.rows(
+        for rhythm_id, tick in self.db.rows(
             _Tick,
             """SELECT s.rhythm_id, s.intended_at FROM @batch AS b CROSS JOIN rhythms_signals AS s
             WHERE s.id @among SELECT id FROM rhythms_signals WHERE rhythm_id = b.rhythm_id
@@ -76,7 +76,7 @@ class Signals(Table):
 
     def misses_of(self, rhythm_id: int | None, since: Micros, limit: int = 1 << 62) -> list[Misses]:
         """A rhythm's runs of misses that reach `since`, oldest first."""
-        return self.link.rows(
+        return self.db.rows(
             Misses,
             f"""{_MISSES} AND rhythm_id = :id AND intended_at >= :since
             ORDER BY intended_at LIMIT :limit""",
@@ -87,19 +87,17 @@ class Signals(Table):
 
     def misses_in_the_future(self) -> list[Misses]:
         """The runs of misses that were written by a clock that ran ahead."""
-        return self.link.rows(
-            Misses, f"{_MISSES} AND deployment = :deployment AND actual_at > :now"
-        )
+        return self.db.rows(Misses, f"{_MISSES} AND deployment = :deployment AND actual_at > :now")
 
     def amend(self, ticks_by_id: dict[str, int]) -> None:
         """Take ticks out of runs of misses, now that something else accounts for them."""
         batch = [_Amendment(*each) for each in ticks_by_id.items()]
-        self.link.run_batch(
+        self.db.run_batch(
             """UPDATE rhythms_signals SET accounted = accounted + b.ticks
             FROM @batch AS b WHERE rhythms_signals.id @is(b.id)""",
             batch,
         )
-        self.link.run_batch(
+        self.db.run_batch(
             """DELETE FROM rhythms_signals WHERE id @among SELECT b.id FROM @batch AS b @end
             AND name IS NULL AND accounted >= missed_count""",
             batch,
@@ -107,7 +105,7 @@ class Signals(Table):
 
     def reassign(self, rhythm_id: int | None, target_id: int | None) -> None:
         """Make one rhythm's history part of another's."""
-        self.link.run(
+        self.db.run(
             "UPDATE rhythms_signals SET rhythm_id = :target_id WHERE rhythm_id = :rhythm_id",
             rhythm_id=rhythm_id,
             target_id=target_id,
@@ -118,7 +116,7 @@ class Signals(Table):
 
         What a clock that ran ahead has stamped does not count, or it would stay the latest.
         """
-        found: Micros | None = self.link.value(
+        found: Micros | None = self.db.value(
             f"""SELECT (SELECT max(ended_at) FROM rhythms_deliveries AS d WHERE {OF_SIGNAL})
             FROM rhythms_signals AS s
             WHERE rhythm_id = :rhythm_id AND (
@@ -127,6 +125,6 @@ class Signals(Table):
                 FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}) = 1
             ORDER BY intended_at DESC LIMIT 1""",
             rhythm_id=rhythm_id,
-            plausible=self.link.common["now"] + LONG_JUMP,
+            plausible=self.db.common["now"] + LONG_JUMP,
         )
         return found

@@ -14,9 +14,9 @@ from typing import Any
 
 from rhythms.model.clock import Clock, SystemClock
 from rhythms.model.errors import DatabaseError, Outage
-from rhythms.store.connection import Link, Result
+from rhythms.store.connection import Result, SqlConnection
 from rhythms.store.dialect import SQLITE
-from rhythms.store.fair_lock import Turns
+from rhythms.store.fair_lock import FairLock
 
 log = logging.getLogger("rhythms")
 
@@ -74,7 +74,7 @@ class Sqlite:
     def __init__(self, path: str) -> None:
         self.clock: Clock = SystemClock()
         self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
-        self._turns = Turns()
+        self._lock = FairLock()
         self._connection: sqlite3.Connection | None = None
         _instances.add(self)
 
@@ -85,83 +85,83 @@ class Sqlite:
         return self._path is None or self._path.exists()
 
     @contextmanager
-    def reading(self) -> Iterator[Link]:
-        if not self._turns.acquire(BUSY_TIMEOUT):
+    def reading(self) -> Iterator[SqlConnection]:
+        if not self._lock.acquire(BUSY_TIMEOUT):
             raise Outage(f"{self.describe()}: another thread's transaction holds it")
         try:
             if self._connection is None:
                 self._connection = self._connect()
-            yield Link(SQLITE, self._execute, self._connection)
+            yield SqlConnection(SQLITE, self._execute, self._connection)
         finally:
-            self._turns.release()
+            self._lock.release()
 
     @contextmanager
-    def writing(self) -> Iterator[Link]:
+    def writing(self) -> Iterator[SqlConnection]:
         waiting = _Patience()
         while True:
-            with self.reading() as link:
+            with self.reading() as db:
                 # A transactional receptor that calls the engine is already inside a transaction.
-                nested = link.connection.in_transaction
+                nested = db.connection.in_transaction
                 try:
                     # The write lock is taken at once, since an upgrade from reading cannot wait.
-                    link.connection.execute("SAVEPOINT rhythms" if nested else "BEGIN IMMEDIATE")
+                    db.connection.execute("SAVEPOINT rhythms" if nested else "BEGIN IMMEDIATE")
                 except sqlite3.Error as error:
                     refused = error
                 else:
                     try:
-                        yield link
-                        link.run("RELEASE rhythms" if nested else "COMMIT")
+                        yield db
+                        db.run("RELEASE rhythms" if nested else "COMMIT")
                         return
                     except BaseException:
-                        if link.connection.in_transaction:
-                            link.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
+                        if db.connection.in_transaction:
+                            db.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
                         raise
             # Other threads read meanwhile. One of them may be what holds the lock.
             if not waiting.bears(refused):
                 raise self._refusal(refused) from refused
 
     @contextmanager
-    def lending(self, link: Link) -> Iterator[Any]:
+    def lending(self, db: SqlConnection) -> Iterator[Any]:
         try:
-            yield link.connection
+            yield db.connection
         except sqlite3.Error as error:
             if isinstance(refusal := self._refusal(error), Outage):
                 raise refusal from error
             raise
         finally:
-            link.connection.row_factory, link.connection.text_factory = None, _as_text
+            db.connection.row_factory, db.connection.text_factory = None, _as_text
 
     @contextmanager
-    def snapshot(self) -> Iterator[Link]:
+    def snapshot(self) -> Iterator[SqlConnection]:
         # Under a rollback journal a reader blocks every commit, so read from a temporary copy.
         with closing(sqlite3.connect("", check_same_thread=False)) as copy:
-            with self.reading() as link:
-                link.connection.backup(copy)
+            with self.reading() as db:
+                db.connection.backup(copy)
             copy.text_factory = _as_text
-            yield Link(SQLITE, copy.execute, copy)
+            yield SqlConnection(SQLITE, copy.execute, copy)
 
-    def set_clock(self, link: Link) -> None:
+    def set_clock(self, db: SqlConnection) -> None:
         """Processes that share a file share a host, and so a clock."""
 
-    def announce(self, link: Link, *, to_self: bool) -> None:
+    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
         """Every commit shows in `data_version`."""
 
     def listen(self, wake: Callable[[], None], stop: Event) -> None:
         seen = None
         while self._path is not None and not stop.wait(POLL_INTERVAL):
-            with self.reading() as link:
-                version = link.value("PRAGMA data_version")
+            with self.reading() as db:
+                version = db.value("PRAGMA data_version")
             if version != seen:
                 seen = version
                 wake()
         stop.wait()
 
     def close(self) -> None:
-        if self._turns.acquire(timeout=1):
-            if self._connection is not None and self._turns.depth == 1:
+        if self._lock.acquire(timeout=1):
+            if self._connection is not None and self._lock.depth == 1:
                 self._connection.close()
                 self._connection = None
-            self._turns.release()
+            self._lock.release()
 
     def _execute(self, sql: str, parameters: Mapping[str, Any]) -> Result:
         assert self._connection is not None
@@ -246,14 +246,14 @@ class Sqlite:
 
     def _before_fork(self) -> None:
         # A child inherits SQLite's record of the locks that are held, but not the locks.
-        if self._turns.acquire(BUSY_TIMEOUT):
+        if self._lock.acquire(BUSY_TIMEOUT):
             _held_for_fork.append(self)
-            if self._path is not None and self._connection is not None and self._turns.depth == 1:
+            if self._path is not None and self._connection is not None and self._lock.depth == 1:
                 self._connection.close()
                 self._connection = None
 
     def _after_fork_in_child(self) -> None:
-        self._turns = Turns()
+        self._lock = FairLock()
         if self._path is not None and self._connection is not None:
             _inherited.append(self._connection)
             self._connection = None
@@ -272,7 +272,7 @@ def _before_fork() -> None:
 
 def _after_fork_in_parent() -> None:
     while _held_for_fork:
-        _held_for_fork.pop()._turns.release()
+        _held_for_fork.pop()._lock.release()
 
 
 def _after_fork_in_child() -> None:

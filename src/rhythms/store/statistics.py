@@ -118,13 +118,13 @@ def _newest_in(state: str) -> str:
         WHERE d.state = '{state}' AND {INDEXED_STATE} ORDER BY d.state DESC, d.id DESC"""
 
 
-class Figures(Table):
+class Statistics(Table):
     __slots__ = ()
 
     def ids(self, names: Iterable[str]) -> dict[str, int]:
         """The ids of those of the rhythms that exist."""
         return dict(
-            self.link.rows(
+            self.db.rows(
                 _Named,
                 """SELECT name, id FROM rhythms_rhythms
                 WHERE deployment = :deployment AND name IN @texts(names)""",
@@ -134,7 +134,7 @@ class Figures(Table):
 
     def instants(self, rhythm_id: int, span: Span, limit: int) -> list[Micros]:
         """The instants of a rhythm's first rows in a span."""
-        return self.link.values(
+        return self.db.values(
             """SELECT intended_at FROM rhythms_signals
             WHERE rhythm_id = :rhythm_id AND intended_at >= :low AND intended_at < :high
             ORDER BY intended_at LIMIT :limit""",
@@ -145,7 +145,7 @@ class Figures(Table):
 
     def rows(self, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Rows]:
         """A rhythm's rows in each span that has any, counted up to `most` from the index alone."""
-        found = self.link.rows(
+        found = self.db.rows(
             Rows,
             f"""SELECT b.low,
                 (SELECT count(*) FROM (
@@ -161,7 +161,7 @@ class Figures(Table):
     def exceptions(self, rhythm_id: int, spans: Sequence[Span]) -> list[Exceptions]:
         """A rhythm's catch-ups, misses and shifts in each span that has any."""
         misses = "s.coalesced = 0 AND s.missed_count > s.accounted"
-        return self.link.rows(
+        return self.db.rows(
             Exceptions,
             f"""SELECT b.low, count(*), count(s.name),
                 max(CASE WHEN s.name IS NOT NULL THEN s.intended_at END),
@@ -178,7 +178,7 @@ class Figures(Table):
 
     def failed_fires(self, lanes: Iterable[str], since: Micros) -> list[FailedFire]:
         """The fires in rhythms' `lanes` with a delivery that has failed since an instant."""
-        return self.link.rows(
+        return self.db.rows(
             FailedFire,
             f"""SELECT s.rhythm_id, s.intended_at
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
@@ -195,7 +195,7 @@ class Figures(Table):
         newest = " UNION ALL ".join(
             f"SELECT * FROM ({_newest_in(state)} LIMIT :limit) AS {state}" for state in UNDONE
         )
-        return self.link.rows(
+        return self.db.rows(
             UndoneFire,
             f"""SELECT s.rhythm_id, s.intended_at, s.was_catchup, min(d.state)
             FROM ({newest}) AS d CROSS JOIN rhythms_signals AS s
@@ -214,14 +214,14 @@ class Figures(Table):
             f"SELECT * FROM ({_newest_in(state)} LIMIT 1 OFFSET :limit) AS {state}"
             for state in UNDONE
         )
-        found: Micros | None = self.link.value(
+        found: Micros | None = self.db.value(
             f"SELECT max(created_at) FROM ({first_left_out}) AS d", limit=limit
         )
         return found
 
     def latest_fires(self, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Group]:
         """The fires among a rhythm's latest `most` rows in each span, by what became of them."""
-        return self.link.rows(
+        return self.db.rows(
             Group,
             f"""SELECT low, state, was_catchup, count(*), max(intended_at) FROM (
                 SELECT b.low, s.intended_at, s.was_catchup, (
@@ -244,7 +244,7 @@ class Figures(Table):
         rows = """rhythms_signals
             WHERE deployment = :deployment AND actual_at >= :low AND actual_at < :high"""
         everything, *unusual = sorted(
-            self.link.rows(
+            self.db.rows(
                 Sums,
                 f"""SELECT '', count(*), 0, 0, 0 FROM {rows}
                 UNION ALL SELECT cause, count(*), count(CASE WHEN was_catchup = 1 THEN name END),
@@ -260,7 +260,7 @@ class Figures(Table):
 
     def timings(self, since: Micros, limit: int) -> list[Timing]:
         """The latest ticks that have been fired since an instant."""
-        return self.link.rows(
+        return self.db.rows(
             Timing,
             """SELECT s.intended_at, s.actual_at, r.name, CAST(r.schedule AS text),
                 CAST(r.policy AS text)
@@ -278,7 +278,7 @@ class Figures(Table):
         counts = ", ".join(
             f"count(*) FILTER (WHERE state = '{state}')" for state in Endings._fields[1:]
         )
-        (found,) = self.link.rows(
+        (found,) = self.db.rows(
             Endings,
             f"""SELECT min(id), {counts} FROM (
                 SELECT id, ended_at, state FROM rhythms_deliveries
@@ -293,7 +293,7 @@ class Figures(Table):
         return found
 
     def failures_since(self, since: Micros) -> int:
-        found: int = self.link.value(
+        found: int = self.db.value(
             f"""SELECT count(*) FROM rhythms_deliveries AS d
             WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
                 AND d.ended_at >= :since""",
@@ -303,7 +303,7 @@ class Figures(Table):
 
     def declared(self, limit: int) -> list[Declared]:
         """The first of the rhythms that have a template, in order of origin and name."""
-        return self.link.rows(
+        return self.db.rows(
             Declared,
             """SELECT id, name, state, CAST(signal AS text), CAST(policy AS text), due_at,
                 last_fired_at

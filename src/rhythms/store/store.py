@@ -8,12 +8,12 @@ from typing import Any
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, InvalidInput
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.database import Database, Wake, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
-from rhythms.store.external import borrow, through_driver
-from rhythms.store.migrations import LATEST, lock_borrowed_file, migrate, stored_version
+from rhythms.store.external import through_driver, wrap_external
+from rhythms.store.migrations import LATEST, lock_external_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
 
 
@@ -36,20 +36,20 @@ class Store:
         An older database is refused, unless the caller reads only what `any_format` has.
         """
         if connection is not None:
-            link = through_driver(connection)
+            db = through_driver(connection)
             # What the caller's transaction shows may yet be rolled back, so it is not remembered.
-            if self._migrated or _readable_format(link, any_format):
-                yield self._transaction(link, borrowed=True)
+            if self._migrated or _readable_format(db, any_format):
+                yield self._transaction(db, external=True)
                 return
         elif self._migrated or self.database.exists():
-            with self.database.reading() as link:
-                found = LATEST if self._migrated else _readable_format(link, any_format)
+            with self.database.reading() as db:
+                found = LATEST if self._migrated else _readable_format(db, any_format)
                 self._migrated = found >= LATEST
                 if found:
-                    yield self._transaction(link)
+                    yield self._transaction(db)
                     return
-        with self._blank.reading() as link:
-            yield self._transaction(link)
+        with self._blank.reading() as db:
+            yield self._transaction(db)
 
     @contextmanager
     def write(self, connection: Any = None, *, alone: bool = False) -> Iterator[Transaction]:
@@ -57,30 +57,30 @@ class Store:
 
         If that connection is to be used `alone`, even the first migration happens on it.
         """
-        link = None if connection is None else borrow(connection, self.database.dialect)
-        if link is None:
+        db = None if connection is None else wrap_external(connection, self.database.dialect)
+        if db is None:
             self._prepare()
-            with self.database.writing() as link:
-                tx = self._transaction(link)
+            with self.database.writing() as db:
+                tx = self._transaction(db)
                 yield tx
                 if tx.wakes:
-                    self.database.announce(link, to_self=False)
+                    self.database.announce(db, to_self=False)
             self.wake(tx.wakes)
         else:
-            tx = self._join(link, alone)
+            tx = self._join(db, alone)
             yield tx
             if tx.wakes:
-                self.database.announce(link, to_self=True)
+                self.database.announce(db, to_self=True)
 
     def needs_upgrade(self) -> bool:
         """Whether the database has tables of an older format."""
         with self.read(any_format=True) as tx:
-            return stored_version(tx.link) < LATEST
+            return stored_version(tx.db) < LATEST
 
     def migrate(self) -> None:
         """Create or upgrade the tables, and store nothing in them."""
-        with self.database.writing() as link:
-            self._migrate(link)
+        with self.database.writing() as db:
+            self._migrate(db)
 
     def write_for_receptor(self) -> AbstractContextManager[Transaction]:
         """The transaction that a transactional receptor runs in."""
@@ -88,7 +88,7 @@ class Store:
 
     def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
         """Call `action` if `tx` is known to commit, which the caller's never is."""
-        if not tx.borrowed:
+        if not tx.external:
             action()
 
     def wake(self, loops: Wake) -> None:
@@ -102,39 +102,39 @@ class Store:
         self.database.close()
         self._migrated = self._registered = False
 
-    def _transaction(self, link: Link, *, borrowed: bool = False) -> Transaction:
-        if link.dialect is self.database.dialect and self.clock is self.database.clock:
-            self.database.set_clock(link)
-        return Transaction(link, self.deployment, self.clock.micros(), self._routes, borrowed)
+    def _transaction(self, db: SqlConnection, *, external: bool = False) -> Transaction:
+        if db.dialect is self.database.dialect and self.clock is self.database.clock:
+            self.database.set_clock(db)
+        return Transaction(db, self.deployment, self.clock.micros(), self._routes, external)
 
     def _prepare(self) -> None:
         if not self._registered:
-            with self.database.writing() as link:
-                self._register(link)
+            with self.database.writing() as db:
+                self._register(db)
             self._note_registered()
 
-    def _join(self, link: Link, alone: bool) -> Transaction:
-        if link.dialect is SQLITE:
+    def _join(self, db: SqlConnection, alone: bool) -> Transaction:
+        if db.dialect is SQLITE:
             # The caller then holds the file's one write lock, so no other connection can prepare.
-            lock_borrowed_file(link, lambda: None if alone else self._refuse_another_file(link))
+            lock_external_file(db, lambda: None if alone else self._refuse_another_file(db))
         elif not alone:
             self._prepare()
         if self._registered:
-            return self._transaction(link, borrowed=True)
-        self._register(link)
-        tx = self._transaction(link, borrowed=True)
+            return self._transaction(db, external=True)
+        self._register(db)
+        tx = self._transaction(db, external=True)
         self.after_commit(tx, self._note_registered)
         return tx
 
-    def _refuse_another_file(self, link: Link) -> None:
+    def _refuse_another_file(self, db: SqlConnection) -> None:
         """What is written there would be accepted, and never fire."""
         ours = self.database.describe()
-        theirs = link.value("SELECT file FROM pragma_database_list WHERE name = 'main'")
+        theirs = db.value("SELECT file FROM pragma_database_list WHERE name = 'main'")
         if theirs:
             same = theirs == ours or Path(theirs).resolve() == Path(ours).resolve()
         else:
             with self.database.reading() as own:
-                same = own.connection is link.connection
+                same = own.connection is db.connection
         if not same:
             raise InvalidInput(
                 f"the connection is to {theirs or ':memory:'}, but the engine is on {ours}; "
@@ -145,28 +145,28 @@ class Store:
     def _note_registered(self) -> None:
         self._migrated = self._registered = True
 
-    def _migrate(self, link: Link) -> None:
+    def _migrate(self, db: SqlConnection) -> None:
         # Whether a worker is alive goes by the database's time, not by this host's.
         if self.clock is self.database.clock:
-            self.database.set_clock(link)
-        migrate(link, self.clock)
+            self.database.set_clock(db)
+        migrate(db, self.clock)
 
-    def _register(self, link: Link) -> None:
-        self._migrate(link)
-        self._transaction(link).deployments.register()
+    def _register(self, db: SqlConnection) -> None:
+        self._migrate(db)
+        self._transaction(db).deployments.register()
 
     @cached_property
     def _blank(self) -> Database:
         # A database that has not been created answers as an empty one would.
         blank = open_database(":memory:")
-        with blank.writing() as link:
-            migrate(link, self.clock)
+        with blank.writing() as db:
+            migrate(db, self.clock)
         return blank
 
 
-def _readable_format(link: Link, any_format: bool) -> int:
+def _readable_format(db: SqlConnection, any_format: bool) -> int:
     """The database's format, which is 0 if it has no tables yet."""
-    version = stored_version(link)
+    version = stored_version(db)
     if 0 < version < LATEST and not any_format:
         raise DatabaseError(
             f"the database is of format {version}, from an older release of Rhythms, and reading "

@@ -21,7 +21,7 @@ class Streaks(Table):
     def failing(self, receptor_ids: Iterable[int]) -> set[int]:
         """Those of the receptors that have any streak."""
         return set(
-            self.link.values(
+            self.db.values(
                 """SELECT id FROM rhythms_receptors AS r WHERE id @in_integers(ids)
                 AND (SELECT 1 FROM rhythms_streaks WHERE receptor_id = r.id LIMIT 1) = 1""",
                 ids=listed(receptor_ids),
@@ -30,7 +30,7 @@ class Streaks(Table):
 
     def get(self, keys: Iterable[tuple[int, str]]) -> dict[tuple[int, str], int]:
         """The failures of each receptor and rhythm that has some."""
-        found = self.link.rows(
+        found = self.db.rows(
             Streak,
             """SELECT b.receptor_id, b.rhythm, (SELECT failures FROM rhythms_streaks AS s
                 WHERE s.receptor_id = b.receptor_id AND s.rhythm = b.rhythm)
@@ -41,7 +41,7 @@ class Streaks(Table):
 
     def save(self, streaks: Sequence[Streak]) -> None:
         """Write streaks. One of no failures is over, and its row goes."""
-        self.link.run_batch(
+        self.db.run_batch(
             """INSERT INTO rhythms_streaks (receptor_id, rhythm, failures)
             SELECT b.receptor_id, b.rhythm, b.failures FROM @batch AS b WHERE true
             ON CONFLICT (receptor_id, rhythm) DO UPDATE SET failures = excluded.failures""",
@@ -49,7 +49,7 @@ class Streaks(Table):
         )
         for each in streaks:
             if not each.failures:
-                self.link.run(
+                self.db.run(
                     "DELETE FROM rhythms_streaks WHERE receptor_id = :id AND rhythm = :rhythm",
                     id=each.receptor_id,
                     rhythm=each.rhythm,
@@ -57,7 +57,7 @@ class Streaks(Table):
 
     def rename(self, receptor_id: int, old: str, new: str) -> None:
         """Carry a receptor's streaks over to its new name, unless that has its own by now."""
-        self.link.run(
+        self.db.run(
             """INSERT INTO rhythms_streaks (receptor_id, rhythm, failures)
             SELECT r.id, CASE WHEN s.rhythm = :old THEN :new ELSE s.rhythm END, s.failures
             FROM rhythms_streaks AS s CROSS JOIN rhythms_receptors AS r
@@ -67,14 +67,14 @@ class Streaks(Table):
             old=old,
             new=new,
         )
-        self.link.run("DELETE FROM rhythms_streaks WHERE receptor_id = :id", id=receptor_id)
+        self.db.run("DELETE FROM rhythms_streaks WHERE receptor_id = :id", id=receptor_id)
 
     def forgive(self, rhythm: str, *, forget: bool) -> None:
         """Count a rhythm's failures afresh. Unless told to `forget`, a success still recovers."""
         change = (
             "DELETE FROM rhythms_streaks" if forget else "UPDATE rhythms_streaks SET failures = 0"
         )
-        self.link.run(
+        self.db.run(
             f"""{change} WHERE rhythm = :rhythm
             AND receptor_id IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)""",
             rhythm=rhythm,

@@ -20,7 +20,7 @@ class Survey(Table):
 
     def patterns(self, *, except_origins: Collection[str]) -> set[str]:
         """What the receptors of the other origins wait for."""
-        rows = self.link.rows(
+        rows = self.db.rows(
             _Subscription,
             """SELECT origin, patterns FROM rhythms_receptors
             WHERE deployment = :deployment AND retired_at IS NULL""",
@@ -33,7 +33,7 @@ class Survey(Table):
         return {
             signal
             for table in ("rhythms_rhythms", "rhythms_deadlines")
-            for signal in self.link.values(
+            for signal in self.db.values(
                 f"""SELECT signal FROM {table} WHERE deployment = :deployment
                 AND due_at IS NOT NULL ORDER BY due_at LIMIT :limit""",
                 limit=limit,
@@ -43,7 +43,7 @@ class Survey(Table):
     def recent_signals(self, pattern: str, limit: int) -> list[str]:
         """The names of the latest signals that agree with `pattern` as far as its first `*`."""
         head, star, _ = pattern.partition("*")
-        return self.link.values(
+        return self.db.values(
             f"""SELECT name FROM rhythms_signals WHERE deployment = :deployment
             AND {"name >= :head AND name < :head_end" if star else "name = :head"}
             ORDER BY actual_at DESC, sequence DESC LIMIT :limit""",

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 
 
 class Table:
-    """Statements on one link. They all have the parameters `:deployment` and `:now`."""
+    """Statements on one db. They all have the parameters `:deployment` and `:now`."""
 
-    __slots__ = ("link",)
+    __slots__ = ("db",)
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, db: SqlConnection) -> None:
+        self.db = db
 
 
 class Tally(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rhythms.model.clock import SECOND
 from rhythms.model.signal import Fire
 from rhythms.schedule.instants import Micros
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.database import Wake
 from rhythms.store.deadlines import Deadlines
 from rhythms.store.deliveries import Deliveries
@@ -13,7 +13,7 @@ from rhythms.store.deployments import Deployments, RouteCache
 from rhythms.store.edits import Edits
 from rhythms.store.events import Events
 from rhythms.store.handover import Handover
-from rhythms.store.key_values import Notes
+from rhythms.store.key_values import KeyValues
 from rhythms.store.listings import Listings
 from rhythms.store.origins import Origins
 from rhythms.store.pruning import Pruning
@@ -31,36 +31,36 @@ class Transaction:
     """Every statement in it is about one deployment, and takes `now` as the present."""
 
     def __init__(
-        self, link: Link, deployment: str, now: Micros, routes: RouteCache, borrowed: bool
+        self, db: SqlConnection, deployment: str, now: Micros, routes: RouteCache, external: bool
     ) -> None:
-        link.common = {"deployment": deployment, "now": now}
-        self.link = link
+        db.common = {"deployment": deployment, "now": now}
+        self.db = db
         self.deployment = deployment
         self.now = now
         # Whether the transaction is the caller's, and so may yet be rolled back.
-        self.borrowed = borrowed
+        self.external = external
         self.wakes = Wake.NONE
-        self.deployments = Deployments(link, routes)
-        self.notes = Notes(link)
-        self.rhythms = Rhythms(link)
-        self.edits = Edits(link)
-        self.deadlines = Deadlines(link)
-        self.signals = Signals(link)
-        self.receptors = Receptors(link)
-        self.deliveries = Deliveries(link)
-        self.events = Events(link)
-        self.streaks = Streaks(link)
-        self.workers = Workers(link)
-        self.listings = Listings(link)
-        self.pruning = Pruning(link)
+        self.deployments = Deployments(db, routes)
+        self.key_values = KeyValues(db)
+        self.rhythms = Rhythms(db)
+        self.edits = Edits(db)
+        self.deadlines = Deadlines(db)
+        self.signals = Signals(db)
+        self.receptors = Receptors(db)
+        self.deliveries = Deliveries(db)
+        self.events = Events(db)
+        self.streaks = Streaks(db)
+        self.workers = Workers(db)
+        self.listings = Listings(db)
+        self.pruning = Pruning(db)
 
     @property
     def origins(self) -> Origins:
-        return Origins(self.link)
+        return Origins(self.db)
 
     @property
     def handover(self) -> Handover:
-        return Handover(self.link)
+        return Handover(self.db)
 
     def publish(self, fires: Sequence[Fire]) -> int:
         """Write signals with their deliveries, and return how many of them are new."""

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from rhythms.model.errors import Conflict, DatabaseError, InvalidInput, NotFound
 from rhythms.schedule import from_micros, to_micros
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.migrations import LATEST, columns_in, stored_version
 from rhythms.store.store import Store
@@ -173,9 +173,9 @@ def export_lines(store: Store) -> Iterator[str]:
         missing = f'no deployment "{store.deployment}" in' if store.database.exists() else "no file"
         raise NotFound(f"there is {missing} {place}, so there is nothing to export")
     total = 0
-    with store.database.snapshot() as link:
-        link.common = tx.link.common
-        version = stored_version(link)
+    with store.database.snapshot() as db:
+        db.common = tx.db.common
+        version = stored_version(db)
         if version > LATEST:
             raise DatabaseError(
                 f"the database is of format {version}, and this release would leave out what "
@@ -183,7 +183,7 @@ def export_lines(store: Store) -> Iterator[str]:
             )
         yield _line({"type": "rhythms-export", "format": version, "deployment": store.deployment})
         for kind in _kinds_in(version).values():
-            for row in _rows(link, kind):
+            for row in _rows(db, kind):
                 total += 1
                 yield _line({"type": kind.name} | _readable(kind, row))
     yield _line({"type": "end", "rows": total})
@@ -193,9 +193,9 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
     """Write an export's rows, and return how many there were of each type."""
     if isinstance(lines, str | PathLike):
         raise InvalidInput("give the lines of an export, such as a file that is open", "lines")
-    if tx.link.dialect is POSTGRESQL:
+    if tx.db.dialect is POSTGRESQL:
         # The lines may come through a slow pipe.
-        tx.link.run("SET LOCAL idle_in_transaction_session_timeout = 0")
+        tx.db.run("SET LOCAL idle_in_transaction_session_timeout = 0")
     tx.deployments.lock()
     _refuse_unless_empty(tx)
     kinds: dict[str, Kind] = {}
@@ -215,7 +215,7 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
             else:
                 kind = kinds[record["type"]]
                 if batch and (len(batch) == PAGE or type(batch[0]) is not kind.row):
-                    _insert(tx.link, kinds, batch)
+                    _insert(tx.db, kinds, batch)
                 batch.append(_storable(kind, record))
                 counts[kind.name] += 1
                 ended = False
@@ -224,7 +224,7 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
             raise InvalidInput(f"line {number}: {cause}; nothing was imported") from None
     if not ended:
         raise InvalidInput("the export is cut short or has lost lines; nothing was imported")
-    _insert(tx.link, kinds, batch)
+    _insert(tx.db, kinds, batch)
     tx.deployments.routes_changed()
     return dict(counts)
 
@@ -240,7 +240,7 @@ def _kinds_in(version: int) -> dict[str, Kind]:
     }
 
 
-def _rows(link: Link, kind: Kind) -> Iterator[dict[str, Any]]:
+def _rows(db: SqlConnection, kind: Kind) -> Iterator[dict[str, Any]]:
     keys = kind.order.split()
     selected = [f"t.{name}" for name in kind.stored] + [sql for _, sql in kind.names]
     fields = [*kind.row._fields, *(f"place{index}" for index in range(len(keys)))]
@@ -257,7 +257,7 @@ def _rows(link: Link, kind: Kind) -> Iterator[dict[str, Any]]:
     while True:
         page: list[Any] = []
         for condition in conditions:
-            page = page or link.rows(
+            page = page or db.rows(
                 page_row, f"{select}{condition} ORDER BY {', '.join(keys)} LIMIT {PAGE}", **place
             )
         if not page:
@@ -298,11 +298,11 @@ def _fits(value: Any, wanted: type) -> bool:
     return isinstance(value, str) and not _UNSTORABLE.search(value)
 
 
-def _insert(link: Link, kinds: dict[str, Kind], batch: list[Any]) -> None:
+def _insert(db: SqlConnection, kinds: dict[str, Kind], batch: list[Any]) -> None:
     if batch:
         kind = kinds[type(batch[0]).__name__]
         values = dict(kind.ids) | {name: f"b.{name}" for name in kind.stored}
-        link.run_batch(
+        db.run_batch(
             f"""INSERT INTO rhythms_{kind.table} ({", ".join(values)})
             SELECT {", ".join(values.values())} FROM @batch AS b
             {"WHERE true ON CONFLICT DO NOTHING" if kind.may_exist else ""}""",
@@ -336,7 +336,7 @@ def _refuse_unless_empty(tx: Transaction) -> None:
         if (
             kind.belongs == _OURS
             and not kind.may_exist
-            and tx.link.value(f"SELECT 1 FROM rhythms_{kind.table} AS t WHERE {_OURS} LIMIT 1")
+            and tx.db.value(f"SELECT 1 FROM rhythms_{kind.table} AS t WHERE {_OURS} LIMIT 1")
         ):
             raise Conflict(
                 f'the deployment "{tx.deployment}" already has state in this database; '

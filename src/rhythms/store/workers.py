@@ -42,7 +42,7 @@ class Workers(Table):
     __slots__ = ()
 
     def save(self, row: WorkerRow) -> None:
-        self.link.run_batch(
+        self.db.run_batch(
             f"""INSERT INTO rhythms_workers (deployment, {columns(WorkerRow)})
             SELECT :deployment, {columns(WorkerRow, "b")} FROM @batch AS b WHERE true
             ON CONFLICT (id) DO UPDATE
@@ -52,12 +52,12 @@ class Workers(Table):
 
     def unended(self) -> list[WorkerRow]:
         """The workers that have neither stopped nor been found dead."""
-        return self.link.rows(WorkerRow, f"{_SELECT} AND ended = 0 ORDER BY started_at")
+        return self.db.rows(WorkerRow, f"{_SELECT} AND ended = 0 ORDER BY started_at")
 
     def end(self, rows: Iterable[WorkerRow]) -> None:
         """End workers, except any that has renewed its lease since it was read."""
         for row in rows:
-            self.link.run(
+            self.db.run(
                 """UPDATE rhythms_workers SET ended = 1 WHERE id IN (
                     SELECT id FROM rhythms_workers WHERE id = :id AND seen_at = :seen_at
                     @lock_or_skip)""",
@@ -67,7 +67,7 @@ class Workers(Table):
 
     def around(self, start: Micros, end: Micros, limit: int) -> list[WorkerRow]:
         """The spans that touch the time from `start` to `end`, oldest first."""
-        return self.link.rows(
+        return self.db.rows(
             WorkerRow,
             f"""{_SELECT} AND ended @in_integers(either) AND seen_at >= :start
             AND started_at <= :end ORDER BY started_at LIMIT :limit""",

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.deployment import Deployment
 from rhythms.deployment.crontab import import_crontab
 from rhythms.deployment.crontab.translation import Translator
@@ -98,4 +98,4 @@ def test_any_text_survives_the_way_through_yaml(remark, value, command):
     with tempfile.TemporaryDirectory() as folder:
         if expected:
             import_crontab(text, folder)
-        assert Deployment.open(folder).load(Surroundings()).workflows == expected
+        assert Deployment.open(folder).load(Workspace()).workflows == expected

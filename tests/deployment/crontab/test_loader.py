@@ -7,10 +7,10 @@ from rhythms.deployment.crontab import load_crontabs
 
 
 @pytest.fixture
-def crontab(write, surroundings):
+def crontab(write, workspace):
     def crontab(text, system=False):
         path = write({"tab": text}) / "tab"
-        return load_crontabs([path], system=system, surroundings=surroundings)[0]
+        return load_crontabs([path], system=system, workspace=workspace)[0]
 
     return crontab
 
@@ -29,25 +29,25 @@ def test_a_crontab_is_an_origin_whose_jobs_behave_as_crons(crontab, tmp_path):
     assert receptor.at_most_once
 
 
-def test_a_folder_is_read_by_the_rules_of_cron_d(write, surroundings):
+def test_a_folder_is_read_by_the_rules_of_cron_d(write, workspace):
     names = ["a-1", "b_2", "c.sh", "a-1~", "a-1.dpkg-old", ".placeholder", "inner/d"]
     files = {f"d/{name}": f"@daily job {name}" for name in names}
     folder = write(files | {"d/a-1": "ONLY=here\n@daily a"}) / "d"
-    loaded = load_crontabs([folder], system=False, surroundings=surroundings)[0]
+    loaded = load_crontabs([folder], system=False, workspace=workspace)[0]
     steps = [workflow.steps[0] for workflow in loaded.workflows]
     assert [(step.run, step.env) for step in steps] == [("a", {"ONLY": "here"}), ("job b_2", None)]
     assert [each.file for each in loaded.warnings] == [f"{folder}/c.sh"]
 
 
-def test_the_same_line_in_two_crontabs_is_two_jobs(write, surroundings):
+def test_the_same_line_in_two_crontabs_is_two_jobs(write, workspace):
     folder = write({"a": "@daily job", "b": "@daily job"})
     paths = [folder / "a", folder / "b", folder / "a"]
-    first, second = load_crontabs(paths, system=False, surroundings=surroundings)
+    first, second = load_crontabs(paths, system=False, workspace=workspace)
     assert second.workflows[0].name == f"{first.workflows[0].name}-2"
 
 
-def test_a_crontab_that_has_gone_retires_nothing(tmp_path, surroundings):
-    [loaded] = load_crontabs([tmp_path / "tab"], system=False, surroundings=surroundings)
+def test_a_crontab_that_has_gone_retires_nothing(tmp_path, workspace):
+    [loaded] = load_crontabs([tmp_path / "tab"], system=False, workspace=workspace)
     declared = loaded.declarations
     assert not declared.complete
     assert "cannot be read" in declared.problems[0].message
@@ -78,10 +78,10 @@ def test_a_missing_shell_or_home_is_told_at_once(crontab):
     ]
 
 
-def test_a_file_that_anyone_can_write_is_pointed_out(write, surroundings):
+def test_a_file_that_anyone_can_write_is_pointed_out(write, workspace):
     path = write({"tab": "@daily a"}) / "tab"
     path.chmod(0o666)
-    [warning] = load_crontabs([path], system=False, surroundings=surroundings)[0].warnings
+    [warning] = load_crontabs([path], system=False, workspace=workspace)[0].warnings
     assert "chmod o-w" in warning.message
 
 

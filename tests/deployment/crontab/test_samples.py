@@ -42,11 +42,11 @@ class Sample:
 
 
 @pytest.mark.parametrize(("number", "jobs"), JOBS.items())
-def test_an_import_gives_the_workflows_that_would_run(number, jobs, tmp_path, surroundings):
+def test_an_import_gives_the_workflows_that_would_run(number, jobs, tmp_path, workspace):
     sample = Sample(number)
     assert (len(sample.workflows), sample.problems) == (jobs, {})
     import_crontab(path(number).read_bytes(), tmp_path, system=number in SYSTEM)
-    loaded = Deployment.open(tmp_path).load(surroundings)
+    loaded = Deployment.open(tmp_path).load(workspace)
     assert loaded.declarations.problems == []
     assert loaded.workflows == sorted(sample.workflows, key=lambda each: f"{each.name}.yaml")
 
@@ -118,9 +118,9 @@ def test_macros():
     assert sample.workflows[8].name == f"{sample.workflows[7].name}-2"
 
 
-def test_a_containers_file_needs_the_system_option(surroundings):
+def test_a_containers_file_needs_the_system_option(workspace):
     assert Sample(8).commands[0] == "/bin/sh -c 'cd /tmp && echo größe' >>/dev/stdout 2>&1"
-    loaded = load_crontabs([path(8)], system=False, surroundings=surroundings)[0]
+    loaded = load_crontabs([path(8)], system=False, workspace=workspace)[0]
     assert loaded.workflows == []
     assert ["--system" in each.message for each in loaded.declarations.problems] == [True, True]
 

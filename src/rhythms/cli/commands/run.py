@@ -88,7 +88,7 @@ def run(
     _leave_process_one()
     engine = target.declaring(crontabs, system=system)
     beside: list[Chore] = [Reloader(engine)] if engine.origins and not no_reload else []
-    if url := ping or engine.surroundings().environment().get("RHYTHMS_PING_URL"):
+    if url := ping or engine.workspace().environment().get("RHYTHMS_PING_URL"):
         seconds = checked_duration(ping_every, "--ping-every") / SECOND
         if seconds < 1:
             raise InvalidInput("--ping-every must be at least 1s")
@@ -188,7 +188,7 @@ def _warn_unless_on_path(engine: Engine, program: str) -> None:
     """Otherwise the first sign would be a failed nudge, which may be days away."""
     from rhythms.actions.environment import inherited_environment
 
-    path = inherited_environment(engine.surroundings().environment())["PATH"]
+    path = inherited_environment(engine.workspace().environment())["PATH"]
     if os.sep not in program and shutil.which(program, path=path) is None:
         log.warning('"%s" is not on the PATH, so each nudge will fail; see --flow-cmd', program)
 

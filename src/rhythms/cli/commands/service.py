@@ -65,7 +65,7 @@ def service(target: Target, systemd: bool, crontabs: tuple[str, ...], system: bo
     if database := target.database or os.environ.get("RHYTHMS_DB"):
         if redact(database) != database or "password=" in database:
             raise InvalidInput("anyone can read a unit; put RHYTHMS_DB in the deployment's .env")
-        argv += ["--db", engine.surroundings().variables["RHYTHMS_DB"]]
+        argv += ["--db", engine.workspace().variables["RHYTHMS_DB"]]
     if database or target.name or os.environ.get("RHYTHMS_NAME"):
         argv += ["--name", engine.deployment]
     label = "rhythms-" + re.sub(r"[^A-Za-z0-9_.-]+", "-", engine.deployment)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import click
 
-from rhythms.app import checking
+from rhythms.app import check as checks
 from rhythms.cli.group import USAGE
 from rhythms.cli.log_format import silence
 from rhythms.cli.options import command, crontab_options, json_option
@@ -98,7 +98,7 @@ def check(
     and receptors that nothing emits to. It exits 2 if there is an error.
     """
     with progress("Checking"):
-        checkup = checking.check(target.declaring(crontabs, system=system))
+        checkup = checks.check(target.declaring(crontabs, system=system))
     if as_json:
         print_json(checkup)
     else:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from rhythms.actions import Surroundings
+from rhythms.actions import Workspace
 from rhythms.deployment.crontab.translation import Translated, Translator
 from rhythms.deployment.files import read_text, unreadable, visible
 from rhythms.deployment.folder import CRONTAB, Loaded
@@ -20,7 +20,7 @@ _LEFTOVER = re.compile(r"(?:~|\.(?:bak|orig|swp|disabled|dpkg-\w+|ucf-\w+|rpm\w+
 
 
 def load_crontabs(
-    paths: Iterable[str | os.PathLike[str]], *, system: bool, surroundings: Surroundings
+    paths: Iterable[str | os.PathLike[str]], *, system: bool, workspace: Workspace
 ) -> list[Loaded]:
     """What each file, or folder of files, declares. A user's mistake is never raised.
 
@@ -29,12 +29,10 @@ def load_crontabs(
     taken: Counter[str] = Counter()
     # Links stay as they are: a mounted file's target changes at each update, but not its origin.
     absolute = dict.fromkeys(Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100
-    return [
-        _load(path, Translator(system, here=True, taken=taken), surroundings) for path in absolute
-    ]
+    return [_load(path, Translator(system, here=True, taken=taken), workspace) for path in absolute]
 
 
-def _load(path: Path, translator: Translator, surroundings: Surroundings) -> Loaded:
+def _load(path: Path, translator: Translator, workspace: Workspace) -> Loaded:
     jobs: list[tuple[Path, Translated]] = []
     complete = True
     try:
@@ -55,7 +53,7 @@ def _load(path: Path, translator: Translator, surroundings: Surroundings) -> Loa
     declarations = Declarations(
         f"{CRONTAB}{path}",
         [rhythm for workflow in workflows if (rhythm := workflow.rhythm())],
-        [workflow.receptor(surroundings) for workflow in workflows],
+        [workflow.receptor(workspace) for workflow in workflows],
         translator.problems,
         {each.workflow.name: f"{file}:{each.job.line}" for file, each in jobs},
         complete,

@@ -24,7 +24,7 @@ from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.schedule import Duration
 
 if TYPE_CHECKING:
-    from rhythms.actions import Surroundings
+    from rhythms.actions import Workspace
     from rhythms.deployment import Deployment
 
 
@@ -56,8 +56,8 @@ class ProjectEngine(Engine):
             super().declare(declared._replace(receptor=tidy))
             self._as_given[receptor.name] = declared
 
-    def surroundings(self, folder: "Deployment | None" = None) -> "Surroundings":
-        found = super().surroundings(folder)
+    def workspace(self, folder: "Deployment | None" = None) -> "Workspace":
+        found = super().workspace(folder)
         if Loan.to_all is not None:
             # A command could not see the test's transaction, and would wait for its locks for ever.
             url = IN_MEMORY

@@ -71,12 +71,12 @@ class ProjectStore(Store):
                     yield tx
             except db.Error as error:
                 # Django drops a connection that it cannot roll back. That is no fault of the work.
-                if tx is not None and tx.link.connection is connections[self.alias].connection:
+                if tx is not None and tx.db.connection is connections[self.alias].connection:
                     raise
                 raise self._refusal(error) from error
 
     def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
-        if tx.link.connection is connections[self.alias].connection:
+        if tx.db.connection is connections[self.alias].connection:
             transaction.on_commit(action, self.alias)
         else:
             super().after_commit(tx, action)

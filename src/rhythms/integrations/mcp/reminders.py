@@ -65,8 +65,8 @@ class Reminders:
             payload = {"agent": self.allowance.agent, "key": key, "message": message, "data": data}
             rhythm = Rhythm(name, schedule, signal, payload)
             self._make_room(tx)
-            self.engine.rhythms.put(rhythm, connection=tx.link)
-            tx.notes.put(self._topic, {name: {"request": digest}})
+            self.engine.rhythms.put(rhythm, connection=tx.db)
+            tx.key_values.put(self._topic, {name: {"request": digest}})
             return self._reminder(self._find(tx, key)), True
 
     def all(self) -> list[Reminder]:
@@ -84,7 +84,7 @@ class Reminders:
             if row.state not in (State.ACTIVE, State.COMPLETED):
                 raise Conflict(f'"{key}" is {row.state}, which only an operator can undo')
             if _is_done(tx, row, self._note(tx, row)):
-                self._check_quota(tx, self._rows(tx), tx.notes.all(self._topic))
+                self._check_quota(tx, self._rows(tx), tx.key_values.all(self._topic))
             status = RhythmStatus.of(row)
             schedule = When(self._zone(status), delay, until).schedule(from_micros(tx.now))
             assert isinstance(schedule, At)
@@ -97,7 +97,7 @@ class Reminders:
             usual = status.declared_schedule
             if usual is not None and not isinstance(usual, At):
                 schedule = AnyOf([schedule, Between(usual, starts=schedule.instant + shortest)])
-            self.engine.rhythms.retime(row.name, schedule, connection=tx.link)
+            self.engine.rhythms.retime(row.name, schedule, connection=tx.db)
             self._mark_read(tx, row, tx.now)
             return self._reminder(self._find(tx, key))
 
@@ -131,7 +131,7 @@ class Reminders:
         """One entry for each reminder that has fired since it was last acknowledged."""
         entries = []
         with self.engine.context.read() as tx:
-            notes = tx.notes.all(self._topic)
+            notes = tx.key_values.all(self._topic)
             for row in self._rows(tx):
                 if fires := _unread(tx, row, notes.get(row.name, {}), MOST_COUNTED):
                     status = RhythmStatus.of(row)
@@ -165,8 +165,8 @@ class Reminders:
 
     def _make_room(self, tx: Transaction) -> None:
         """Of the reminders that are done with, keep only as many as the quota, the latest."""
-        rows, notes, quota = self._rows(tx), tx.notes.all(self._topic), self.allowance.quota
-        tx.notes.delete(self._topic, notes.keys() - {row.name for row in rows})
+        rows, notes, quota = self._rows(tx), tx.key_values.all(self._topic), self.allowance.quota
+        tx.key_values.delete(self._topic, notes.keys() - {row.name for row in rows})
         if len(rows) >= quota:
             done = self._check_quota(tx, rows, notes)
             for row in sorted(done, key=lambda row: row.last_fired_at or 0)[:-quota]:
@@ -185,8 +185,8 @@ class Reminders:
         return done
 
     def _remove(self, tx: Transaction, name: str) -> None:
-        self.engine.rhythms.remove(name, connection=tx.link)
-        tx.notes.delete(self._topic, [name])
+        self.engine.rhythms.remove(name, connection=tx.db)
+        tx.key_values.delete(self._topic, [name])
 
     def _rows(self, tx: Transaction) -> list[Instance]:
         return tx.rhythms.page(PAGE_ROWS, prefix=self.allowance.prefix)
@@ -199,11 +199,11 @@ class Reminders:
         return row
 
     def _note(self, tx: Transaction, row: Instance) -> dict[str, Any]:
-        return tx.notes.get(self._topic, row.name) or {}
+        return tx.key_values.get(self._topic, row.name) or {}
 
     def _mark_read(self, tx: Transaction, row: Instance, until: int) -> None:
         note = self._note(tx, row)
-        tx.notes.put(self._topic, {row.name: note | {"read": max(note.get("read", 0), until)}})
+        tx.key_values.put(self._topic, {row.name: note | {"read": max(note.get("read", 0), until)}})
 
     def _zone(self, status: RhythmStatus) -> str:
         return status.timezone or self.engine.timezone

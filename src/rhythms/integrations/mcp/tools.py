@@ -13,7 +13,6 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from rhythms.engine.heartbeat import live_workers
 from rhythms.integrations.mcp.allowance import DEFAULT_SIGNAL
 from rhythms.integrations.mcp.answers import (
     History,
@@ -27,6 +26,7 @@ from rhythms.integrations.mcp.answers import (
 from rhythms.integrations.mcp.reminders import Reminders
 from rhythms.integrations.mcp.when import FURTHEST, When
 from rhythms.model.errors import DatabaseError, RhythmsError
+from rhythms.ops.workers import live_workers
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 
 NO_ENGINE = (

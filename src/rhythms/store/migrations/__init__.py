@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rhythms.model.clock import SECOND, Clock
 from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.machine import has_exited
-from rhythms.store.connection import Link
+from rhythms.store.connection import SqlConnection
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
 from rhythms.store.workers import LEASE
@@ -37,9 +37,9 @@ class _Worker(NamedTuple):
     process: int
 
 
-def stored_version(link: Link) -> int:
+def stored_version(db: SqlConnection) -> int:
     """The database's format, or 0 if it has no tables. A newer one must allow this release."""
-    if link.dialect is SQLITE:
+    if db.dialect is SQLITE:
         exists = "SELECT 1 FROM sqlite_master WHERE name = 'rhythms_schema'"
     else:
         # `to_regclass` answers from a cache, which can be older than the wait for the lock.
@@ -47,8 +47,8 @@ def stored_version(link: Link) -> int:
             "SELECT 1 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
             "WHERE relname = 'rhythms_schema' AND nspname = ANY(current_schemas(false))"
         )
-    version: int = (link.value(exists) and link.value("SELECT version FROM rhythms_schema")) or 0
-    if version > LATEST and link.value("SELECT oldest_format FROM rhythms_compatibility") > LATEST:
+    version: int = (db.value(exists) and db.value("SELECT version FROM rhythms_schema")) or 0
+    if version > LATEST and db.value("SELECT oldest_format FROM rhythms_compatibility") > LATEST:
         raise DatabaseError(
             f"the database is of format {version}, from a newer release of Rhythms, and this one "
             f"knows formats up to {LATEST}; upgrade rhythms-engine"
@@ -56,36 +56,36 @@ def stored_version(link: Link) -> int:
     return version
 
 
-def migrate(link: Link, clock: Clock) -> None:
-    """Create the tables or upgrade them, inside the write transaction that `link` is in."""
-    if stored_version(link) >= LATEST:
+def migrate(db: SqlConnection, clock: Clock) -> None:
+    """Create the tables or upgrade them, inside the write transaction that `db` is in."""
+    if stored_version(db) >= LATEST:
         return
-    if link.dialect is not SQLITE:
-        link.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
+    if db.dialect is not SQLITE:
+        db.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
     # Another process may have migrated while this one waited for the lock.
-    version = stored_version(link)
+    version = stored_version(db)
     if version >= LATEST:
         return
     if version == 1:
-        _refuse_while_workers_live(link, clock)
+        _refuse_while_workers_live(db, clock)
     if version:
         log.info("upgrading the database from format %d to %d", version, LATEST)
-    with _all_or_nothing(link) if link.dialect is SQLITE else _limited_lock_waits(link):
-        _apply(link, version, LATEST)
+    with _all_or_nothing(db) if db.dialect is SQLITE else _limited_lock_waits(db):
+        _apply(db, version, LATEST)
 
 
 @cache
 def columns_in(version: int) -> dict[str, frozenset[str]]:
     """The tables of a format, with their columns, as its migrations make them."""
-    with closing(open_database(":memory:")) as database, database.writing() as link:
-        _apply(link, 0, version)
+    with closing(open_database(":memory:")) as database, database.writing() as db:
+        _apply(db, 0, version)
         return {
-            table: frozenset(link.values("SELECT name FROM pragma_table_info(:table)", table=table))
-            for table in link.values("SELECT name FROM sqlite_master WHERE type = 'table'")
+            table: frozenset(db.values("SELECT name FROM pragma_table_info(:table)", table=table))
+            for table in db.values("SELECT name FROM sqlite_master WHERE type = 'table'")
         }
 
 
-def lock_borrowed_file(link: Link, check: Callable[[], None]) -> None:
+def lock_external_file(db: SqlConnection, check: Callable[[], None]) -> None:
     """Begin writing on the caller's SQLite connection, without changing anything.
 
     SQLite refuses a reader's upgrade without waiting, so this comes before any read. It also
@@ -94,30 +94,30 @@ def lock_borrowed_file(link: Link, check: Callable[[], None]) -> None:
     """
     write_nothing = "UPDATE rhythms_schema SET version = version WHERE 0"
     try:
-        link.run(write_nothing)
+        db.run(write_nothing)
     except Exception as error:
         if "no such table" not in str(error):
             raise
         check()
-        link.run(_CREATE_VERSIONS)
-        link.run(write_nothing)
+        db.run(_CREATE_VERSIONS)
+        db.run(write_nothing)
     else:
         check()
 
 
-def _apply(link: Link, start: int, end: int) -> None:
-    link.run(_CREATE_VERSIONS)
+def _apply(db: SqlConnection, start: int, end: int) -> None:
+    db.run(_CREATE_VERSIONS)
     for name in MIGRATIONS[start:end]:
         for statement in files(__name__).joinpath(name).read_text("utf-8").split(";\n"):
             if statement.strip():
-                link.run(statement)
-    link.run("DELETE FROM rhythms_schema")
-    link.run("INSERT INTO rhythms_schema VALUES (:version)", version=end)
+                db.run(statement)
+    db.run("DELETE FROM rhythms_schema")
+    db.run("INSERT INTO rhythms_schema VALUES (:version)", version=end)
 
 
-def _refuse_while_workers_live(link: Link, clock: Clock) -> None:
+def _refuse_while_workers_live(db: SqlConnection, clock: Clock) -> None:
     """Code of format 1 checks the format only as it starts, and would go on by its own rules."""
-    leased = link.rows(
+    leased = db.rows(
         _Worker,
         """SELECT deployment, host, machine, process FROM rhythms_workers
         WHERE ended = 0 AND abs(seen_at - :now) <= :lease ORDER BY started_at""",
@@ -135,24 +135,24 @@ def _refuse_while_workers_live(link: Link, clock: Clock) -> None:
 
 
 @contextmanager
-def _all_or_nothing(link: Link) -> Iterator[None]:
+def _all_or_nothing(db: SqlConnection) -> Iterator[None]:
     """SQLite lets a caller commit after an error, which would keep half of a migration."""
-    link.run("SAVEPOINT rhythms_migration")
+    db.run("SAVEPOINT rhythms_migration")
     try:
         yield
     except BaseException:
         # After some errors, such as a full disk, SQLite has rolled everything back by itself.
         with suppress(Exception):
-            link.run("ROLLBACK TO rhythms_migration")
+            db.run("ROLLBACK TO rhythms_migration")
         raise
-    link.run("RELEASE rhythms_migration")
+    db.run("RELEASE rhythms_migration")
 
 
 @contextmanager
-def _limited_lock_waits(link: Link) -> Iterator[None]:
+def _limited_lock_waits(db: SqlConnection) -> Iterator[None]:
     set_timeout = "SELECT set_config('lock_timeout', :timeout, true)"
-    before = link.value("SELECT current_setting('lock_timeout')")
-    link.run(set_timeout, timeout=LOCK_TIMEOUT)
+    before = db.value("SELECT current_setting('lock_timeout')")
+    db.run(set_timeout, timeout=LOCK_TIMEOUT)
     try:
         yield
     except Outage as error:
@@ -161,4 +161,4 @@ def _limited_lock_waits(link: Link) -> Iterator[None]:
             'tables or views of Rhythms, and run "rhythms migrate"'
         ) from None
     # The transaction may be the caller's, and go on.
-    link.run(set_timeout, timeout=before)
+    db.run(set_timeout, timeout=before)

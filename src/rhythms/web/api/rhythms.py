@@ -13,7 +13,7 @@ from rhythms.app.rhythms import find_rhythm
 from rhythms.model.edits import RHYTHM
 from rhythms.model.errors import InvalidInput
 from rhythms.model.template import rhythm_from_keys
-from rhythms.reports.explain import Story, tell_story
+from rhythms.reports.explain import Explanation, explain_tick
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord
 from rhythms.web.addresses import Filter, Name, TheEngine, instant_in, optional_instant
@@ -112,10 +112,10 @@ def rhythm_history(
     return as_json(history_page(engine, name, limit, cursor, optional_instant(since, "since")))
 
 
-@router.get("/rhythms/{name:path}/story", **answers(Story))
+@router.get("/rhythms/{name:path}/story", **answers(Explanation))
 def tick_story(engine: TheEngine, name: Name, at: Since = None) -> Response:
     """What became of its latest tick, or of the one that is nearest to `at`."""
-    return as_json(tell_story(engine, name, optional_instant(at, "at")))
+    return as_json(explain_tick(engine, name, optional_instant(at, "at")))
 
 
 @router.post("/rhythms/{name:path}/pause", **answers(RhythmStatus))

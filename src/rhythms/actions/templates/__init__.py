@@ -1,0 +1,1 @@
+"""Text with `{{ expressions }}` and `${VARIABLES}`, and the sandbox that evaluates it."""

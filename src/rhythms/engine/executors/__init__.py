@@ -1,0 +1,1 @@
+"""Where receptors run: on threads, or on an event loop."""

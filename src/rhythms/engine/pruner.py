@@ -1,0 +1,28 @@
+"""The pruner: deletes old history every so often."""
+
+from rhythms.model.clock import HOUR, SECOND, interval_elapsed
+from rhythms.ops.prune import prune
+from rhythms.schedule import Micros
+from rhythms.store.store import Store
+
+
+class Pruner:
+    """Prunes at least hourly, and ten times within a shorter retention."""
+
+    def __init__(self, store: Store) -> None:
+        # The retention that this process states, if it states one.
+        self.retention: int | None = None
+        self._store = store
+        self._interval = 0
+        self._pruned_at: Micros | None = None
+
+    def run_due(self) -> bool:
+        """Prune a batch if it is time to, and say whether there is more."""
+        now = self._store.clock.micros()
+        if not interval_elapsed(self._pruned_at, now, self._interval):
+            return False
+        retention, more = prune(self._store, self.retention)
+        self._interval = max(SECOND, min(HOUR, retention // 10))
+        if not more:
+            self._pruned_at = now
+        return more

@@ -1,0 +1,55 @@
+"""The scheduler: finds when the next tick or deadline is due, and fires it then."""
+
+from collections.abc import Callable, Collection
+
+from rhythms.model.clock import MINUTE
+from rhythms.ops.fire import fire_deadlines, fire_rhythms
+from rhythms.schedule import Micros
+from rhythms.schedule.units import LAST
+from rhythms.store.store import Store
+
+
+class Scheduler:
+    """Remembers what is due next, so that it can fire without another query when it wakes."""
+
+    def __init__(self, store: Store, unscanned: Callable[[], Collection[str]]) -> None:
+        self._store = store
+        self._unscanned = unscanned
+        # The schedules that this process cannot evaluate, and why.
+        self._unevaluable: dict[str, str] = {}
+        self._reconsider_at: Micros = 0
+        self._rhythms_at: Micros | None = None
+        self._deadlines_at: Micros | None = None
+        self.next_due: Micros | None = None
+
+    def problems(self) -> list[str]:
+        return list(self._unevaluable.copy().values())[:10]
+
+    def fire_due(self, lookahead: int = LAST) -> bool:
+        """Fire a batch of each kind, and say whether there was any.
+
+        `next_due` may leave out what is more than `lookahead` away, and so need not walk past all
+        the deadlines of a source that only another process has.
+        """
+        # After a sleep until what the last look found, another look would only make it later.
+        if self._fire_expected(self._store.clock.micros()):
+            return True
+        with self._store.read() as tx:
+            if abs(tx.now - self._reconsider_at) > MINUTE:
+                self._unevaluable, self._reconsider_at = {}, tx.now
+            self._rhythms_at = tx.rhythms.next_due(self._unevaluable)
+            self._deadlines_at = tx.deadlines.next_due(self._unscanned(), tx.now + lookahead)
+        self.next_due = min(
+            (at for at in (self._rhythms_at, self._deadlines_at) if at is not None), default=None
+        )
+        return self._fire_expected(tx.now)
+
+    def _fire_expected(self, now: Micros) -> bool:
+        fired = False
+        if self._rhythms_at is not None and self._rhythms_at <= now:
+            self._rhythms_at = None
+            fired |= fire_rhythms(self._store, self._unevaluable)
+        if self._deadlines_at is not None and self._deadlines_at <= now:
+            self._deadlines_at = None
+            fired |= fire_deadlines(self._store, self._unscanned())
+        return fired

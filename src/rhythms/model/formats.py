@@ -1,0 +1,16 @@
+"""Instants and lengths of time, as messages and payloads write them."""
+
+from rhythms.model.clock import MILLISECOND, SECOND
+from rhythms.schedule import Micros, format_duration, from_micros, parse_duration
+
+
+def iso(instant: Micros) -> str:
+    """`instant` as it is written in a payload or a message."""
+    return from_micros(instant).isoformat()
+
+
+def span(micros: int) -> str:
+    """A length of time, as exactly as a reader cares."""
+    if micros < 10 * SECOND:
+        return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
+    return format_duration(parse_duration(round(micros / SECOND)))

@@ -1,0 +1,1 @@
+"""The transactions that change state. Each is plain code on the caller's thread."""

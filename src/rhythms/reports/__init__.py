@@ -1,0 +1,1 @@
+"""What is only read: statuses, health, statistics, and the explanation of a tick."""

@@ -1,0 +1,1 @@
+"""A run's journal, and what it says about each step."""
