@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rhythms.app.decorators import Receptors
     from rhythms.app.engine import Engine
     from rhythms.calendars import AnyOf, Between, Except, Rrule, Sun
+    from rhythms.model.attempt import Attempt, current_attempt
     from rhythms.model.clock import Clock, ManualClock, SystemClock
     from rhythms.model.deadline import Deadline, Warn
     from rhythms.model.entrainment import Cue
@@ -42,6 +43,7 @@ _HOMES = {
     "reports.health": "Health",
     "reports.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
     "calendars": "AnyOf Between Except Rrule Sun",
+    "model.attempt": "Attempt current_attempt",
     "model.clock": "Clock ManualClock SystemClock",
     "model.deadline": "Deadline Warn",
     "model.entrainment": "Cue",
@@ -55,11 +57,13 @@ _HOMES = {
 }
 
 __all__ = [
-    "AnyOf", "At", "Between", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
+    "AnyOf", "At", "Attempt",
+    "Between", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
     "DatabaseError", "Deadline", "DeadlineStatus", "DeliveryStatus", "Engine", "Every", "Except",
     "GiveUp", "Health", "InvalidInput", "ManualClock", "NotFound", "Period", "Receptors", "Retry",
     "Rhythm", "RhythmStatus", "RhythmsError", "Rrule", "RunRecord", "Schedule", "ScheduleError",
-    "ScheduledJob", "Signal", "Snooze", "Step", "Sun", "SystemClock", "Warn", "Workflow", "tick_id",
+    "ScheduledJob", "Signal", "Snooze", "Step", "Sun", "SystemClock", "Warn", "Workflow",
+    "current_attempt", "tick_id",
 ]  # fmt: skip
 
 

@@ -12,7 +12,8 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel
 
-from rhythms.model.receptor import GiveUp, Retry, Snooze, current_attempt
+from rhythms.model.attempt import active_attempt
+from rhythms.model.receptor import GiveUp, Retry, Snooze
 
 
 @pytest.fixture(autouse=True)
@@ -133,9 +134,9 @@ def test_a_timeout_cancels_a_coroutine(bench):
 
 def test_a_plain_function_past_its_timeout_is_flagged_and_not_repeated(bench):
     def slow():
-        attempt = current_attempt.get()
+        attempt = active_attempt.get()
         while bench.engine.deliveries.journal(attempt.delivery_id)[-1].kind != "stuck":
-            attempt.interrupted.wait(0.005)
+            attempt.stopping.wait(0.005)
         return "late"
 
     run = bench.start({"name": "slow", "call": slow, "timeout": "10ms", "retries": 2})

@@ -171,7 +171,7 @@ def test_one_stop_that_arrives_twice_still_drains(database, engine):
         @engine.on("job")
         async def job(fired):
             began.set()
-            while not current_attempt.get().draining:
+            while not active_attempt.get().draining:
                 await asyncio.sleep(0.01)
             await asyncio.sleep(0.3)
 
@@ -181,7 +181,7 @@ def test_one_stop_that_arrives_twice_still_drains(database, engine):
             signal.raise_signal(signal.SIGTERM)
 
         import threading
-        from rhythms.model.receptor import current_attempt
+        from rhythms.model.attempt import active_attempt
         began = threading.Event()
         engine.emit("job")
         engine.run(started=stop)
@@ -206,8 +206,8 @@ def test_sigterm_drains_and_a_second_signal_interrupts(database, engine):
                 os.kill(os.getpid(), signal.SIGINT)
                 await asyncio.Event().wait()
 
-        from rhythms.model.receptor import current_attempt
-        draining = lambda: current_attempt.get().draining
+        from rhythms.model.attempt import active_attempt
+        draining = lambda: active_attempt.get().draining
         for payload in ({}, {"endless": True}):
             engine.emit("job", payload)
             engine.run()
@@ -264,7 +264,7 @@ def test_health_fails_when_ticks_fire_but_nothing_is_delivered(engine, clock, mo
         problems = engine.health().problems
         freed.set()
         wait_until(lambda: engine.health().healthy)
-    assert problems == ("the engine has let its lease run out, so it is delivering nothing",)
+    assert problems == ("the dispatcher has stalled for 1m",)
 
 
 def test_health_names_a_source_that_no_engine_scans(make_engine):

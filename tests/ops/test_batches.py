@@ -9,9 +9,10 @@ from enum import Enum
 import pytest
 
 from rhythms import Cron, Deadline, Retry, Rhythm, Snooze
-from rhythms.engine import writer as journal
+from rhythms.engine import attempt
+from rhythms.model.attempt import active_attempt
 from rhythms.model.errors import Outage
-from rhythms.model.receptor import EventKind, current_attempt
+from rhythms.model.receptor import EventKind
 from rhythms.ops import claim as claiming
 from rhythms.store.deliveries import Deliveries
 from rhythms.store.store import Store
@@ -77,14 +78,14 @@ def test_events_whose_commit_seemed_to_fail_are_recorded_once(engine, monkeypatc
             raise faults.pop()
 
     monkeypatch.setattr(Store, "write", unsure)
-    monkeypatch.setattr(journal, "RETRY_INTERVAL", 0)
+    monkeypatch.setattr(attempt, "JOURNAL_RETRY_INTERVAL", 0)
 
     @engine.on("go")
     def work(signal):
         together.wait(30)
         recording.now = True
         for step in "abc":
-            current_attempt.get().record(EventKind.STEP_SUCCEEDED, step)
+            active_attempt.get().record(EventKind.STEP_SUCCEEDED, step)
 
     for _ in range(8):
         engine.emit("go")

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from rhythms import ConfigurationError, Engine, InvalidInput
-from rhythms.engine import handover
+from rhythms.ops import handover
 from tests.support.waiting import wait_until
 
 PREAMBLE = '''"""The shop's background work."""

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from rhythms.model.receptor import current_attempt
+from rhythms.model.attempt import active_attempt
 from tests.actions.lifeline import Lifeline
 
 
@@ -150,10 +150,10 @@ def test_a_shutdown_waits_for_the_step_but_not_for_the_run(bench):
     begun = threading.Event()
 
     def until_draining():
-        attempt = current_attempt.get()
+        attempt = active_attempt.get()
         begun.set()
         while not attempt.draining:
-            attempt.interrupted.wait(0.005)
+            attempt.stopping.wait(0.005)
 
     steps = [{"name": "a", "call": until_draining}, bench.noting("b")]
     bench.declare(*steps)

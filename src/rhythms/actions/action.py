@@ -17,7 +17,8 @@ from rhythms.actions.outputs import Access, Reader
 from rhythms.actions.templates.sandbox import ZONE, testable, to_json
 from rhythms.actions.templates.template import Escape, Template
 from rhythms.actions.workspace import Workspace
-from rhythms.model.receptor import Attempt, EventKind
+from rhythms.model.attempt import EngineAttempt
+from rhythms.model.receptor import EventKind
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secrets_of
 from rhythms.workflows.redaction import Hidden, hide
 
@@ -63,7 +64,7 @@ class ActionFailed(Exception):
 class Context:
     """One attempt at one step."""
 
-    attempt: Attempt
+    attempt: EngineAttempt
     workspace: Workspace
     workflow: str
     step: str

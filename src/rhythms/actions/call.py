@@ -1,20 +1,18 @@
 """`call`: a Python function, plain or `async def`."""
 
 import inspect
-import threading
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
 from rhythms.actions.action import Action, ActionFailed, Context, Result
-from rhythms.actions.coroutines import complete
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.outputs import Access
-from rhythms.actions.process import timed_out
-from rhythms.model.receptor import EventKind, Interrupted
+from rhythms.model.attempt import TimedOut
+from rhythms.model.formats import timed_out
 from rhythms.model.results import exited_cleanly, result_text
 
 
@@ -44,10 +42,14 @@ class Call(Action):
         keywords = context.json(self.with_)
         arguments = [context.attempt.signal] if _takes_signal(function, keywords) else []
         value = None
-        with _exit_ends_the_step(), _flagged_if_stuck(context):
-            value = function(*arguments, **keywords)
-        if inspect.isawaitable(value):
-            value = complete(_awaited(value), context, context.attempt.loop())
+        try:
+            with context.attempt.time_limit(context.timeout, context.step), _exit_ends_the_step():
+                value = function(*arguments, **keywords)
+                if inspect.isawaitable(value):
+                    awaitable, value = value, None
+                    value = context.attempt.wait_for(awaitable)
+        except TimedOut:
+            raise ActionFailed(timed_out(context.timeout or 0)) from None
         try:
             return Result(result_text(value))
         except (TypeError, ValueError, RecursionError) as error:
@@ -69,13 +71,6 @@ def _takes_signal(function: Callable[..., Any], keywords: dict[str, Any]) -> boo
     return name == "signal" or signature.parameters[name].default is inspect.Parameter.empty
 
 
-async def _awaited(work: Awaitable[object]) -> object:
-    # An exit that left the task would end the loop, and every other step on it.
-    with _exit_ends_the_step():
-        return await work
-    return None
-
-
 @contextmanager
 def _exit_ends_the_step() -> Iterator[None]:
     try:
@@ -83,23 +78,3 @@ def _exit_ends_the_step() -> Iterator[None]:
     except SystemExit as error:
         if not exited_cleanly(error):
             raise ActionFailed(f"called exit({error.code!r})") from None
-
-
-@contextmanager
-def _flagged_if_stuck(context: Context) -> Iterator[None]:
-    # A thread cannot be killed. The run keeps its lease meanwhile, so no retry overlaps it.
-    def flag(seconds: float) -> None:
-        with suppress(Interrupted):
-            context.attempt.record(EventKind.STUCK, context.step, {"error": timed_out(seconds)})
-
-    if context.timeout is None:
-        yield
-        return
-    timer = threading.Timer(context.timeout, flag, [context.timeout])
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()

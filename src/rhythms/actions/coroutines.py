@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from rhythms.actions.action import ActionFailed, Context
-from rhythms.actions.process import timed_out
+from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Interrupted
 
 Value = TypeVar("Value")
@@ -30,7 +30,7 @@ async def _supervise(work: Awaitable[Value], context: Context) -> Value:
         await asyncio.wait([task], timeout=_POLL)
         if task.done():
             return task.result()
-        if context.attempt.interrupted.is_set():
+        if context.attempt.stopping.is_set():
             await _cancel(task)
             raise Interrupted
         if context.timeout is not None and time.monotonic() - began > context.timeout:

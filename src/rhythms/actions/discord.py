@@ -148,5 +148,5 @@ def _pause(reply: Reply, context: Context) -> None:
     pause = 0.0
     if reply.headers.get("x-ratelimit-remaining") == "0":
         pause = seconds_to_wait(reply.headers.get("x-ratelimit-reset-after")) or 0.0
-    if context.attempt.interrupted.wait(pause if pause <= LONGEST_PAUSE else 0):
+    if context.attempt.stopping.wait(pause if pause <= LONGEST_PAUSE else 0):
         raise Interrupted

@@ -89,7 +89,7 @@ class Flow(Action):
         run_id = _checked(context.text(self.run_id), context)
         evaluation = context.shared.setdefault(context.step, _Evaluations()).of(run_id)
         while not evaluation.turn.acquire(timeout=_POLL):
-            if context.attempt.interrupted.is_set():
+            if context.attempt.stopping.is_set():
                 raise Interrupted
         try:
             if not evaluation.covers(context):
@@ -108,7 +108,7 @@ class Flow(Action):
             context.workspace.folder / context.text(self.cwd),
             inherited_environment(context.environment) | signal_environment(context),
             timeout=context.timeout,
-            interrupted=context.attempt.interrupted,
+            interrupted=context.attempt.stopping,
         )
 
 

@@ -64,7 +64,7 @@ class Notify(NetworkAction):
         for index, service in enumerate(services):
             if index in sent:
                 continue
-            if context.attempt.interrupted.is_set():
+            if context.attempt.stopping.is_set():
                 raise Interrupted
             with self._send(service, context) as outcome:
                 said = " ".join(entry.message for entry in outcome.logs())

@@ -9,14 +9,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from rhythms.actions.descendants import groups_beneath
+from rhythms.model.formats import timed_out
 from rhythms.model.limits import CUT_MARK, MEBIBYTE, OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
-from rhythms.schedule import format_duration
 
 STDERR_BYTES = 64 * 1024
 # Seconds from SIGTERM to SIGKILL.
@@ -159,11 +158,6 @@ def _supervise(child: subprocess.Popen[bytes], streams: "_Streams", process: Pro
     if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}" if status else None
-
-
-def timed_out(seconds: float) -> str:
-    """The fault of whatever did not end within `seconds`."""
-    return f"timed out after {format_duration(timedelta(seconds=seconds))}"
 
 
 def explained(fault: str, *streams: str) -> str:

@@ -135,7 +135,7 @@ class Command(Action):
             stdin=context.text(stdin).encode(errors="surrogateescape"),
             timeout=context.timeout,
             user=user if switches else None,
-            interrupted=context.attempt.interrupted,
+            interrupted=context.attempt.stopping,
         )
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS, checked_count, storable_text
 from rhythms.schedule import Micros, ScheduleError, to_micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
+
+T = TypeVar("T")
 
 
 class Context:
@@ -22,6 +24,11 @@ class Context:
 
     def read(self) -> AbstractContextManager[Transaction]:
         return self.store.read()
+
+    def commit(self, work: Callable[[Transaction], T], connection: Any = None) -> T:
+        """Do a small write, in a commit that it may share with other threads' writes."""
+        self.before_write(connection)
+        return self.store.writer.write(work, connection)
 
     def write(self, connection: Any = None) -> AbstractContextManager[Transaction]:
         self.before_write(connection)

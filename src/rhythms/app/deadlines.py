@@ -42,8 +42,7 @@ class DeadlineOperations:
         given = tuple(deadlines)
         if not all(isinstance(each, Deadline) for each in given):
             raise InvalidInput("only a Deadline(key, at, signal) can be armed", "deadline")
-        with self._context.write(connection) as tx:
-            arm(tx, given)
+        self._context.commit(lambda tx: arm(tx, given), connection)
 
     def cancel(self, key: str, *, connection: Any = None) -> bool:
         """Cancel the deadline and its waiting deliveries, and say whether it was pending."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
+from rhythms.model.attempt import Middleware
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
@@ -14,6 +15,7 @@ from rhythms.schedule import Cron, Duration, Schedule
 if TYPE_CHECKING:
     from rhythms.model.entrainment import Cue
 
+AroundFunction = TypeVar("AroundFunction", bound=Middleware)
 Handler = TypeVar("Handler", bound=Callable[..., object])
 
 
@@ -62,6 +64,7 @@ class Receptors:
 
     def __init__(self) -> None:
         self.declared: dict[str, Declared] = {}
+        self.middleware: list[Middleware] = []
         self._includers: list[Receptors] = []
 
     def on(
@@ -114,11 +117,27 @@ class Receptors:
 
         return declare
 
+    def around(self, function: AroundFunction) -> AroundFunction:
+        """Run a generator around every attempt. The receptor runs, or raises, at its one `yield`.
+
+        The first that is declared is the outermost.
+        """
+        is_generator: bool = inspect.isgeneratorfunction(function)
+        if not is_generator:
+            raise InvalidInput("middleware must be a plain def that yields once", "around")
+        if function not in self.middleware:
+            self.middleware.append(function)
+            for includer in self._includers:
+                includer.around(function)
+        return function
+
     def include(self, other: "Receptors") -> None:
         """Take on what `other` has declared, and whatever it declares later."""
         if self not in other._includers:
             for each in other.declared.values():
                 self.declare(each)
+            for function in other.middleware:
+                self.around(function)
             other._includers.append(self)
 
     def declare(self, declared: Declared) -> None:

@@ -25,10 +25,10 @@ from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations, current_parent
 from rhythms.deployment import Deployment
+from rhythms.model.attempt import active_attempt
 from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.limits import checked_duration, checked_name
-from rhythms.model.receptor import current_attempt
 from rhythms.model.retention import UNSTATED, Retention, retention_micros
 from rhythms.ops.emit import emit
 from rhythms.ops.seed import Change
@@ -75,6 +75,7 @@ class Engine(Receptors):
         self.folder: Deployment | None = None
         self.context = self._host.context
         self.origins = self._host.origins
+        self.middleware = self._host.middleware
         self.sources = self._host.sources
         self.rhythms = RhythmOperations(self.context)
         self.deadlines = DeadlineOperations(self.context)
@@ -193,7 +194,7 @@ class Engine(Receptors):
     def stop(self, timeout: Duration | None = None) -> None:
         """Start nothing new, and wait for running work. Past `timeout` it is interrupted."""
         seconds = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
-        if self._host.runtime is not None and current_attempt.get() is not None:
+        if self._host.runtime is not None and active_attempt.get() is not None:
             # A receptor that waited here would be waiting for itself.
             threading.Thread(target=self.stop, args=(timeout,), daemon=True).start()
         elif self._host.stop(seconds) and self._foreground is not None:

@@ -13,6 +13,7 @@ from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import Runtime
+from rhythms.model.attempt import Middleware
 from rhythms.model.errors import Conflict
 from rhythms.ops.seed import Change
 from rhythms.store.dialect import SQLITE
@@ -29,6 +30,7 @@ class Host:
     ) -> None:
         self.context = Context(store, zone, self._store_receptors)
         self.origins: list[Origin] = []
+        self.middleware: list[Middleware] = []
         self.sources = SourceSet(self.context)
         self._seeder = Seeder(self.context, self.origins, code, self.sources, retention)
         self._code = code
@@ -102,7 +104,13 @@ class Host:
 
     def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
         self._seeds = seeds
-        runtime = Runtime(self.context.store, self.sources, self.reload if seeds else None, loop)
+        runtime = Runtime(
+            self.context.store,
+            self.sources,
+            reseed=self.reload if seeds else None,
+            middleware=self.middleware,
+            loop=loop,
+        )
         self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
         announce_boot(self.context.store)

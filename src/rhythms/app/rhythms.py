@@ -52,8 +52,8 @@ class RhythmOperations:
         if len({each.name for each in templates}) < len(templates):
             ((name, _),) = Counter(each.name for each in templates).most_common(1)
             raise InvalidInput(f'"{name}" is given more than once', "name")
-        with self._context.write(connection) as tx:
-            put_rhythms(tx, templates, None, self._context.zone)
+        zone = self._context.zone
+        self._context.commit(lambda tx: put_rhythms(tx, templates, None, zone), connection)
 
     def get(self, name: str) -> RhythmStatus:
         """The rhythm of that name, or `NotFound`."""

@@ -5,9 +5,9 @@ import os
 from datetime import datetime
 
 from rhythms.app.context import Context, optional_micros, optional_text, page_size
+from rhythms.model.attempt import active_attempt
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
-from rhythms.model.receptor import current_attempt
 from rhythms.model.routing import split_at_wildcards
 from rhythms.model.signal import Signal
 from rhythms.ops.emit import Parent
@@ -53,7 +53,7 @@ class SignalOperations:
 
 def current_parent() -> Parent | None:
     """The signal on whose behalf this code is running, in a receptor or in a step's command."""
-    if (attempt := current_attempt.get()) is not None:
+    if (attempt := active_attempt.get()) is not None:
         return Parent(attempt.signal.depth, attempt.signal.cause)
     depth, cause = (os.environ.get(f"RHYTHMS_SIGNAL_{each}", "") for each in ("DEPTH", "CAUSE"))
     return Parent(int(depth), cause) if depth.isdecimal() else None

@@ -1,78 +1,123 @@
 """One claimed delivery in this process: the attempt that its receptor sees."""
 
-import asyncio
 import json
+import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from rhythms.engine.writer import Journal
-from rhythms.model.delivery import Claim, Entry
-from rhythms.model.receptor import Event, EventKind, Interrupted
+from rhythms.model.attempt import Middleware, TimedOut
+from rhythms.model.delivery import Claim, DeliveryState, Entry
+from rhythms.model.errors import InvalidInput, Outage
+from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
 from rhythms.model.signal import YIELDED, Overlap, Signal
-from rhythms.ops.cancel import locked
+from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
+from rhythms.ops.journal import Append, append_events
 from rhythms.schedule import Micros, from_micros
-from rhythms.store.database import Wake
 from rhythms.store.deliveries import Lease
 from rhythms.store.store import Store
+
+T = TypeVar("T")
+
+# A step that has run but is not recorded would run again, so a short outage is waited out.
+JOURNAL_RETRIES = 30
+JOURNAL_RETRY_INTERVAL = 0.5
 
 # The signals of a burst share their instants.
 _instant = lru_cache(maxsize=256)(from_micros)
 # A stored payload has no white space around it to look for.
 _decode = json.JSONDecoder().raw_decode
-_lazy_event = threading.Lock()
+# Guards the stop state of every attempt. A lock for each would slow down a burst.
+_stop_lock = threading.RLock()
 
 
 class Stop(Enum):
     """Why an attempt is told to stop."""
 
     TIMEOUT = auto()
+    # Only the step must stop, and the run goes on.
+    STEP_TIMEOUT = auto()
+    # It was cancelled, or its lease is lost.
     REVOKED = auto()
     SHUTDOWN = auto()
+
+
+@dataclass(slots=True)
+class TimeLimit:
+    """A timeout of the whole attempt, or of its `step`. Instants are on the `elapsed` scale."""
+
+    seconds: float
+    deadline: float
+    step: str | None = None
+    grace: float = 0
+    # Whether the work has outlived it, and whether the database has been told.
+    stuck: bool = False
+    reported: bool = False
 
 
 class Services(NamedTuple):
     """What all the attempts of a process share."""
 
     store: Store
-    journal: Journal
+    middleware: Sequence[Middleware]
     draining: threading.Event
-    loop: Callable[[], asyncio.AbstractEventLoop]
+    # Awaits on the event loop, for an attempt that runs on a thread.
+    wait_for: Callable[[Awaitable[Any], "RunningAttempt"], Any]
 
 
 class RunningAttempt:
-    """A delivery from its claim to the end of its attempt. It is the model's `Attempt`."""
+    """A delivery from its claim to the end of its attempt. It is an `EngineAttempt`."""
 
+    # These are set when it starts.
+    declared: Receptor
     began: Micros
     began_elapsed: float
     signal: Signal
 
+    # The defaults stand on the class, since most attempts of a burst never change them.
+    connection: Any = None
     stop: Stop | None = None
-    stopped_elapsed = 0.0
-    stuck = False
+    limit: TimeLimit | None = None
+    step_limit: TimeLimit | None = None
+    # Whether it may have been cancelled while it waited to start.
+    check_lease = False
     # Whether the receptor has been called.
     called = False
-    # Set by a runner that has a way of its own to stop the work.
-    on_stop: Callable[[], object] | None = None
-    _interrupted: threading.Event | None = None
+    # When it last recorded an event or reported progress, on the `elapsed` scale.
+    progressed_elapsed = 0.0
+    # The latest progress, and the latest that has been stored.
+    reported_progress: str | None = None
+    stored_progress: str | None = None
+    _on_stop: Callable[[], object] | None = None
+    _stopping: threading.Event | None = None
 
     def __init__(self, services: Services, claim: Claim, lease: int, claimed_at: Micros) -> None:
-        self._services = services
+        self.services = services
         self.claim = claim
         self.lease = lease
         self.claimed_at = claimed_at
 
-    def read_signal(self) -> Signal:
-        """Make the signal that the receptor is called with."""
+    @property
+    def needs_database(self) -> bool:
+        """Whether `prepare` will read, and so must not be called on an event loop."""
+        return self.check_lease or self.claim.payload is None
+
+    def prepare(self) -> None:
+        """Make the receptor's signal. Raises `Interrupted` if the delivery must not start."""
         claim = self.claim
         payload = claim.payload
-        if payload is None:
-            with self._services.store.read() as tx:
-                payload = tx.signals.payload(claim.signal_id)
+        if self.check_lease or payload is None:
+            with self.services.store.read() as tx:
+                if self.check_lease and tx.deliveries.revoked([Lease(claim.id, self.lease)]):
+                    raise Interrupted
+                payload = payload or tx.signals.payload(claim.signal_id)
+        # Positional, because keywords cost a measurable share of a burst's delivery.
         self.signal = Signal(
             claim.signal_id,
             claim.name,
@@ -87,65 +132,124 @@ class RunningAttempt:
             claim.cause,
             claim.depth,
         )
-        self.called = True
-        return self.signal
 
-    def interrupt(self, reason: Stop, elapsed: float) -> None:
-        """Tell the receptor to stop, once."""
-        if self.stop is None:
-            self.stop, self.stopped_elapsed = reason, elapsed
-            self.interrupted.set()
-            if self.on_stop is not None:
-                self.on_stop()
+    @property
+    def limits(self) -> list[TimeLimit]:
+        return [each for each in (self.limit, self.step_limit) if each is not None]
+
+    @property
+    def stuck(self) -> bool:
+        """Whether it has outlived a timeout, and that has been recorded."""
+        return any(each.reported for each in self.limits)
+
+    def interrupt(self, reason: Stop, limit: TimeLimit | None = None) -> None:
+        """Tell the receptor to stop. For a step's timeout, `limit` is the one that has passed."""
+        with _stop_lock:
+            if reason is Stop.STEP_TIMEOUT and limit is not self.step_limit:
+                return
+            first = self.stop is None
+            if first or self.stop is Stop.STEP_TIMEOUT:
+                self.stop = reason
+            if first:
+                self.stopping.set()
+                if self._on_stop is not None:
+                    self._on_stop()
+
+    def when_stopped(self, action: Callable[[], object] | None) -> None:
+        """Have `interrupt` call `action`, which must not block. If it is too late, call it now."""
+        with _stop_lock:
+            self._on_stop = action
+            if action is not None and self.stop is not None:
+                action()
+
+    @property
+    def number(self) -> int:
+        return max(self.claim.attempts + (self.claim.state != DeliveryState.SLEEPING), 1)
+
+    @property
+    def receptor(self) -> str:
+        return self.declared.name
 
     @property
     def delivery_id(self) -> int:
         return self.claim.id
 
     @property
-    def interrupted(self) -> threading.Event:
+    def stopping(self) -> threading.Event:
         # Few attempts ever need one, and making it costs as much as the rest of a delivery.
-        with _lazy_event:
-            if self._interrupted is None:
-                self._interrupted = threading.Event()
-            return self._interrupted
+        with _stop_lock:
+            if self._stopping is None:
+                self._stopping = threading.Event()
+            return self._stopping
 
     @property
     def draining(self) -> bool:
-        return self._services.draining.is_set()
+        return self.services.draining.is_set()
+
+    def progress(self, done: float, of: float | None = None) -> None:
+        for name, value in (("done", done), ("of", 0 if of is None else of)):
+            if not isinstance(value, int | float) or not math.isfinite(value) or value < 0:
+                raise InvalidInput(f"{name} must be a number from 0 up, not {value!r:.80}", name)
+        self.reported_progress = json.dumps([done, of])
+        self.progressed_elapsed = self.services.store.clock.elapsed()
 
     def now(self) -> datetime:
-        return self._services.store.clock.now()
+        return self.services.store.clock.now()
 
     def journal(self) -> list[Event]:
         if self.claim.started_at is None:
             return []
-        with self._services.store.read() as tx:
+        with self.services.store.read() as tx:
             return tx.events.of(self.claim.id)
 
     def record(
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
-        now = self._services.store.clock.micros()
-        entry = Entry(self.claim.id, now, kind.value, step, json.dumps(dict(detail or {})))
-        if not self._services.journal.append(entry, self.lease, self.interrupted):
+        store = self.services.store
+        text = json.dumps(dict(detail or {}))
+        entry = Entry(self.claim.id, store.clock.micros(), kind.value, step, text)
+        for tries in range(JOURNAL_RETRIES + 1):
+            try:
+                recorded = store.writer.submit(append_events, Append(entry, self.lease, tries > 0))
+                break
+            except Outage:
+                if tries == JOURNAL_RETRIES or self.stopping.wait(JOURNAL_RETRY_INTERVAL):
+                    raise
+        if not recorded:
             raise Interrupted
+        self.progressed_elapsed = store.clock.elapsed()
+
+    @contextmanager
+    def time_limit(self, seconds: float | None, step: str, *, grace: float = 0) -> Iterator[None]:
+        if seconds is None:
+            yield
+            return
+        deadline = self.services.store.clock.elapsed() + seconds
+        self.step_limit = TimeLimit(seconds, deadline, step, grace)
+        try:
+            yield
+        except Interrupted as error:
+            if self.stop is Stop.STEP_TIMEOUT:
+                raise TimedOut from error
+            raise
+        finally:
+            with _stop_lock:
+                self.step_limit = None
+                if self.stop is Stop.STEP_TIMEOUT:
+                    self.stop = None
+                    self.stopping.clear()
+
+    def wait_for(self, awaitable: Awaitable[T]) -> T:
+        result: T = self.services.wait_for(awaitable, self)
+        return result
 
     def yield_turn(self) -> None:
-        if self.claim.lane is None or self.claim.overlap in (Overlap.ALLOW, YIELDED):
-            return
-        with self._services.store.write() as tx:
-            locked(tx, lambda: tx.deliveries.get(self.claim.id))
-            if lane := tx.deliveries.yield_turn(Lease(self.claim.id, self.lease)):
-                tx.deliveries.wake_next([lane])
-                tx.wakes |= Wake.DISPATCH
-
-    def loop(self) -> asyncio.AbstractEventLoop:
-        return self._services.loop()
+        if self.claim.lane is not None and self.claim.overlap not in (Overlap.ALLOW, YIELDED):
+            lease = Lease(self.claim.id, self.lease)
+            self.services.store.writer.write(lambda tx: yield_turn(tx, lease))
 
     def emit(
         self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
     ) -> str:
-        return emit(
-            self._services.store, name, payload, key, Parent(self.claim.depth, self.claim.cause)
-        )
+        parent = Parent(self.claim.depth, self.claim.cause)
+        return emit(self.services.store, name, payload, key, parent)

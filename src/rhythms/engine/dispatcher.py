@@ -1,234 +1,240 @@
-"""Dispatch: settle what has ended and lease what may start, all in one transaction."""
+"""The dispatcher: settles what has ended and claims what may start, in one transaction."""
 
-import logging
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rhythms.engine.attempt import RunningAttempt, Services, Stop
-from rhythms.engine.executors.thread import Threads
-from rhythms.engine.heartbeat import new_token
+from rhythms.engine.executors import Executors
 from rhythms.engine.worker import ReceptorWorker
-from rhythms.engine.writer import Journal
+from rhythms.model.admission import Admission
 from rhythms.model.clock import SECOND
-from rhythms.model.delivery import Ending, Entry
-from rhythms.model.receptor import EventKind, Receptor
+from rhythms.model.delivery import Ending
+from rhythms.model.formats import span
+from rhythms.model.ids import new_token
+from rhythms.model.receptor import Receptor
 from rhythms.ops import log_lines
 from rhythms.ops.claim import Claimer
 from rhythms.ops.settle import fence, quarantine_failing, settle, wake_after_moved
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
-from rhythms.store.deliveries import Lease
-from rhythms.store.receptors import LockedReceptor
-from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
-log = logging.getLogger("rhythms")
-
+# Seconds between rounds while a receptor's row is locked, or claimed work needs another thread.
+HURRIED_INTERVAL = 0.002
 # Seconds between rounds while deliveries are pending, which bounds how late an outcome is written.
 BUSY_INTERVAL = 0.02
-# Seconds between looks at a receptor that has no room, and at the leases of long work.
+# Seconds between looks at a receptor that has no room, and at work that is taking long.
 SLOW_INTERVAL = 0.5
-# Seconds that timed-out work has in which to stop before it is flagged as stuck.
-STUCK_AFTER = 0.25
+# Seconds for which an outcome may wait for its receptor's row before that is ill health.
+UNSETTLED_LIMIT = 30.0
+
+
+@dataclass(slots=True)
+class _Round:
+    """What one round's transaction did."""
+
+    now: Micros = 0
+    # The receptors whose rows it got, and the endings of theirs whose leases still stood.
+    locked: set[int] = field(default_factory=set)
+    endings: list[Ending] = field(default_factory=list)
+    streaks: dict[str, int] = field(default_factory=dict)
+    admissions: dict[ReceptorWorker, Admission] = field(default_factory=dict)
+    lease: int = 0
 
 
 class Dispatcher:
     """Moves deliveries between the database and this process's workers. It runs no user code."""
 
     def __init__(
-        self, store: Store, worker_id: int, threads: Threads, wake: threading.Event
+        self, services: Services, worker_id: int, executors: Executors, wake: threading.Event
     ) -> None:
-        self.draining = threading.Event()
         self.next_due: Micros | None = None
-        self._store = store
+        self._services = services
+        self._store = services.store
         self._worker_id = worker_id
-        self._threads = threads
+        self._executors = executors
         self._wake = wake
-        self._finished: deque[Ending] = deque()
-        self._unsettled: list[Ending] = []
+        self._claimer = Claimer()
         self._hosted: dict[int, ReceptorWorker] = {}
         # The workers that have work, among them any whose receptor is no longer hosted.
         self._active: set[ReceptorWorker] = set()
+        # Executors add to the first, and each round moves that into the second.
+        self._finished: deque[Ending] = deque()
+        self._unsettled: list[Ending] = []
+        # By receptor, when it was last claimed for, and since when its row has been locked.
         self._visited_at: dict[int, float] = {}
-        self._claimer = Claimer()
-        self._services = Services(store, Journal(store), self.draining, threads.loop)
-        self._leases_checked_at = 0.0
-        self._contended = False
+        self._locked_since: dict[int, float] = {}
+        self._due: set[int] = set()
+        self._cancellations = 0
 
     def host(self, receptors: Mapping[int, Receptor]) -> None:
         """Claim for these receptors, by id, and for no others."""
         workers = {}
         for receptor_id, receptor in receptors.items():
             worker = self._hosted.get(receptor_id) or ReceptorWorker(
-                receptor_id, receptor, self._store, self._threads, self._finished, self._wake
+                receptor_id, self._store.clock, self._finished, self._wake.set
             )
-            worker.host(receptor)
+            worker.host(receptor, self._executors.choose(receptor))
             workers[receptor_id] = worker
         self._hosted = workers
+
+    def round(self) -> bool:
+        """Settle and claim once, and say whether that changed anything."""
+        self._tend_workers()
+        while self._finished:
+            self._unsettled.append(self._finished.popleft())
+        ready = [] if self._services.draining.is_set() else self._ready()
+        wanted = {each.claim.receptor_id for each in self._unsettled}
+        wanted.update(worker.id for worker in ready)
+        if not wanted:
+            self._locked_since = {}
+            return False
+
+        done, cancellations = _Round(), self._cancellations
+        try:
+            self._store.writer.write(lambda tx: self._settle_and_claim(tx, wanted, ready, done))
+        except BaseException:
+            # The commit may have gone through all the same. If not, the fence ignores these.
+            for worker, attempts in self._claimed(done).items():
+                for attempt in attempts:
+                    worker.release(attempt)
+            raise
+        for worker, attempts in self._claimed(done).items():
+            self._active.add(worker)
+            worker.add(attempts)
+        if cancellations != self._cancellations:
+            self.check_pending_leases()
+
+        unsettled, elapsed = self._unsettled, self._store.clock.elapsed()
+        self._unsettled = [each for each in unsettled if each.claim.receptor_id not in done.locked]
+        self._locked_since = {r: self._locked_since.get(r, elapsed) for r in wanted - done.locked}
+        self._visited_at |= {worker.id: elapsed for worker in done.admissions}
+        log_lines.outcomes(done.endings, done.now)
+        quarantine_failing(self._store, done.streaks)
+        return len(self._unsettled) < len(unsettled) or any(
+            each.start or each.queue or each.drop for each in done.admissions.values()
+        )
+
+    def seconds_until_next_round(self) -> float:
+        """How long it may wait, if nothing wakes it."""
+        clock = self._store.clock
+        wait = clock.longest_wait
+        if self.next_due is not None:
+            wait = min(wait, (self.next_due - clock.micros()) / SECOND)
+        if self._locked_since:
+            # Another replica holds a row for milliseconds, and a user's transaction for longer.
+            recent = clock.elapsed() - max(self._locked_since.values()) < SLOW_INTERVAL
+            wait = min(wait, HURRIED_INTERVAL if recent else BUSY_INTERVAL)
+        for worker in self._active:
+            if not worker.pending:
+                wait = min(wait, SLOW_INTERVAL)
+            elif 0 < len(worker.running) < worker.width or worker.threads:
+                wait = min(
+                    wait, HURRIED_INTERVAL if worker.threads < worker.width else BUSY_INTERVAL
+                )
+            else:
+                wait = min(wait, BUSY_INTERVAL)
+        return max(wait, 0)
+
+    def active_workers(self) -> Sequence[ReceptorWorker]:
+        """The workers that have claimed deliveries."""
+        return tuple(self._active)
+
+    def has_due_work(self, worker: ReceptorWorker) -> bool:
+        """Whether the receptor had due deliveries, not yet claimed, at the last look."""
+        return worker.id in self._due
 
     @property
     def busy(self) -> bool:
         """Whether work is under way or unrecorded, other than threads that are stuck."""
-        working = any(worker.busy for worker in tuple(self._active))
+        working = any(worker.busy for worker in self.active_workers())
         return working or bool(self._finished or self._unsettled)
 
     @property
     def empty(self) -> bool:
         """Whether it holds no lease at all."""
-        return not self.busy and not any(worker.running for worker in tuple(self._active))
+        return not self.busy and not any(worker.running for worker in self.active_workers())
 
     def interrupt_all(self) -> None:
         """Tell everything that is running to stop, because the engine cannot wait."""
-        for worker in tuple(self._active):
+        for worker in self.active_workers():
             for attempt in worker.attempts():
-                attempt.interrupt(Stop.SHUTDOWN, self._store.clock.elapsed())
+                attempt.interrupt(Stop.SHUTDOWN)
 
-    def seconds_until_next_round(self) -> float:
-        """How many seconds may pass before the next round, if nothing wakes it."""
-        clock = self._store.clock
-        wait = clock.longest_wait
-        if self.next_due is not None:
-            wait = min(wait, (self.next_due - clock.micros()) / SECOND)
-        if self._contended or self._unsettled:
-            wait = min(wait, 0.003)
-        for worker in self._active:
-            if worker.pending:
-                wait = min(wait, 0.002 if len(worker.running) < worker.width else BUSY_INTERVAL)
-            else:
-                wait = min(wait, 0.05 if worker.timeout else SLOW_INTERVAL)
-        return max(wait, 0)
+    def check_pending_leases(self) -> None:
+        """Something that was claimed has been cancelled, so nothing may start unchecked."""
+        self._cancellations += 1
+        for worker in self.active_workers():
+            worker.check_pending_leases()
 
-    def round(self) -> bool:
-        """Settle and claim once, and say whether that changed anything."""
-        self._watch()
-        while self._finished:
-            self._unsettled.append(self._finished.popleft())
-        ready = [] if self.draining.is_set() else self._ready()
-        self._contended = False
-        if not ready and not self._unsettled:
-            return False
+    def problems(self) -> list[str]:
+        """The receptors whose deliveries can neither start nor end, because their row is locked."""
+        now, hosted = self._store.clock.elapsed(), self._hosted
+        return [
+            f'another transaction has kept the deliveries of "{hosted[each].receptor.name}" '
+            f"locked for {span(int((now - since) * SECOND))}"
+            for each, since in self._locked_since.items()
+            if each in hosted and now - since > UNSETTLED_LIMIT
+        ]
 
-        claimed: dict[ReceptorWorker, list[RunningAttempt]] = {}
-        try:
-            with self._store.write() as tx:
-                wanted = {each.claim.receptor_id for each in self._unsettled}
-                wanted.update(worker.id for worker in ready)
-                # A receptor that another replica has is left for the next round.
-                held = tx.receptors.lock(wanted, wait=False)
-                self._contended = len(held) < len(wanted)
-                ours = [each for each in self._unsettled if each.claim.receptor_id in held]
-                endings = fence(tx, ours)
-                streaks = settle(tx, endings)
-                wake_after_moved(tx, held, endings)
-                in_force = [
-                    each
-                    for each in ready
-                    if each.id in held and held[each.id].definition == each.receptor.definition
-                ]
-                changed = self._claim(tx, in_force, held, claimed)
-                if self.draining.is_set():
-                    tx.wakes |= Wake.DISPATCH
-        except BaseException:
-            # The commit may have gone through all the same. If not, these are fenced off.
-            for worker, attempts in claimed.items():
-                for attempt in attempts:
-                    worker.release(attempt)
-            raise
-        for worker, attempts in claimed.items():
-            self._active.add(worker)
-            worker.take(attempts)
-        self._unsettled = [each for each in self._unsettled if each.claim.receptor_id not in held]
-        log_lines.outcomes(endings, tx.now)
-        quarantine_failing(self._store, streaks)
-        return changed or bool(ours)
+    def _tend_workers(self) -> None:
+        draining = self._services.draining.is_set()
+        for worker in self.active_workers():
+            worker.release_pending(everything=draining or worker.id not in self._hosted)
+            worker.start_pending()
+            if not worker.attempts() and not worker.busy:
+                self._active.discard(worker)
 
     def _ready(self) -> list[ReceptorWorker]:
         """The workers with due deliveries that are worth a visit, the longest unvisited first."""
-        if not self._hosted:
+        hosted = self._hosted
+        if not hosted:
             self.next_due = None
             return []
         with self._store.read() as tx:
-            backlogs = [
-                each for each in tx.receptors.backlogs() if each.receptor_id in self._hosted
-            ]
-        self.next_due = min(
-            (each.due_at for each in backlogs if each.due_at > tx.now), default=None
-        )
+            backlogs = [each for each in tx.receptors.backlogs() if each.receptor_id in hosted]
+        self.next_due = min((b.due_at for b in backlogs if b.due_at > tx.now), default=None)
+        self._due = {each.receptor_id for each in backlogs if each.due_at <= tx.now}
+        # One with no room is still visited now and then, so that overlap is applied to its queue.
         overdue = self._store.clock.elapsed() - SLOW_INTERVAL
         ready = [
-            worker
-            for each in backlogs
-            if each.due_at <= tx.now
-            and (worker := self._hosted.get(each.receptor_id))
-            and (worker.room() or self._visited_at.get(worker.id, overdue) <= overdue)
+            hosted[each]
+            for each in sorted(self._due)
+            if hosted[each].room() or self._visited_at.get(each, overdue) <= overdue
         ]
         return sorted(ready, key=lambda worker: self._visited_at.get(worker.id, 0))
 
-    def _claim(
-        self,
-        tx: Transaction,
-        workers: list[ReceptorWorker],
-        held: Mapping[int, LockedReceptor],
-        claimed: dict[ReceptorWorker, list[RunningAttempt]],
-    ) -> bool:
-        lease, elapsed = new_token(), self._store.clock.elapsed()
-        suspicion = max(
-            (
-                attempt.claim.crashes
-                for s in self._active
-                for attempt in (*s.attempts(), *s.pending.copy())
-            ),
-            default=0,
-        )
-        admissions = self._claimer.admit(tx, workers, held, suspicion)
-        for worker, admission in admissions.items():
-            self._visited_at[worker.id] = elapsed
-            if admission.start:
-                claimed[worker] = [
-                    RunningAttempt(self._services, claim, lease, tx.now)
-                    for claim in admission.start
-                ]
-        started = [claim.id for each in admissions.values() for claim in each.start]
-        tx.deliveries.lease(started, self._worker_id, lease)
-        return any(each.start or each.queue or each.drop for each in admissions.values())
+    def _settle_and_claim(
+        self, tx: Transaction, wanted: set[int], ready: list[ReceptorWorker], done: _Round
+    ) -> None:
+        # A receptor that another transaction has locked is left for the next round.
+        rows = tx.receptors.lock(wanted, wait=False)
+        done.now, done.locked, done.lease = tx.now, set(rows), new_token()
+        done.endings = fence(tx, [e for e in self._unsettled if e.claim.receptor_id in rows])
+        done.streaks = settle(tx, done.endings)
+        wake_after_moved(tx, rows, done.endings)
 
-    def _watch(self) -> None:
-        """Look after the work in hand: its threads, its timeouts and its leases."""
-        elapsed = self._store.clock.elapsed()
-        check_leases = elapsed - self._leases_checked_at >= SLOW_INTERVAL
-        long_running: dict[Lease, RunningAttempt] = {}
-        for worker in tuple(self._active):
-            worker.give_back(everything=self.draining.is_set() or worker.id not in self._hosted)
-            worker.start_pending()
-            attempts = worker.attempts()
-            if not attempts and not worker.busy:
-                self._active.discard(worker)
-            for attempt in attempts if check_leases or worker.timeout else ():
-                age = elapsed - attempt.began_elapsed
-                if worker.timeout is not None and age > worker.timeout:
-                    self._time_out(worker, attempt, elapsed)
-                if check_leases and attempt.stop is None and age > BUSY_INTERVAL:
-                    long_running[Lease(attempt.claim.id, attempt.lease)] = attempt
-        if long_running:
-            self._leases_checked_at = elapsed
-            with self._store.read() as tx:
-                for lease in tx.deliveries.revoked(list(long_running)):
-                    long_running[lease].interrupt(Stop.REVOKED, elapsed)
-
-    def _time_out(self, worker: ReceptorWorker, attempt: RunningAttempt, elapsed: float) -> None:
-        attempt.interrupt(Stop.TIMEOUT, elapsed)
-        if attempt.stuck or elapsed - attempt.stopped_elapsed < STUCK_AFTER:
-            return
-        # A thread cannot be killed. It keeps its lease, so that no retry runs beside it.
-        with self._store.write() as tx:
-            entry = Entry(attempt.claim.id, tx.now, EventKind.STUCK, None, "{}")
-            if tx.events.append_if_leased(entry, attempt.lease):
-                tx.deliveries.flag([attempt.claim.id], "stuck")
-        attempt.stuck = True
-        log.error(
-            "%s is stuck: delivery %d is still running after its timeout of %s",
-            worker.receptor.name,
-            attempt.claim.id,
-            worker.receptor.timeout,
+        in_force = [
+            worker
+            for worker in ready
+            if worker.id in rows and rows[worker.id].definition == worker.receptor.definition
+        ]
+        claimed = (
+            a for worker in self._active for a in (*worker.attempts(), *worker.pending.copy())
         )
+        most_crashes = max((attempt.claim.crashes for attempt in claimed), default=0)
+        done.admissions = self._claimer.admit(tx, in_force, rows, most_crashes)
+        started = [claim.id for each in done.admissions.values() for claim in each.start]
+        tx.deliveries.lease(started, self._worker_id, done.lease)
+        if self._services.draining.is_set():
+            # What this engine has released is for another replica to take.
+            tx.wakes |= Wake.DISPATCH
+
+    def _claimed(self, done: _Round) -> dict[ReceptorWorker, list[RunningAttempt]]:
+        return {
+            worker: [RunningAttempt(self._services, c, done.lease, done.now) for c in each.start]
+            for worker, each in done.admissions.items()
+            if each.start
+        }

@@ -1,26 +1,24 @@
-"""Leases: a process says that it is alive, and recovers the work of those that are not."""
+"""The heartbeat: renews this worker's lease, and tells the others what it hosts."""
 
 import json
 import os
-import secrets
 import socket
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from rhythms.model.clock import SECOND
+from rhythms.model.clock import SECOND, interval_elapsed
+from rhythms.model.ids import new_token
 from rhythms.model.machine import this_machine
-from rhythms.ops.rescue import rescue
-from rhythms.ops.workers import is_gone
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 from rhythms.store.workers import LEASE, WorkerRow
 
 RENEW_EVERY = 4 * SECOND
-REAP_EVERY = SECOND
 # Whatever kept this process from renewing (a suspend, the database) may have kept the others too.
 LATE = 7 * SECOND
-WARY_SECONDS = 6.0
+UNSTEADY_SECONDS = 6.0
 
 
 class WorkerReport(NamedTuple):
@@ -43,35 +41,47 @@ class Heartbeat:
         self._store = store
         self._report = report
         self._row: WorkerRow | None = None
-        self._reaped_at: Micros | None = None
-        self._wary_until = 0.0
+        # Until when it trusts no other worker's lease to have run out, on the `elapsed` scale.
+        self._unsteady_until = 0.0
+        self._ended = False
+        # A renewal that came after the end would bring the worker back to life.
+        self._lock = threading.Lock()
 
-    def keep(self, *, awake: bool = False, wary: bool = True) -> bool:
-        """Renew the lease and then reap, as often as each is due, and say if work was recovered.
-
-        If the process has been `awake`, the time since it last renewed was no outage.
-        """
-        clock = self._store.clock
-        if self._row is None or abs(clock.micros() - self._row.seen_at) >= RENEW_EVERY:
+    def renew_if_due(self, *, awake: bool = False) -> None:
+        """Renew the lease if it is time to. A gap is no outage if the process was `awake`."""
+        last = self._row.seen_at if self._row else None
+        if interval_elapsed(last, self._store.clock.micros(), RENEW_EVERY):
             self.renew(awake=awake)
-        now = clock.micros()
-        if self._reaped_at is not None and abs(now - self._reaped_at) < REAP_EVERY:
-            return False
-        self._reaped_at = now
-        return self._reap(wary=wary)
 
-    def renew(self, *, awake: bool = False, ended: bool = False) -> None:
+    def renew(self, *, awake: bool = False) -> None:
         """Write the row as it stands now."""
+        with self._lock:
+            if not self._ended:
+                self._write(awake=awake)
+
+    def end(self) -> None:
+        """Record that the worker has stopped."""
+        with self._lock:
+            self._ended = True
+            self._write(awake=False)
+
+    def is_steady(self, now: Micros) -> bool:
+        """Whether it has lately renewed on time, so that the others have been able to as well."""
+        punctual = self._row is not None and abs(now - self._row.seen_at) <= LATE
+        return punctual and self._store.clock.elapsed() >= self._unsteady_until
+
+    def _write(self, *, awake: bool) -> None:
         report, last = self._report(), self._row
         with self._store.write() as tx:
             lapsed = last is None or (not awake and abs(tx.now - last.seen_at) > LEASE)
             if lapsed and last is not None:
+                # The span before the gap gets a row of its own, so that history shows the gap.
                 tx.workers.save(last._replace(id=new_token(), ended=1))
             row = self._row_of(report, tx.now if lapsed or last is None else last.started_at, tx)
-            tx.workers.save(row._replace(ended=int(ended)))
+            tx.workers.save(row._replace(ended=int(self._ended)))
         self._row = row
         if last is None or abs(row.seen_at - last.seen_at) > LATE:
-            self._wary_until = self._store.clock.elapsed() + WARY_SECONDS
+            self._unsteady_until = self._store.clock.elapsed() + UNSTEADY_SECONDS
 
     def announce(self, tx: Transaction, report: WorkerReport) -> None:
         """Write the row in a seeding's transaction, so that nobody sees one without the other."""
@@ -94,22 +104,3 @@ class Heartbeat:
             definitions=json.dumps(report.definitions),
             stopping=int(report.stopping),
         )
-
-    def _reap(self, *, wary: bool) -> bool:
-        with self._store.read() as tx:
-            punctual = self._row is not None and abs(tx.now - self._row.seen_at) <= LATE
-            by_lease = not wary or (punctual and self._store.clock.elapsed() >= self._wary_until)
-            dead = [
-                each
-                for each in tx.workers.unended()
-                if each.id != self.id
-                and (is_gone(each) or (by_lease and abs(tx.now - each.seen_at) > LEASE))
-            ]
-            if not dead and not tx.deliveries.receptors_with_orphans():
-                return False
-        return rescue(self._store, dead)
-
-
-def new_token() -> int:
-    """A number that no other worker or claim has, and that JSON carries exactly."""
-    return secrets.randbits(52) + 1

@@ -1,24 +1,27 @@
-"""The engine at work: its loops on threads of their own, or stepped by hand on the caller's."""
+"""The engine at work: its loops under a supervisor, or stepped by hand on the caller's thread."""
 
 import asyncio
-import logging
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from rhythms.engine.attempt import Services
 from rhythms.engine.clock_watcher import ClockWatcher
 from rhythms.engine.deploy_watcher import DeployWatcher
 from rhythms.engine.dispatcher import Dispatcher
-from rhythms.engine.executors.thread import Threads
+from rhythms.engine.executors import Executors
 from rhythms.engine.heartbeat import Heartbeat, WorkerReport
 from rhythms.engine.monitor import Monitor
 from rhythms.engine.pruner import Pruner
+from rhythms.engine.rescuer import Rescuer
 from rhythms.engine.scheduler import Scheduler
+from rhythms.engine.supervisor import Loop, Supervisor
+from rhythms.engine.watchdog import TIMEOUT_INTERVAL, Watchdog
+from rhythms.model.attempt import Middleware
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
-from rhythms.model.outcome import describe_error
 from rhythms.model.receptor import Receptor
 from rhythms.ops.handover import Handover
 from rhythms.schedule import Micros
@@ -26,12 +29,8 @@ from rhythms.store.database import Wake
 from rhythms.store.store import Store
 from rhythms.store.transaction import SOON, Transaction
 
-log = logging.getLogger("rhythms")
-
-# Seconds after a fault before a loop tries again.
-RETRY_INTERVAL = 0.5
-# Seconds to wait when what is due is in another replica's hands.
-CONTENDED_INTERVAL = 0.01
+# Seconds to wait when what is due is in another replica's hands, and between batches of upkeep.
+SHORT_INTERVAL = 0.01
 # Seconds before a handover tries again for a receptor that was locked, as a busy one often is.
 HANDOVER_INTERVAL = 0.05
 UPKEEP_INTERVAL = 5.0
@@ -75,38 +74,55 @@ class Hosting:
 
 
 class Runtime:
-    """One process's part in a deployment, from boot to shutdown."""
+    """One process's part in a deployment, from boot to shutdown.
+
+    Each method that a `Loop` calls does one round, and returns how many seconds to wait.
+    """
 
     def __init__(
         self,
         store: Store,
         scanner: Scanner,
+        *,
         reseed: Callable[[], object] | None,
-        loop: asyncio.AbstractEventLoop | None = None,
+        middleware: Sequence[Middleware],
+        loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.process = os.getpid()
         self.in_background = False
         self.ticked_at = store.clock.micros()
         self.hosting = Hosting()
         self._store = store
+        self._clock = store.clock
         self._scanner = scanner
+
+        # The stages of a stop, in order. A stuck thread keeps the last from coming.
         self._stopping = threading.Event()
-        self._stopped = threading.Event()
         self._drained = threading.Event()
         self._firing_ended = threading.Event()
-        self._wake_firing = threading.Event()
-        self._wake_dispatch = threading.Event()
+        self._stopped = threading.Event()
         self._has_said_stopping = False
-        self._faults: dict[str, str] = {}
-        self._loops: list[threading.Thread] = []
-        self._threads = Threads(loop)
+
+        self._wake_scheduler = threading.Event()
+        self._wake_dispatcher = threading.Event()
+        self._wake_heartbeat = threading.Event()
+        self._wake_watchdog = threading.Event()
+        self._watchdog_is_idle = True
+
+        self._supervisor = Supervisor(store.clock)
+        self._executors = Executors(store.clock, loop)
+        services = Services(store, middleware, self._stopping, self._executors.event_loop.wait_for)
+        self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
+        self._rescuer = Rescuer(store, self.heartbeat)
         self._clock_watcher = ClockWatcher(store)
         self._scheduler = Scheduler(store, scanner.unscanned)
+        self._dispatcher = Dispatcher(
+            services, self.heartbeat.id, self._executors, self._wake_dispatcher
+        )
+        self._watchdog = Watchdog(store, self._dispatcher.active_workers, self._wake_dispatcher)
+        self._deploy_watcher = DeployWatcher(store, reseed)
         self._monitor = Monitor(store)
         self._pruner = Pruner(store)
-        self._deploys = DeployWatcher(store, reseed)
-        self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
-        self._dispatcher = Dispatcher(store, self.heartbeat.id, self._threads, self._wake_dispatch)
 
     def announce(self, tx: Transaction, hosting: Hosting) -> None:
         """Tell the other workers what this one will host once `tx` commits."""
@@ -129,59 +145,66 @@ class Runtime:
 
     def problems(self) -> list[str]:
         """What is wrong in this process."""
-        clock = [self._clock_watcher.problem] if self._clock_watcher.problem else []
-        found = [*self._faults.copy().values(), *clock, *self.hosting.problems]
-        return list(dict.fromkeys([*found, *self._scheduler.problems(), *self._scanner.problems()]))
+        found = [
+            *self._supervisor.problems(),
+            self._clock_watcher.problem,
+            *self.hosting.problems,
+            *self._scheduler.problems(),
+            *self._dispatcher.problems(),
+            *(executor.problem() for executor in self._executors.all),
+            *self._watchdog.problems(self._dispatcher.has_due_work),
+            *self._scanner.problems(),
+        ]
+        return list(dict.fromkeys(filter(None, found)))
 
     def start(self) -> None:
-        """Run the loops in the background. Firing has a thread that no receptor can hold up."""
+        """Run the loops in the background. The scheduler has a thread that no work can hold up."""
         self.in_background = True
         self._scanner.start()
-        for name, work, wake, until in (
-            ("firing", self._fire, self._wake_firing, self._firing_ended),
-            ("deploys", self._watch_deploys, self._stopping, self._stopping),
-            ("upkeep", self._keep_up, self._stopping, self._stopping),
-            ("dispatch", self._dispatch, self._wake_dispatch, self._stopped),
-            ("listening", self._listen, self._stopped, self._stopped),
-        ):
-            thread = threading.Thread(
-                target=self._repeat,
-                args=(name, work, wake, until),
-                name=f"rhythms-{name}",
-                daemon=True,
-            )
-            thread.start()
-            self._loops.append(thread)
+        stopping, stopped = self._stopping, self._stopped
+        self._supervisor.start(
+            [
+                Loop("scheduler", self._fire, self._wake_scheduler, self._firing_ended),
+                *self._loops_for_running_work(),
+                Loop("rescuer", self._rescue, stopping, stopping),
+                Loop("deploy watcher", self._watch_deploys, stopping, stopping),
+                Loop("monitor", lambda: self._upkeep(self._monitor.run_due()), stopping, stopping),
+                Loop("pruner", lambda: self._upkeep(self._pruner.run_due()), stopping, stopping),
+                # Polling finds everything, and listening only finds it sooner.
+                Loop("listener", self._listen, stopped, stopped, essential=False),
+            ]
+        )
 
     def step(self, *, awake_since: Micros | None = None) -> None:
         """Do all that is due at the clock's present, and wait for the receptors that it starts."""
         while True:
-            self._wake_dispatch.clear()
+            self._wake_dispatcher.clear()
             self._clock_watcher.look(awake_since=awake_since)
-            self.ticked_at = self._store.clock.micros()
-            changed = self.heartbeat.keep(awake=awake_since is not None, wary=False)
-            changed |= self._deploys.look(self.hosting.versions)
+            self.ticked_at = self._clock.micros()
+            self.heartbeat.renew_if_due(awake=awake_since is not None)
+            changed = self._rescuer.run_due(trust_leases=True)
+            changed |= self._deploy_watcher.look(self.hosting.versions)
             changed |= self._scanner.step()
             while self._scheduler.fire_due():
                 changed = True
+            self._watchdog.enforce_timeouts()
+            self._watchdog.sync()
             if self._dispatcher.round() or changed:
                 continue
             if self._dispatcher.busy:
-                self._wake_dispatch.wait(self._dispatcher.seconds_until_next_round())
-            elif (
-                not (self._monitor.run_due() | self._pruner.run_due())
-                and not self._wake_dispatch.is_set()
+                wait = min(self._dispatcher.seconds_until_next_round(), TIMEOUT_INTERVAL)
+                self._wake_dispatcher.wait(wait)
+            elif not (
+                self._monitor.run_due() or self._pruner.run_due() or self._wake_dispatcher.is_set()
             ):
                 return
 
     def next_due(self) -> Micros | None:
         """When something is next due, as of the last step."""
-        parts = [each.next_due for each in (self._scheduler, self._dispatcher, self._monitor)]
-        parts.append(self._deploys.takeover_at)
-        now = self._store.clock.micros()
-        return min(
-            (at for at in (*parts, self._scanner.next_due()) if at and at > now), default=None
-        )
+        instants = [each.next_due for each in (self._scheduler, self._dispatcher, self._monitor)]
+        instants += [self._deploy_watcher.takeover_at, self._scanner.next_due()]
+        now = self._clock.micros()
+        return min((at for at in instants if at and at > now), default=None)
 
     def stop(self, timeout: float | None = None) -> bool:
         """Start nothing new, wait for running work, and say whether it all ended.
@@ -191,101 +214,104 @@ class Runtime:
         """
         if not self._stopping.is_set():
             self._stopping.set()
-            self._dispatcher.draining.set()
             self._wake(Wake.ALL)
+            self._wake_heartbeat.set()
             self._scanner.stop()
             if not self.in_background:
-                arguments = "dispatch", self._dispatch, self._wake_dispatch, self._stopped
-                threading.Thread(target=self._repeat, args=arguments, daemon=True).start()
+                self._supervisor.start(self._loops_for_running_work())
         if not self._drained.wait(timeout):
             self._dispatcher.interrupt_all()
             self._drained.wait(INTERRUPT_GRACE)
         self._firing_ended.set()
-        self._wake_firing.set()
-        for thread in self._loops[:3]:
-            thread.join(INTERRUPT_GRACE)
-        for thread in self._loops[3:]:
-            thread.join(CONTENDED_INTERVAL)
+        self._supervisor.join(INTERRUPT_GRACE)
         return self._stopped.is_set()
 
-    def _repeat(
-        self, name: str, work: Callable[[], float], wake: threading.Event, until: threading.Event
-    ) -> None:
-        while not until.is_set():
-            try:
-                wait = work()
-            except Exception as error:
-                if not until.is_set():
-                    self._note_fault(name, error)
-                until.wait(RETRY_INTERVAL)
-            else:
-                if self._faults.pop(name, None) and not self._faults:
-                    log.warning("the engine is working again")
-                if wait > 0 and not until.is_set():
-                    wake.wait(wait)
-
-    def _note_fault(self, name: str, error: Exception) -> None:
-        expected = isinstance(error, DatabaseError)
-        fault = f"the database: {error}" if expected else f"{name}: {describe_error(error)}"
-        if fault not in self._faults.copy().values():
-            log.error("%s; trying again", fault, exc_info=not expected)
-        # Listening only hurries things up, and does not return while it works.
-        if name != "listening":
-            self._faults[name] = fault
+    def _loops_for_running_work(self) -> list[Loop]:
+        stopped = self._stopped
+        return [
+            Loop("dispatcher", self._dispatch, self._wake_dispatcher, stopped),
+            Loop("heartbeat", self._beat, self._wake_heartbeat, stopped),
+            Loop("watchdog", self._enforce_timeouts, self._wake_watchdog, stopped),
+            Loop("supervisor", self._supervise, stopped, stopped),
+        ]
 
     def _fire(self) -> float:
-        clock = self._store.clock
-        self._wake_firing.clear()
+        self._wake_scheduler.clear()
         self._clock_watcher.look()
-        began = clock.micros()
+        began = self._clock.micros()
         fired = self._scheduler.fire_due(lookahead=SOON)
-        now = self.ticked_at = clock.micros()
-        due = self._scheduler.next_due
+        now = self.ticked_at = self._clock.micros()
+        due, longest = self._scheduler.next_due, self._clock.longest_wait
         if fired or due is None:
-            return 0 if fired else clock.longest_wait
-        return CONTENDED_INTERVAL if due <= began else min((due - now) / SECOND, clock.longest_wait)
+            return 0 if fired else longest
+        return SHORT_INTERVAL if due <= began else min((due - now) / SECOND, longest)
 
     def _dispatch(self) -> float:
-        self._wake_dispatch.clear()
+        self._wake_dispatcher.clear()
         try:
-            if self.stopping and not self._has_said_stopping:
-                self._say_stopping()
-            if self.heartbeat.keep() | self._dispatcher.round():
-                return 0
+            self._watchdog.sync()
+            changed = self._dispatcher.round()
         except DatabaseError:
             # With nothing to record, an outage is no reason to keep the program from exiting.
-            if self._stopping.is_set() and self._dispatcher.empty:
+            if self.stopping and self._dispatcher.empty:
                 self._finish()
             raise
-        if self._stopping.is_set() and self._dispatcher.empty:
+        if self._watchdog_is_idle and self._dispatcher.active_workers():
+            self._wake_watchdog.set()
+        if changed:
+            return 0
+        if self.stopping and self._dispatcher.empty:
             try:
-                self.heartbeat.renew(ended=True)
+                self.heartbeat.end()
+                self._hand_over()
             finally:
                 self._finish()
-        elif self._stopping.is_set() and not self._dispatcher.busy:
+        elif self.stopping and not self._dispatcher.busy:
             self._drained.set()
         return self._dispatcher.seconds_until_next_round()
 
-    def _say_stopping(self) -> None:
-        """Have the other workers take over now, and not once the last work has ended."""
-        self.heartbeat.renew()
+    def _beat(self) -> float:
+        self._wake_heartbeat.clear()
+        # This is also what restarts the supervisor's own thread.
+        self._supervisor.restart_dead()
+        if self.stopping and not self._has_said_stopping and not self._dispatcher.empty:
+            # The other workers can take over now, and need not wait for the last work to end.
+            self.heartbeat.renew()
+            self._hand_over()
+            self._has_said_stopping = True
+        self.heartbeat.renew_if_due()
+        return self._clock.longest_wait
+
+    def _hand_over(self) -> None:
         with self._store.write() as tx:
-            # This thread renews the lease, so it must not wait for a seeding. The other workers
-            # see that this one is stopping, and hand over themselves.
+            # A stop must not wait for another's seeding. The other workers hand over as well.
             if tx.deployments.try_lock():
                 Handover(tx).run()
-        self._has_said_stopping = True
+
+    def _enforce_timeouts(self) -> float:
+        self._wake_watchdog.clear()
+        self._watchdog_is_idle = True
+        self._watchdog_is_idle = not self._watchdog.enforce_timeouts()
+        return self._clock.longest_wait if self._watchdog_is_idle else TIMEOUT_INTERVAL
+
+    def _supervise(self) -> float:
+        self._supervisor.restart_dead()
+        for executor in self._executors.all:
+            executor.problem()
+        return self._clock.longest_wait
+
+    def _rescue(self) -> float:
+        self._rescuer.run_due()
+        return self._clock.longest_wait
 
     def _watch_deploys(self) -> float:
-        if self._deploys.look(self.hosting.versions):
-            return CONTENDED_INTERVAL
-        return HANDOVER_INTERVAL if self._deploys.contended else self._store.clock.longest_wait
+        if self._deploy_watcher.look(self.hosting.versions):
+            return SHORT_INTERVAL
+        return HANDOVER_INTERVAL if self._deploy_watcher.contended else self._clock.longest_wait
 
-    def _keep_up(self) -> float:
+    def _upkeep(self, has_more: bool) -> float:
         # The pause between batches leaves the database to the work that is due.
-        if self._monitor.run_due() | self._pruner.run_due():
-            return CONTENDED_INTERVAL
-        return UPKEEP_INTERVAL * self._store.clock.longest_wait
+        return SHORT_INTERVAL if has_more else UPKEEP_INTERVAL * self._clock.longest_wait
 
     def _listen(self) -> float:
         self._store.database.listen(lambda: self._wake(Wake.ALL), self._stopped)
@@ -293,15 +319,18 @@ class Runtime:
 
     def _finish(self) -> None:
         self._store.listeners.remove(self._wake)
-        self._threads.close()
+        for executor in self._executors.all:
+            executor.close()
         self._stopped.set()
         self._drained.set()
 
     def _wake(self, loops: Wake) -> None:
+        if loops & Wake.CANCELLATION:
+            self._dispatcher.check_pending_leases()
         if loops & Wake.FIRING:
-            self._wake_firing.set()
+            self._wake_scheduler.set()
         if loops & Wake.DISPATCH:
-            self._wake_dispatch.set()
+            self._wake_dispatcher.set()
 
     def _report(self, hosting: Hosting) -> WorkerReport:
         receptors = hosting.receptors.values()

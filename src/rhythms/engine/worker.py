@@ -1,94 +1,76 @@
-"""One receptor's work in this process: what it has claimed, how fast it goes, and who runs it."""
+"""One receptor's work in this process: what it has claimed, and how much more it wants."""
 
-import asyncio
-import inspect
-import logging
 import threading
-import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
-from types import AsyncGeneratorType, GeneratorType
-from typing import Any
+from typing import Protocol
 
-from rhythms.engine.attempt import RunningAttempt, Stop
-from rhythms.engine.executors.thread import Threads
-from rhythms.model import outcome
-from rhythms.model.clock import SECOND
-from rhythms.model.delivery import Ending, Settlement
-from rhythms.model.errors import Outage, RhythmsError
-from rhythms.model.limits import checked_duration, storable_text
-from rhythms.model.receptor import (
-    EventKind,
-    GiveUp,
-    Interrupted,
-    Receptor,
-    Retry,
-    Snooze,
-    current_attempt,
-)
-from rhythms.model.results import exited_cleanly
-from rhythms.model.secrets import redact
-from rhythms.ops import log_lines
-from rhythms.ops.settle import fence, settle, wake_after_moved
-from rhythms.store.external import wrap_external
-from rhythms.store.store import Store
+from rhythms.engine.attempt import RunningAttempt, TimeLimit
+from rhythms.engine.invocation import released
+from rhythms.model.clock import SECOND, Clock
+from rhythms.model.delivery import Ending
+from rhythms.model.limits import checked_duration
+from rhythms.model.receptor import Receptor
 
-log = logging.getLogger("rhythms")
-
-THREADS = 8
-COROUTINES = 100
 LARGEST_CLAIM = 1_000
-# A process claims what it can start in this many seconds.
-HORIZON = 0.04
-# Work that is quicker than this gains nothing from a second thread.
-QUICK = 0.0002
-# Quick work lets other threads run after this many deliveries.
-STREAK = 16
-# A claim that has not started by now goes back, for another replica or for a later look.
-STALE = 3 * SECOND
+# A worker claims as many deliveries as it can start in this many seconds.
+PREFETCH_SECONDS = 0.04
+# Release a claimed delivery that has not started in this time, so that another replica can run it.
+MAX_PREFETCH_AGE = 3 * SECOND
+# Behind work that takes this many seconds, a claimed delivery has waited long enough for someone to
+# have cancelled it, and one more read before it starts costs little.
+CHECK_LEASE_AFTER = 0.002
+
+
+class Executor(Protocol):
+    """Where attempts run: on threads, on an event loop, or in child processes."""
+
+    # How many attempts of one receptor run at once, unless it states a `concurrency`.
+    default_width: int
+
+    def start_pending(self, worker: "ReceptorWorker") -> None:
+        """Start what can start now, without blocking. It is called again while any is pending.
+
+        For each attempt that it gets from `worker.take`, it calls `worker.finish` once.
+        """
+
+    def problem(self) -> str | None:
+        """Why it cannot start work, if it cannot. The supervisor asks about once a second."""
+
+    def close(self) -> None:
+        """Let its idle threads and processes end."""
 
 
 class ReceptorWorker:
-    """Runs one receptor's claimed deliveries, and hands their endings to `finished`."""
+    """Holds a receptor's claimed deliveries until its executor has run them."""
 
     def __init__(
-        self,
-        receptor_id: int,
-        receptor: Receptor,
-        store: Store,
-        threads: Threads,
-        finished: deque[Ending],
-        wake: threading.Event,
+        self, receptor_id: int, clock: Clock, finished: deque[Ending], wake: Callable[[], None]
     ) -> None:
         self.id = receptor_id
         self.pending: deque[RunningAttempt] = deque()
         self.running: set[RunningAttempt] = set()
-        self._store = store
-        self._threads = threads
+        # How many threads are taking its deliveries. It is changed under `lock`.
+        self.threads = 0
+        self.lock = threading.Lock()
+        # The seconds that a delivery has lately taken.
+        self.average_duration: float | None = None
+        self._clock = clock
         self._finished = finished
         self._wake = wake
-        self._lock = threading.Lock()
-        self._runners = 0
-        self._tasks: set[asyncio.Task[None]] = set()
-        # Seconds that a delivery has lately taken.
-        self._average_duration: float | None = None
-        self.host(receptor)
 
-    def host(self, receptor: Receptor) -> None:
+    def host(self, receptor: Receptor, executor: Executor) -> None:
         """Run `receptor` from the next delivery on."""
         self.receptor = receptor
-        self.is_async = inspect.iscoroutinefunction(receptor.handler)
-        self.width = receptor.concurrency or (COROUTINES if self.is_async else THREADS)
+        self.executor = executor
+        self.width = receptor.concurrency or executor.default_width
         timeout = receptor.timeout
-        self.timeout = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
+        self._timeout = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
 
     @property
     def busy(self) -> bool:
         """Whether it has work under way, other than threads that are stuck."""
-        with self._lock:
+        with self.lock:
             return bool(self.pending) or any(not attempt.stuck for attempt in self.running)
 
     @property
@@ -97,236 +79,83 @@ class ReceptorWorker:
         return self.width - len(self.running) - len(self.pending)
 
     def room(self) -> int:
-        """How many to claim: none while it has plenty, so that claims come in batches."""
-        ahead = 0
-        if self._average_duration is not None and not self._is_held_up(HORIZON):
-            ahead = min(
-                int(self.width * HORIZON / max(self._average_duration, 1e-6)), 2 * LARGEST_CLAIM
-            )
+        """How many to claim. None while plenty are pending, so that claims come in batches."""
+        ahead, duration = 0, self.average_duration
+        if duration is not None and not self.all_running_longer_than(PREFETCH_SECONDS):
+            ahead = int(self.width * PREFETCH_SECONDS / max(duration, 1e-6))
+            ahead = min(ahead, 2 * LARGEST_CLAIM)
         if len(self.pending) > ahead // 2:
             return 0
         return max(min(self.free + ahead, LARGEST_CLAIM), 0)
 
-    def take(self, attempts: Iterable[RunningAttempt]) -> None:
+    def add(self, attempts: Iterable[RunningAttempt]) -> None:
         """Start on newly claimed deliveries."""
         self.pending.extend(attempts)
         self.start_pending()
 
     def start_pending(self) -> None:
-        """Put as many runners on the pending deliveries as they need."""
-        if not self.pending:
-            return
-        if self.is_async:
-            self._threads.loop().call_soon_threadsafe(self._start_tasks)
-            return
-        quick = (self._average_duration or 0) < QUICK and not self._is_held_up(10 * QUICK)
-        with self._lock:
-            wanted = 1 if quick else min(self.width, len(self.running) + len(self.pending))
-            more = max(wanted - self._runners, 0)
-            self._runners += more
-        for _ in range(more):
-            self._threads.submit(self._run_pending)
+        if self.pending:
+            self.executor.start_pending(self)
 
-    def give_back(self, *, everything: bool) -> None:
-        """Release the pending deliveries, or those of them that have waited too long."""
-        now = self._store.clock.micros()
-        with self._lock:
-            while self.pending and (everything or abs(now - self.pending[0].claimed_at) > STALE):
-                self.release(self.pending.popleft())
-
-    def release(self, attempt: RunningAttempt) -> None:
-        """Return a delivery that never started."""
-        settlement = outcome.released(attempt.claim, self._store.clock.micros())
-        ending = Ending(
-            self.receptor.name, attempt.claim, attempt.lease, settlement, attempted=False
-        )
-        self._finished.append(ending)
-
-    def attempts(self) -> list[RunningAttempt]:
-        """The deliveries that are running."""
-        with self._lock:
-            return list(self.running)
-
-    def _is_held_up(self, seconds: float) -> bool:
-        """Whether everything that is running has been at it for longer than `seconds`."""
-        began = max((attempt.began_elapsed for attempt in self.attempts()), default=None)
-        return began is not None and self._store.clock.elapsed() - began > seconds
-
-    def _next(self, *, leaving: bool) -> RunningAttempt | None:
-        clock = self._store.clock
-        with self._lock:
+    def take(self, *, ending_thread: bool = False) -> RunningAttempt | None:
+        """The next attempt to run. If there is none, a caller that is `ending_thread` is gone."""
+        with self.lock:
             while self.pending:
                 attempt = self.pending.popleft()
-                attempt.began = clock.micros()
+                attempt.began = self._clock.micros()
                 # After a suspend, another replica may have been given it.
-                if abs(attempt.began - attempt.claimed_at) > STALE:
+                if abs(attempt.began - attempt.claimed_at) > MAX_PREFETCH_AGE:
                     self.release(attempt)
-                    self._wake.set()
+                    self._wake()
                     continue
-                attempt.began_elapsed = clock.elapsed()
+                attempt.declared = self.receptor
+                began = attempt.began_elapsed = self._clock.elapsed()
+                if self._timeout is not None:
+                    attempt.limit = TimeLimit(self._timeout, began + self._timeout)
+                if (self.average_duration or 0) > CHECK_LEASE_AFTER:
+                    attempt.check_lease = True
                 self.running.add(attempt)
                 return attempt
-            self._runners -= leaving
+            self.threads -= ending_thread
             return None
 
-    def _run_pending(self) -> None:
-        while (attempt := self._next(leaving=True)) is not None:
-            # A loop needs the interpreter lock for a moment between statements, and would wait
-            # 5 ms for it each time. Given it sooner, the database works while receptors do.
-            if len(self.pending) % STREAK == STREAK - 1 and (self._average_duration or 0) < QUICK:
-                time.sleep(0)
-            receptor = self.receptor
-            token = current_attempt.set(attempt)
-            try:
-                if receptor.transactional:
-                    self._run_in_transaction(attempt, receptor.handler)
-                    self._end(attempt, None)
-                    continue
-                result = _call(receptor.handler, attempt.read_signal())
-                if result is not None and inspect.isawaitable(result):
-                    result = self._wait_for(result)
-                self._end(attempt, self._success(attempt, result))
-            except BaseException as error:
-                self._end(attempt, self._failure(attempt, error))
-            finally:
-                current_attempt.reset(token)
-
-    def _run_in_transaction(self, attempt: RunningAttempt, handler: Callable[..., object]) -> None:
-        signal = attempt.read_signal()
-        with self._store.write_for_receptor() as tx:
-            with self._store.database.lending(tx.db) as connection:
-                result = _call(handler, signal, connection)
-            if inspect.isawaitable(result):
-                # An `async def` under a plain decorator shows itself only when it is called.
-                if inspect.iscoroutine(result):
-                    result.close()
-                raise GiveUp("it is lent a blocking connection, so it cannot be async def")
-            if wrap_external(tx.db.connection, tx.db.dialect) is None:
-                raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
-            held = tx.receptors.lock([self.id], wait=True)
-            ending = self._success(attempt, result)
-            if fence(tx, [ending]) != [ending]:
-                raise Interrupted
-            settle(tx, [ending])
-            wake_after_moved(tx, held, [ending])
-        log_lines.outcomes([ending], tx.now)
-
-    def _wait_for(self, awaitable: Any) -> object:
-        """Finish the work of an `async def` that a plain decorator has wrapped."""
-        loop = self._threads.loop()
-        result = asyncio.run_coroutine_threadsafe(_awaited(awaitable), loop).result()
-        if isinstance(result, SystemExit):
-            raise result
-        return result
-
-    def _start_tasks(self) -> None:
-        loop = asyncio.get_running_loop()
-        while len(self.running) < self.width and (attempt := self._next(leaving=False)) is not None:
-            task = loop.create_task(self._run_task(attempt))
-            self._tasks.add(task)
-            task.add_done_callback(partial(self._task_done, attempt))
-            attempt.on_stop = partial(loop.call_soon_threadsafe, task.cancel)
-
-    async def _run_task(self, attempt: RunningAttempt) -> None:
-        current_attempt.set(attempt)
-        try:
-            if attempt.claim.payload is None:
-                await asyncio.to_thread(attempt.read_signal)
-            else:
-                attempt.read_signal()
-            awaitable: Any = self.receptor.handler(attempt.signal)
-            self._end(attempt, self._success(attempt, await awaitable))
-        except BaseException as error:
-            clean = exited_cleanly(error)
-            self._end(
-                attempt, self._success(attempt, None) if clean else self._failure(attempt, error)
-            )
-
-    def _task_done(self, attempt: RunningAttempt, task: "asyncio.Task[None]") -> None:
-        self._tasks.discard(task)
-        if attempt in self.running:
-            # A task that is cancelled before its first step never enters its own code.
-            self._end(attempt, self._failure(attempt, asyncio.CancelledError()))
-        self._start_tasks()
-
-    def _success(self, attempt: RunningAttempt, result: object) -> Ending:
-        settlement = outcome.succeeded(
-            attempt.claim, result, attempt.began, self._store.clock.micros()
-        )
-        return Ending(self.receptor.name, attempt.claim, attempt.lease, settlement)
-
-    def _failure(self, attempt: RunningAttempt, error: BaseException) -> Ending:
-        receptor, now = self.receptor, self._store.clock.micros()
-        stopped = isinstance(error, Interrupted | asyncio.CancelledError)
-        if stopped and attempt.stop is Stop.TIMEOUT:
-            error, stopped = TimeoutError(f"it ran past its timeout of {receptor.timeout}"), False
-        settlement: Settlement
-        event: EventKind | None
-        relative = False
-        if isinstance(error, Outage) and (receptor.transactional or not attempt.called):
-            # Nothing of it was committed, and the fault is not the receptor's.
-            once = receptor.at_most_once and attempt.called
-            settlement = outcome.cut_off(
-                attempt.claim, str(error), attempt.began, now, at_most_once=once
-            )
-            event = EventKind.CUT_OFF
-        elif stopped and (
-            attempt.stop is not None or isinstance(error, Interrupted) or attempt.draining
-        ):
-            reason = "the engine stopped before it ended"
-            once = receptor.at_most_once
-            settlement = outcome.cut_off(
-                attempt.claim, reason, attempt.began, now, at_most_once=once
-            )
-            event = EventKind.CUT_OFF
-        else:
-            settlement = outcome.raised(receptor, attempt.claim, error, attempt.began, now)
-            event = EventKind.ATTEMPT_FAILED
-            if isinstance(error, Snooze):
-                relative = error.relative
-                # A workflow journals its own timers.
-                event = None if receptor.kind == "workflow" else EventKind.SNOOZED
-            elif error.__traceback__ and not isinstance(error, Retry | GiveUp | RhythmsError):
-                with suppress(Exception):
-                    trace = "".join(traceback.format_exception(error)).rstrip()
-                    log.warning(
-                        "%s raised an exception\n%s", receptor.name, storable_text(redact(trace))
-                    )
-        return Ending(
-            receptor.name, attempt.claim, attempt.lease, settlement, event, relative=relative
-        )
-
-    def _end(self, attempt: RunningAttempt, ending: Ending | None) -> None:
-        took = self._store.clock.elapsed() - attempt.began_elapsed
-        self._average_duration = (
-            took if self._average_duration is None else 0.8 * self._average_duration + 0.2 * took
-        )
+    def finish(self, attempt: RunningAttempt, ending: Ending | None) -> None:
+        """Hand an attempt's ending to the dispatcher, unless it has been settled already."""
+        took, average = self._clock.elapsed() - attempt.began_elapsed, self.average_duration
+        self.average_duration = took if average is None else 0.8 * average + 0.2 * took
         if ending is not None:
             self._finished.append(ending)
-        with self._lock:
+        with self.lock:
             self.running.discard(attempt)
         # While deliveries are pending, the dispatcher comes round by itself.
         if not self.pending:
-            self._wake.set()
+            self._wake()
 
+    def release_pending(self, *, everything: bool) -> None:
+        """Give up the pending deliveries, or those of them that have waited too long."""
+        now = self._clock.micros()
+        with self.lock:
+            while self.pending and (
+                everything or abs(now - self.pending[0].claimed_at) > MAX_PREFETCH_AGE
+            ):
+                self.release(self.pending.popleft())
 
-def _call(handler: Callable[..., object], *arguments: object) -> object:
-    """What `handler` returns. A script's `main` may end with `sys.exit(0)`, which is a success."""
-    try:
-        result = handler(*arguments)
-    except SystemExit as error:
-        if exited_cleanly(error):
-            return None
-        raise
-    # A generator function under a plain decorator shows itself only when it is called.
-    if result is not None and isinstance(result, GeneratorType | AsyncGeneratorType):
-        raise GiveUp("it is a generator, whose body would never run; remove its yield")
-    return result
+    def release(self, attempt: RunningAttempt) -> None:
+        """Give up a delivery that never started."""
+        self._finished.append(released(attempt, self.receptor.name))
 
+    def check_pending_leases(self) -> None:
+        """Have each pending delivery make sure, before it starts, that it is not cancelled."""
+        with self.lock:
+            for attempt in self.pending.copy():
+                attempt.check_lease = True
 
-async def _awaited(awaitable: Any) -> object:
-    """The result of `awaitable`, or its failing exit, which would stop the loop if raised."""
-    try:
-        return await awaitable
-    except SystemExit as error:
-        return None if exited_cleanly(error) else error
+    def attempts(self) -> list[RunningAttempt]:
+        """The attempts that are running."""
+        with self.lock:
+            return list(self.running)
+
+    def all_running_longer_than(self, seconds: float) -> bool:
+        """Whether something is running, and none of it began in the last `seconds`."""
+        began = max((attempt.began_elapsed for attempt in self.attempts()), default=None)
+        return began is not None and self._clock.elapsed() - began > seconds

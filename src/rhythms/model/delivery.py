@@ -95,3 +95,6 @@ class Ending(NamedTuple):
     attempted: bool = True
     relative: bool = False
     """Whether it snoozes for a duration, and not until an instant."""
+    exception: BaseException | None = None
+    """What failed the attempt, unless that was a plain refusal, and its `traceback`, masked."""
+    traceback: str | None = None

@@ -1,5 +1,7 @@
 """Instants and lengths of time, as messages and payloads write them."""
 
+from datetime import timedelta
+
 from rhythms.model.clock import MILLISECOND, SECOND
 from rhythms.schedule import Micros, format_duration, from_micros, parse_duration
 
@@ -14,3 +16,8 @@ def span(micros: int) -> str:
     if micros < 10 * SECOND:
         return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
     return format_duration(parse_duration(round(micros / SECOND)))
+
+
+def timed_out(seconds: float) -> str:
+    """The fault of whatever did not end within `seconds`."""
+    return f"timed out after {format_duration(timedelta(seconds=seconds))}"

@@ -5,6 +5,7 @@ pages of an index and not one page for each signal.
 """
 
 import os
+import secrets
 from datetime import datetime
 from functools import lru_cache
 from hashlib import blake2b
@@ -50,3 +51,8 @@ def _joined(*parts: str) -> bytes:
 
 def _prefix(instant: Micros) -> str:
     return f"{instant // 1000 & _INSTANT_MASK:012x}"
+
+
+def new_token() -> int:
+    """A number that no other worker or claim has, and that JSON carries exactly."""
+    return secrets.randbits(52) + 1

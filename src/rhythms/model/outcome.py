@@ -1,8 +1,10 @@
 """What the end of an attempt means for its delivery: success, retry, sleep or failure."""
 
+import traceback
 from collections.abc import Iterator
 
 from rhythms.model.delivery import Claim, DeliveryState, Settlement
+from rhythms.model.errors import RhythmsError
 from rhythms.model.limits import checked_duration, storable_text
 from rhythms.model.receptor import GiveUp, Receptor, Retry, Snooze
 from rhythms.model.results import result_text
@@ -116,7 +118,27 @@ def _failed(settlement: Settlement, reason: str, now: Micros) -> Settlement:
 
 def describe_error(error: BaseException) -> str:
     """One redacted account of `error`, fit to store."""
-    text = str(error)
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
     if not isinstance(error, Retry | GiveUp):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return storable_text(redact(text))
+
+
+def underlying_exception(error: BaseException) -> BaseException | None:
+    """The exception whose traceback explains a failure. A refusal's own text says it all."""
+    cause: BaseException | None = error
+    while isinstance(cause, Retry | GiveUp | RhythmsError):
+        cause = cause.__cause__
+    return cause
+
+
+def describe_traceback(error: BaseException) -> str:
+    """The redacted traceback of `error`, fit to store."""
+    try:
+        text = "".join(traceback.format_exception(error))
+    except Exception:
+        text = describe_error(error)
+    return storable_text(redact(text.rstrip()))

@@ -1,22 +1,17 @@
 """A receptor as it is declared, and what its code may use and raise while it runs."""
 
-import threading
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
 from rhythms.model.routing import literal
-from rhythms.model.signal import Overlap, Signal
+from rhythms.model.signal import Overlap
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
-
-if TYPE_CHECKING:
-    import asyncio
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,47 +153,3 @@ class Event:
     kind: str
     step: str | None = None
     detail: dict[str, Any] = field(default_factory=dict, hash=False)
-
-
-class Attempt(Protocol):
-    """One attempt at a delivery, as the receptor that is running sees it."""
-
-    @property
-    def signal(self) -> Signal: ...
-
-    @property
-    def delivery_id(self) -> int: ...
-
-    @property
-    def interrupted(self) -> threading.Event:
-        """Set when the work should be given up. Raise `Interrupted` once it has been."""
-
-    @property
-    def draining(self) -> bool:
-        """Whether the engine is waiting for running work to end, so that it can stop."""
-
-    def now(self) -> datetime:
-        """The present, by the engine's clock."""
-
-    def journal(self) -> list[Event]:
-        """What has been recorded for this delivery, oldest first."""
-
-    def record(
-        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
-    ) -> None:
-        """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
-
-    def yield_turn(self) -> None:
-        """Let the next delivery of this one's lane start, although this one has not ended."""
-
-    def loop(self) -> "asyncio.AbstractEventLoop":
-        """The event loop on which the engine runs coroutines: the host's, if it has one."""
-
-    def emit(
-        self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
-    ) -> str:
-        """Emit a signal as the next link of this one's chain, and return its id."""
-
-
-# Set while a receptor runs.
-current_attempt: ContextVar[Attempt | None] = ContextVar("rhythms_attempt", default=None)

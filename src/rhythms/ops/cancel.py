@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.receptor import EventKind
 from rhythms.store.database import Wake
-from rhythms.store.deliveries import LaneOf, Open
+from rhythms.store.deliveries import LaneOf, Lease, Open
 from rhythms.store.transaction import Transaction
 
 
@@ -32,7 +32,7 @@ def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
     tx.deliveries.wake_next(LaneOf(d.receptor_id, d.lane) for d in idle if d.lane is not None)
     detail = json.dumps({"reason": reason})
     tx.events.append([Entry(d.id, tx.now, EventKind.CANCELLED, None, detail) for d in deliveries])
-    tx.wakes |= Wake.DISPATCH
+    tx.wakes |= (Wake.DISPATCH | Wake.CANCELLATION) if running else Wake.DISPATCH
 
 
 def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:
@@ -45,3 +45,11 @@ def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:
         under_way = sleeping - tx.events.ending_in(EventKind.SNOOZED, sleeping)
         under_way.update(each.id for each in found if each.state == DeliveryState.RUNNING)
         cancel(tx, [each for each in found if each.id not in under_way], reason)
+
+
+def yield_turn(tx: Transaction, lease: Lease) -> None:
+    """Let the next delivery of a running one's lane start, from now on."""
+    locked(tx, lambda: tx.deliveries.get(lease.id))
+    if lane := tx.deliveries.yield_turn(lease):
+        tx.deliveries.wake_next([lane])
+        tx.wakes |= Wake.DISPATCH

@@ -22,6 +22,14 @@ class Parent(NamedTuple):
     cause: str
 
 
+class _Emission(NamedTuple):
+    name: str
+    payload: str
+    key: str | None
+    cause: str
+    depth: int
+
+
 def emit(
     store: Store,
     name: str,
@@ -42,19 +50,33 @@ def emit(
             "look for a receptor that emits what it responds to"
         )
     cause = Cause.TROUBLE if parent is not None and parent.cause == Cause.TROUBLE else Cause.EMIT
-    with store.write(connection) as tx:
-        signal_id = random_id(tx.now) if key is None else keyed_id(tx.deployment, name, key)
-        if tx.publish(
-            [Fire(signal_id, name, cause, tx.now, key=key, payload=encoded, depth=depth)]
-        ):
-            _entrain(tx, name)
-    return signal_id
+    return store.writer.submit(_emit_many, _Emission(name, encoded, key, cause, depth), connection)
+
+
+def _emit_many(tx: Transaction, emissions: list[_Emission]) -> list[str]:
+    fires = [
+        Fire(
+            id=random_id(tx.now) if key is None else keyed_id(tx.deployment, name, key),
+            name=name,
+            cause=cause,
+            intended_at=tx.now,
+            key=key,
+            payload=payload,
+            depth=depth,
+        )
+        for name, payload, key, cause, depth in emissions
+    ]
+    cues = {name for name in {each.name for each in emissions} if tx.rhythms.lock_cued_by(name)}
+    tx.publish([fire for fire in fires if fire.name not in cues])
+    for fire in fires:
+        # A signal whose key has been used is not emitted, and so is no cue.
+        if fire.name in cues and tx.publish([fire]):
+            _entrain(tx, fire.name)
+    return [fire.id for fire in fires]
 
 
 def _entrain(tx: Transaction, signal: str) -> None:
     listening = [each for each in tx.rhythms.lock_cued_by(signal) if each.state == State.ACTIVE]
-    if not listening:
-        return
     heard, moved, shifts = [], [], []
     for before in settle_owed(tx, listening):
         after, note = before, None

@@ -46,22 +46,34 @@ def outcomes(endings: Iterable[Ending], now: Micros) -> None:
     verbose = log.isEnabledFor(logging.INFO)
     for ending in endings:
         if ending.attempted and (verbose or ending.settlement.error is not None):
-            level, words = _outcome(ending, now)
-            log.log(
-                level,
-                "%s %s (delivery %d of %s)",
-                ending.receptor,
-                words,
-                ending.claim.id,
-                ending.claim.name,
-                extra={
-                    "event": str(ending.settlement.state),
-                    "receptor": ending.receptor,
-                    "delivery": ending.claim.id,
-                    "signal": ending.claim.name,
-                    "signal_id": ending.claim.signal_id,
-                },
-            )
+            _log_outcome(ending, now)
+
+
+def _log_outcome(ending: Ending, now: Micros) -> None:
+    level, words = _outcome(ending, now)
+    if not log.isEnabledFor(level):
+        return
+    claim, error = ending.claim, ending.exception if level >= logging.ERROR else None
+    record = log.makeRecord(
+        name=log.name,
+        level=level,
+        fn=__file__,
+        lno=0,
+        msg="%s %s (delivery %d of %s)",
+        args=(ending.receptor, words, claim.id, claim.name),
+        # Tools such as Sentry group failures by the exception itself.
+        exc_info=None if error is None else (type(error), error, error.__traceback__),
+        extra={
+            "event": str(ending.settlement.state),
+            "receptor": ending.receptor,
+            "delivery": claim.id,
+            "signal": claim.name,
+            "signal_id": claim.signal_id,
+        },
+    )
+    # A formatter prints this masked text, and formats `exc_info` only where there is none.
+    record.exc_text = ending.traceback if level >= logging.WARNING else None
+    log.handle(record)
 
 
 def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:

@@ -111,6 +111,7 @@ def _entry(ending: Ending, now: Micros) -> Entry:
     detail = {
         "attempt": ended.attempts,
         "error": ended.error,
+        "traceback": ending.traceback,
         "due_at": None if ended.due_at is None else iso(ended.due_at),
         "relative": ending.relative or None,
     }

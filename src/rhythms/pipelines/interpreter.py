@@ -11,18 +11,10 @@ from typing import Any
 from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
 from rhythms.actions.templates.template import Template
 from rhythms.actions.workspace import Workspace
+from rhythms.model.attempt import EngineAttempt, active_attempt
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
-from rhythms.model.receptor import (
-    Attempt,
-    Event,
-    EventKind,
-    GiveUp,
-    Interrupted,
-    Retry,
-    Snooze,
-    current_attempt,
-)
+from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze
 from rhythms.model.retry import backoff_delay
 from rhythms.model.signal import Signal
 from rhythms.model.timers import Timer
@@ -57,7 +49,7 @@ class Interpreter:
     shared: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __call__(self, signal: Signal) -> str | None:
-        attempt = current_attempt.get()
+        attempt = active_attempt.get()
         if attempt is None:
             raise RuntimeError("a workflow runs only in an engine; use engine.include(workflow)")
         try:
@@ -70,7 +62,7 @@ class Interpreter:
 
 
 class _Run:
-    def __init__(self, runner: Interpreter, attempt: Attempt) -> None:
+    def __init__(self, runner: Interpreter, attempt: EngineAttempt) -> None:
         self.runner = runner
         self.attempt = attempt
         self.journal = list(attempt.journal())
@@ -127,7 +119,7 @@ class _Run:
         return None
 
     def _take(self, step: Step, state: StepSummary | None) -> StepSummary:
-        if self.attempt.interrupted.is_set():
+        if self.attempt.stopping.is_set():
             raise Interrupted
         if self.has_worked and self.attempt.draining:
             raise Snooze(0)

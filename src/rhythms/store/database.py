@@ -31,6 +31,8 @@ class Wake(IntFlag):
     FIRING = 1
     DISPATCH = 2
     ALL = 3
+    # A delivery that this process may have claimed has been cancelled.
+    CANCELLATION = 4
 
 
 class Database(Protocol):
@@ -49,8 +51,14 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[SqlConnection]:
         """A connection on which each statement stands alone."""
 
-    def writing(self) -> AbstractContextManager[SqlConnection]:
-        """A transaction, which commits unless it raises."""
+    def writing(self, *, shared: bool = False) -> AbstractContextManager[SqlConnection]:
+        """A transaction, which commits unless it raises.
+
+        One that is `shared` among many writes raises `Outage` sooner than wait for a locked row.
+        """
+
+    def is_held_by_this_thread(self) -> bool:
+        """Whether no other thread could write until this one has ended its transaction."""
 
     def lending(self, db: SqlConnection) -> AbstractContextManager[Any]:
         """A transaction's connection, for user code. Losing it is an `Outage`."""

@@ -104,6 +104,12 @@ class Open(NamedTuple):
     state: str
 
 
+class _Progress(NamedTuple):
+    id: int
+    lease: int
+    progress: str | None
+
+
 class _Drop(NamedTuple):
     id: int
     state: str
@@ -238,7 +244,7 @@ class Deliveries(Table):
     def settle(self, settlements: Sequence[Settlement]) -> None:
         self.db.run_batch(
             f"""UPDATE rhythms_deliveries SET {assignments(Settlement, without="id")},
-                lease = NULL, flag = NULL
+                lease = NULL, flag = NULL, progress = NULL
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             settlements,
         )
@@ -251,6 +257,22 @@ class Deliveries(Table):
                 AND coalesce(flag, '') <> 'cancelled'""",
             ids=listed(ids),
             flag=flag,
+        )
+
+    def clear_stuck(self, ids: Sequence[int]) -> None:
+        if ids:
+            self.db.run(
+                """UPDATE rhythms_deliveries SET flag = NULL
+                WHERE id @in_integers(ids) AND flag = 'stuck'""",
+                ids=listed(ids),
+            )
+
+    def set_progress(self, reports: Iterable[tuple[int, int, str | None]]) -> None:
+        """Store how far running deliveries have come, given the id and the lease of each."""
+        self.db.run_batch(
+            """UPDATE rhythms_deliveries SET progress = b.progress FROM @batch AS b
+            WHERE rhythms_deliveries.id @is(b.id) AND rhythms_deliveries.lease = b.lease""",
+            [_Progress(*each) for each in reports],
         )
 
     def receptors_with_orphans(self) -> list[int]:

@@ -2,12 +2,22 @@
 
 import json
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import Event
 from rhythms.schedule.instants import from_micros
 from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
+
+
+class _Leased(NamedTuple):
+    delivery_id: int
+    at: int
+    kind: str
+    step: str | None
+    detail: str
+    lease: int
 
 
 class Events(Table):
@@ -20,18 +30,15 @@ class Events(Table):
             entries,
         )
 
-    def append_if_leased(self, entry: Entry, lease: int) -> bool:
-        """Append to the journal of a delivery that is held under `lease` and not cancelled."""
-        # The row lock orders this before or after a recovery, so a new holder misses no event.
-        return bool(
-            self.db.run(
-                f"""INSERT INTO rhythms_events ({columns(Entry)})
-                SELECT id, :at, :kind, :step, :detail FROM rhythms_deliveries
-                WHERE id = :delivery_id AND lease = :lease AND coalesce(flag, '') <> 'cancelled'
-                @lock""",
-                lease=lease,
-                **entry._asdict(),
-            )
+    def append_leased(self, entries: Sequence[tuple[Entry, int]]) -> int:
+        """Append each entry whose delivery runs under that lease, uncancelled, and count them."""
+        # The row lock orders this before or after a rescue, so the next attempt misses no event.
+        return self.db.run_batch(
+            f"""INSERT INTO rhythms_events ({columns(Entry)})
+            SELECT {columns(Entry, "b")} FROM @batch AS b CROSS JOIN rhythms_deliveries AS d
+            WHERE d.id @is(b.delivery_id) AND d.lease = b.lease
+                AND coalesce(d.flag, '') <> 'cancelled' @lock""",
+            [_Leased(*entry, lease) for entry, lease in entries],
         )
 
     def has(self, entry: Entry) -> bool:

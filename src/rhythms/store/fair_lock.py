@@ -36,6 +36,9 @@ class FairLock:
             raise
         return self._settle(place)
 
+    def is_held_by_this_thread(self) -> bool:
+        return self._owner == threading.get_ident()
+
     def release(self) -> None:
         """Hand the lock to the next in line."""
         with self._guard:

@@ -46,6 +46,7 @@ _SETTINGS = {
     "jit": "off",
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_SHARED = f"{_BEGIN}; SET LOCAL lock_timeout = '20ms'"
 _SET = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
 _SET_LOCAL = "SELECT " + ", ".join(f"set_config('{n}', '{v}', true)" for n, v in _SETTINGS.items())
 _UNSET_LOCAL = "SELECT " + ", ".join(f"set_config('{name}', NULL, true)" for name in _SETTINGS)
@@ -110,9 +111,10 @@ class Postgres:
             self._give_back(db.connection)
 
     @contextmanager
-    def writing(self) -> Iterator[SqlConnection]:
+    def writing(self, *, shared: bool = False) -> Iterator[SqlConnection]:
         def begin(db: SqlConnection) -> None:
-            self._command(db, f"{_BEGIN}; {_SET_LOCAL}" if self._pooled else _BEGIN)
+            command = _BEGIN_SHARED if shared else _BEGIN
+            self._command(db, f"{command}; {_SET_LOCAL}" if self._pooled else command)
 
         db = self._take(begin)
         try:
@@ -147,6 +149,9 @@ class Postgres:
                 "SET LOCAL idle_in_transaction_session_timeout = 0",
             )
             yield db
+
+    def is_held_by_this_thread(self) -> bool:
+        return False
 
     def set_clock(self, db: SqlConnection) -> None:
         self._clock.read(db)

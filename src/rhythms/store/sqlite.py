@@ -96,7 +96,7 @@ class Sqlite:
             self._lock.release()
 
     @contextmanager
-    def writing(self) -> Iterator[SqlConnection]:
+    def writing(self, *, shared: bool = False) -> Iterator[SqlConnection]:
         waiting = _Patience()
         while True:
             with self.reading() as db:
@@ -139,6 +139,9 @@ class Sqlite:
                 db.connection.backup(copy)
             copy.text_factory = _as_text
             yield SqlConnection(SQLITE, copy.execute, copy)
+
+    def is_held_by_this_thread(self) -> bool:
+        return self._lock.is_held_by_this_thread()
 
     def set_clock(self, db: SqlConnection) -> None:
         """Processes that share a file share a host, and so a clock."""

@@ -15,6 +15,7 @@ from rhythms.store.dialect import SQLITE
 from rhythms.store.external import through_driver, wrap_external
 from rhythms.store.migrations import LATEST, lock_external_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
+from rhythms.store.writer import Writer
 
 
 class Store:
@@ -25,6 +26,7 @@ class Store:
         self.deployment = deployment
         self.clock = clock or database.clock
         self.listeners: list[Callable[[Wake], None]] = []
+        self.writer = Writer(self)
         self._routes = RouteCache()
         self._migrated = False
         self._registered = False
@@ -52,15 +54,18 @@ class Store:
             yield self._transaction(db)
 
     @contextmanager
-    def write(self, connection: Any = None, *, alone: bool = False) -> Iterator[Transaction]:
+    def write(
+        self, connection: Any = None, *, alone: bool = False, shared: bool = False
+    ) -> Iterator[Transaction]:
         """A transaction of our own, or the one that the caller's `connection` is in.
 
-        If that connection is to be used `alone`, even the first migration happens on it.
+        If that connection is to be used `alone`, even the first migration happens on it. Only the
+        `Writer` asks for a `shared` one.
         """
         db = None if connection is None else wrap_external(connection, self.database.dialect)
         if db is None:
             self._prepare()
-            with self.database.writing() as db:
+            with self.database.writing(shared=shared) as db:
                 tx = self._transaction(db)
                 yield tx
                 if tx.wakes:
@@ -76,6 +81,10 @@ class Store:
         """Whether the database has tables of an older format."""
         with self.read(any_format=True) as tx:
             return stored_version(tx.db) < LATEST
+
+    def can_share_commits(self) -> bool:
+        """Whether a write of this thread's may be committed by another thread."""
+        return not self.database.is_held_by_this_thread()
 
     def migrate(self) -> None:
         """Create or upgrade the tables, and store nothing in them."""

@@ -134,7 +134,7 @@ KINDS = (
     ),
     Kind(
         "delivery", "deliveries", "id",
-        texts="signal_id state overlap lane flag error output held_reason held_state",
+        texts="signal_id state overlap lane flag error output held_reason held_state progress",
         numbers="attempts failures crashes idle",
         instants="due_at started_at ended_at held_due_at", belongs=_OF_OURS,
         # One that was running has no worker here, so it is recovered as after a crash.

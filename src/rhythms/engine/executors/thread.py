@@ -1,67 +1,114 @@
-"""The threads and the event loop on which receptors run."""
+"""Runs plain functions and workflows on a pool of threads."""
 
-import asyncio
 import threading
-from collections.abc import Callable
+import time
+from contextvars import Context
 from queue import Empty, SimpleQueue
 
+from rhythms.engine.invocation import invoke
+from rhythms.engine.worker import ReceptorWorker
+
+# Past the first, only a receptor that has no thread gets one, so that a few busy receptors cannot
+# keep all the others waiting. Past the second, none does.
+SHARED_THREADS = 256
+MAX_THREADS = 512
 IDLE_SECONDS = 60.0
+# Work that takes fewer seconds than this gains nothing from a second thread.
+QUICK = 0.0002
+# Quick work lets other threads run after this many deliveries.
+YIELD_EVERY = 16
 
 
-class Threads:
+class ThreadExecutor:
     """A pool that grows with the work and shrinks when idle.
 
     Its threads are daemons: `ThreadPoolExecutor` would keep the interpreter from exiting for as
     long as one receptor is stuck.
     """
 
-    def __init__(self, host_loop: "asyncio.AbstractEventLoop | None") -> None:
-        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
-        self._host_loop = host_loop
-        self._own_loop: asyncio.AbstractEventLoop | None = None
-        self._starting_loop = threading.Lock()
+    default_width = 8
 
-    def submit(self, task: Callable[[], None]) -> None:
-        """Start `task` at once."""
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="rhythms-receptor", daemon=True).start()
-        self._tasks.put(task)
+    def __init__(self) -> None:
+        self._workers: SimpleQueue[ReceptorWorker | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._idle = 0
+        self._busy = 0
+        self._closed = False
+        # The workers that have deliveries and no thread, and why.
+        self._starved: dict[ReceptorWorker, str] = {}
 
-    def loop(self) -> "asyncio.AbstractEventLoop":
-        """The host's event loop or, if there is none, one on a thread of our own."""
-        if self._host_loop is not None and not self._host_loop.is_closed():
-            return self._host_loop
-        with self._starting_loop:
-            if self._own_loop is None:
-                loop = self._own_loop = asyncio.new_event_loop()
+    def start_pending(self, worker: ReceptorWorker) -> None:
+        quick = (worker.average_duration or 0) < QUICK
+        if quick and not worker.all_running_longer_than(10 * QUICK):
+            wanted = 1
+        else:
+            wanted = min(worker.width, len(worker.running) + len(worker.pending))
+        while worker.threads < wanted and worker.pending:
+            refusal = self._reserve_thread(MAX_THREADS if not worker.threads else SHARED_THREADS)
+            if refusal is not None:
+                if not worker.threads:
+                    self._starved[worker] = refusal
+                return
+            self._starved.pop(worker, None)
+            with worker.lock:
+                worker.threads += 1
+            self._workers.put(worker)
 
-                def serve() -> None:
-                    loop.run_forever()
-                    loop.close()
-
-                threading.Thread(target=serve, name="rhythms-async", daemon=True).start()
-            return self._own_loop
+    def problem(self) -> str | None:
+        for worker, reason in self._starved.copy().items():
+            if worker.pending:
+                return f'"{worker.receptor.name}" has deliveries that cannot start: {reason}'
+        return None
 
     def close(self) -> None:
-        """Let the idle threads and our own loop end."""
-        while self._idle.acquire(blocking=False):
-            self._tasks.put(None)
-        if self._own_loop is not None:
-            self._own_loop.call_soon_threadsafe(self._own_loop.stop)
-            self._own_loop = None
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, 0
+        for _ in range(idle):
+            self._workers.put(None)
+
+    def _reserve_thread(self, limit: int) -> str | None:
+        """Set a thread aside for the next worker in the queue, or say why there is none."""
+        with self._lock:
+            if self._busy >= limit:
+                return f"all {limit} threads are in use"
+            if self._idle:
+                self._idle -= 1
+            else:
+                try:
+                    threading.Thread(target=self._serve, name="rhythms-worker", daemon=True).start()
+                except (RuntimeError, MemoryError) as error:
+                    return f"no thread can be started ({error})"
+            self._busy += 1
+            return None
 
     def _serve(self) -> None:
+        while (worker := self._next_worker()) is not None:
+            _run_pending(worker)
+            del worker
+            with self._lock:
+                self._busy -= 1
+                if self._closed:
+                    return
+                self._idle += 1
+
+    def _next_worker(self) -> ReceptorWorker | None:
         while True:
             try:
-                task = self._tasks.get(timeout=IDLE_SECONDS)
+                return self._workers.get(timeout=IDLE_SECONDS)
             except Empty:
-                # If the place has just been promised to a task, stay for it.
-                if self._idle.acquire(blocking=False):
-                    return
-                continue
-            if task is None:
-                return
-            task()
-            del task
-            self._idle.release()
+                # If no thread is idle, this one has just been set aside for a worker.
+                with self._lock:
+                    if self._idle:
+                        self._idle -= 1
+                        return None
+
+
+def _run_pending(worker: ReceptorWorker) -> None:
+    while (attempt := worker.take(ending_thread=True)) is not None:
+        # The engine's loops need the interpreter lock for a moment between statements, and would
+        # wait 5 ms for it each time. Given it sooner, the database works while receptors do.
+        yields = len(worker.pending) % YIELD_EVERY == YIELD_EVERY - 1
+        if yields and (worker.average_duration or 0) < QUICK:
+            time.sleep(0)
+        worker.finish(attempt, Context().run(invoke, attempt))

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
-from rhythms.model.receptor import current_attempt
+from rhythms.model.attempt import active_attempt
 
 
 class Loan:
@@ -105,7 +105,7 @@ def tidied(handler: Callable[..., Any]) -> Callable[..., Any]:
     async def run(*arguments: Any) -> Any:
         # An inherited context could send its queries to a thread that is waiting for it.
         context = Context()
-        context.run(current_attempt.set, current_attempt.get())
+        context.run(active_attempt.set, active_attempt.get())
         return await asyncio.create_task(on_a_thread_of_its_own(*arguments), context=context)
 
     return run

@@ -53,12 +53,14 @@ class ProjectStore(Store):
                 yield tx
 
     @contextmanager
-    def write(self, connection: Any = None, *, alone: bool = False) -> Iterator[Transaction]:
+    def write(
+        self, connection: Any = None, *, alone: bool = False, shared: bool = False
+    ) -> Iterator[Transaction]:
         if self._goes_through_django(connection):
             with Loan.taken(), self._translated(), self._atomic() as tx:
                 yield tx
         else:
-            with super().write(connection, alone=alone) as tx:
+            with super().write(connection, alone=alone, shared=shared) as tx:
                 yield tx
 
     @contextmanager
@@ -74,6 +76,9 @@ class ProjectStore(Store):
                 if tx is not None and tx.db.connection is connections[self.alias].connection:
                     raise
                 raise self._refusal(error) from error
+
+    def can_share_commits(self) -> bool:
+        return not self._goes_through_django(None) and super().can_share_commits()
 
     def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
         if tx.db.connection is connections[self.alias].connection:

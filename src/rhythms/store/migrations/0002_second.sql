@@ -52,3 +52,6 @@ ALTER TABLE rhythms_workers ADD COLUMN stopping BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE rhythms_deliveries ADD COLUMN held_reason TEXT;
 ALTER TABLE rhythms_deliveries ADD COLUMN held_state TEXT;
 ALTER TABLE rhythms_deliveries ADD COLUMN held_due_at BIGINT;
+
+-- How far a running delivery has come, as the JSON list [done, of].
+ALTER TABLE rhythms_deliveries ADD COLUMN progress TEXT;

@@ -1,0 +1,98 @@
+"""An attempt as its receptor sees it, and the middleware that runs around it."""
+
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from rhythms.model.errors import Conflict
+from rhythms.model.receptor import Event, EventKind
+from rhythms.model.signal import Signal
+
+T = TypeVar("T")
+
+
+class Attempt(Protocol):
+    """One try at a delivery, in one process. `current_attempt()` returns it."""
+
+    @property
+    def number(self) -> int:
+        """Which attempt this is, from 1. Waking from a sleep is not a new one."""
+
+    @property
+    def receptor(self) -> str:
+        """The name of the receptor that is running."""
+
+    @property
+    def signal(self) -> Signal: ...
+
+    @property
+    def delivery_id(self) -> int: ...
+
+    @property
+    def stopping(self) -> threading.Event:
+        """Set by a timeout, a cancellation or a forced stop. A thread should then end its work."""
+
+    @property
+    def connection(self) -> Any:
+        """What a `transactional` receptor writes through, and otherwise None."""
+
+    def progress(self, done: float, of: float | None = None) -> None:
+        """Say how far the work has come. It never blocks, and is stored within a second."""
+
+
+class EngineAttempt(Attempt, Protocol):
+    """What workflows and their actions need of an attempt, beyond what any receptor sees."""
+
+    @property
+    def draining(self) -> bool:
+        """Whether the engine is waiting for running work to end, so that it can stop."""
+
+    def now(self) -> datetime:
+        """The present, by the engine's clock."""
+
+    def journal(self) -> list[Event]:
+        """What has been recorded for this delivery, oldest first."""
+
+    def record(
+        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
+    ) -> None:
+        """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+
+    def time_limit(
+        self, seconds: float | None, step: str, *, grace: float = 0
+    ) -> AbstractContextManager[None]:
+        """Set `stopping` if the block takes longer, and turn its `Interrupted` into `TimedOut`.
+
+        A block that is still running `grace` seconds after that is reported as stuck.
+        """
+
+    def wait_for(self, awaitable: Awaitable[T]) -> T:
+        """Await on the engine's event loop. If `stopping` cancels it, raise `Interrupted`."""
+
+    def yield_turn(self) -> None:
+        """Let the next delivery of this one's lane start, although this one has not ended."""
+
+    def emit(
+        self, name: str, payload: Mapping[str, Any] | None = None, *, key: str | None = None
+    ) -> str:
+        """Emit a signal as the next link of this one's chain, and return its id."""
+
+
+class TimedOut(Exception):
+    """A step was stopped because it passed its `time_limit`."""
+
+
+# A generator that yields once, while the receptor runs.
+Middleware = Callable[[Attempt], Iterator[object]]
+
+active_attempt: ContextVar[EngineAttempt | None] = ContextVar("rhythms_attempt", default=None)
+
+
+def current_attempt() -> Attempt:
+    """The attempt that this code is part of. Outside a receptor it raises `Conflict`."""
+    if (attempt := active_attempt.get()) is None:
+        raise Conflict("current_attempt() was called outside a receptor that an engine is running")
+    return attempt

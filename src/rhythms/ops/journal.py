@@ -1,0 +1,26 @@
+"""Appending to the journals of running deliveries."""
+
+from typing import NamedTuple
+
+from rhythms.model.delivery import Entry
+from rhythms.store.deliveries import Lease
+from rhythms.store.transaction import Transaction
+
+
+class Append(NamedTuple):
+    """An event, and the lease under which its delivery runs."""
+
+    entry: Entry
+    lease: int
+    # Whether an earlier commit of it raised an error, and so may or may not have gone through.
+    repeated: bool = False
+
+
+def append_events(tx: Transaction, appends: list[Append]) -> list[bool]:
+    """Write the events whose leases still stand, and say of each whether it is recorded."""
+    new = [each for each in appends if not (each.repeated and tx.events.has(each.entry))]
+    if tx.events.append_leased([(each.entry, each.lease) for each in new]) == len(new):
+        return [True] * len(appends)
+    leases = {each: Lease(each.entry.delivery_id, each.lease) for each in new}
+    revoked = tx.deliveries.revoked(list(leases.values()))
+    return [leases.get(each) not in revoked for each in appends]
