@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.waiting import wait_until
+
 
 def find_program(name):
     folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), "/usr/sbin"]  # noqa: PTH207
@@ -80,24 +82,14 @@ class Postgres(Server):
         super().__init__()
         self.settings = [] if durable else ["-c", "fsync=off"]
         self.names = itertools.count()
-        subprocess.run(
-            [
-                find_program("initdb"),
-                "-D",
-                "data",
-                "-U",
-                "postgres",
-                "-A",
-                "trust",
-                "-E",
-                "UTF8",
-                "-N",
-            ],
-            cwd=self.folder,
-            check=True,
-            capture_output=True,
-            **self.identity,
-        )
+        self.create()
+
+    def create(self):
+        self.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
+
+    def run(self, program, *arguments):
+        command = [find_program(program), *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self.identity)
 
     def start(self):
         place = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
@@ -112,6 +104,47 @@ class Postgres(Server):
         name = f"test_{next(self.names)}"
         self.execute(f"CREATE DATABASE {name}")
         return name
+
+
+class Standby(Postgres):
+    """A streaming copy of a running `primary`, which `take_over` replaces."""
+
+    def __init__(self, primary):
+        self.primary = primary
+        super().__init__(durable=not primary.settings)
+
+    def create(self):
+        source = ["-d", self.primary.url(), "--checkpoint=fast", "--no-manifest"]
+        self.run("pg_basebackup", *source, "-D", "data", "--write-recovery-conf", "--no-sync")
+
+    def url_of_both(self, database="postgres"):
+        """A URL that lists the first primary, and then this server."""
+        hosts = f"127.0.0.1:{self.primary.port},127.0.0.1:{self.port}"
+        return f"postgresql://postgres@{hosts}/{database}"
+
+    def take_over(self, *, restart=True):
+        """Become the primary, losing no commit, and leave the old one running but read-only.
+
+        With `restart` the old one comes back as a standby. Without, it keeps its connections and
+        refuses their writes, as a fenced server does.
+        """
+        old = self.primary
+        if restart:
+            # A clean shutdown waits until the standby has the whole log.
+            wait_until(lambda: old.execute("SELECT 1 FROM pg_stat_replication"))
+            old.stop()
+            (old.folder / "data" / "standby.signal").touch()
+            old.start()
+        else:
+            old.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+            old.execute("SELECT pg_reload_conf()")
+            wait_until(lambda: old.execute("SHOW transaction_read_only") == [("on",)])
+            writing = "SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
+            wait_until(lambda: not old.execute(writing))
+            ((end,),) = old.execute("SELECT pg_current_wal_flush_lsn()")
+            replayed = f"SELECT 1 WHERE pg_last_wal_replay_lsn() >= '{end}'"
+            wait_until(lambda: self.execute(replayed))
+        assert self.execute("SELECT pg_promote()") == [(True,)]
 
 
 class PgBouncer(Server):
