@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 from rhythms.app.declarations import from_code, without_duplicates
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
-from rhythms.deployment.folder import CRONTAB
-from rhythms.model.declarations import FOLDER
+from rhythms.model.declarations import CRONTAB, FOLDER
 from rhythms.model.errors import DatabaseError, Problem, did_you_mean
 from rhythms.model.routing import matches
 from rhythms.model.trouble import BOOTED, Trouble

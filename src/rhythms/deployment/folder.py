@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rhythms.deployment.files import list_yaml, read_bytes, unreadable
+from rhythms.deployment.layout import SOURCES, STATE, TEMPLATES, WORKFLOWS, Loaded
 from rhythms.deployment.settings import (
     SETTINGS_FILES,
     VARIABLES_FILE,
@@ -18,7 +19,6 @@ from rhythms.deployment.settings import (
     read_settings,
     read_variables,
 )
-from rhythms.model.declarations import Declarations
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import checked_name
 from rhythms.model.retention import UNSTATED, Retention
@@ -26,23 +26,6 @@ from rhythms.model.secrets import keep_secrets_of
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
-    from rhythms.pipelines import Workflow
-
-TEMPLATES = "rhythms"
-WORKFLOWS = "workflows"
-SOURCES = "sources"
-STATE = ".rhythms"
-# A crontab's origin is this, and then its path.
-CRONTAB = "crontab:"
-
-
-@dataclass(frozen=True, slots=True)
-class Loaded:
-    """What one origin's files hold. `warnings` are worth telling, and stop nothing."""
-
-    declarations: Declarations
-    workflows: Sequence[Workflow] = ()
-    warnings: Sequence[Problem] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +103,7 @@ class Deployment:
         """
         from rhythms.deployment.loader import load_folder
 
-        return load_folder(self, workspace, templates=templates)
+        return load_folder(self.folder, self.timezone, workspace, templates=templates)
 
 
 def _overrides(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from rhythms.deployment.documents import Document, read_documents
 from rhythms.deployment.files import list_yaml
-from rhythms.deployment.folder import TEMPLATES, WORKFLOWS, Deployment, Loaded
+from rhythms.deployment.layout import TEMPLATES, WORKFLOWS, Loaded
 from rhythms.model.declarations import FOLDER, Declarations
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.receptor import Receptor
@@ -83,18 +83,16 @@ class _Built(NamedTuple):
     rhythm: Rhythm | None
 
 
-def load_folder(deployment: Deployment, workspace: Workspace, *, templates: bool) -> Loaded:
-    """See `Deployment.load`."""
-    if not os.path.isdir(deployment.folder):  # noqa: PTH112 - Path.is_dir can raise
-        missing = Problem("the deployment's folder is gone; restore it", str(deployment.folder))
+def load_folder(folder: Path, zone: str, workspace: Workspace, *, templates: bool) -> Loaded:
+    """The templates and workflows in `folder`. `zone` is for schedules that state none."""
+    if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir can raise
+        missing = Problem("the deployment's folder is gone; restore it", str(folder))
         return Loaded(Declarations(FOLDER, problems=[missing], complete=False))
-
-    zone = deployment.timezone
 
     def template(document: Document) -> Rhythm:
         return rhythm_from_keys(document.keys, zone)
 
-    reader = Reader(deployment.folder)
+    reader = Reader(folder)
     rhythms = reader.read(TEMPLATES, template) if templates else []
     workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, workspace, zone))
     twice = reader.refuse_duplicates(

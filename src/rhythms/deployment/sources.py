@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rhythms.deployment.documents import Document
-from rhythms.deployment.folder import SOURCES, Deployment
+from rhythms.deployment.folder import Deployment
+from rhythms.deployment.layout import SOURCES
 from rhythms.deployment.loader import Reader
 from rhythms.model.errors import Problem
 

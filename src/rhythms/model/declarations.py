@@ -10,6 +10,8 @@ from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
 
 FOLDER = "folder"
+# A crontab's origin is this prefix and its path.
+CRONTAB = "crontab:"
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from rhythms.cli.options import command, crontab_options, json_option
 from rhythms.cli.output import complain, counted, note, print_json, progress, say, show_text, table
 from rhythms.cli.target import Target
 from rhythms.deployment import Deployment, host_zone, schemas
-from rhythms.deployment.folder import TEMPLATES
+from rhythms.deployment.layout import TEMPLATES
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import FILE_BYTES, checked_name
 from rhythms.schedule import zone_name

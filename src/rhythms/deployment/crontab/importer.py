@@ -16,7 +16,7 @@ from rhythms.deployment.crontab.advice import suggestions
 from rhythms.deployment.crontab.translation import Translated, Translator
 from rhythms.deployment.documents import Document, read_documents
 from rhythms.deployment.files import decode, list_yaml
-from rhythms.deployment.folder import WORKFLOWS
+from rhythms.deployment.layout import WORKFLOWS
 from rhythms.model.errors import ConfigurationError, Problem
 from rhythms.model.secrets import redact
 from rhythms.schedule import ScheduleError, zone_name

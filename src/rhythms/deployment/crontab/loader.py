@@ -11,8 +11,8 @@ from pathlib import Path
 from rhythms.actions import Workspace
 from rhythms.deployment.crontab.translation import Translated, Translator
 from rhythms.deployment.files import read_text, unreadable, visible
-from rhythms.deployment.folder import CRONTAB, Loaded
-from rhythms.model.declarations import Declarations
+from rhythms.deployment.layout import Loaded
+from rhythms.model.declarations import CRONTAB, Declarations
 from rhythms.model.errors import ConfigurationError, Problem
 
 _CRON_D_NAME = re.compile("[A-Za-z0-9_-]+")

@@ -1,0 +1,27 @@
+"""The subfolders of a deployment, and the result of loading them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rhythms.model.declarations import Declarations
+from rhythms.model.errors import Problem
+
+if TYPE_CHECKING:
+    from rhythms.pipelines import Workflow
+
+TEMPLATES = "rhythms"
+WORKFLOWS = "workflows"
+SOURCES = "sources"
+STATE = ".rhythms"
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """What one origin's files hold. `warnings` are reported but do not stop the load."""
+
+    declarations: Declarations
+    workflows: Sequence[Workflow] = ()
+    warnings: Sequence[Problem] = ()
