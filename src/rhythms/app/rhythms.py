@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context, micros, optional_micros, optional_text, page_size
-from rhythms.model import instance
+from rhythms.model import transitions
 from rhythms.model.author import current_author
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.edits import RHYTHM, Action, day_notice, rhythm_edit, versions_before
@@ -128,7 +128,7 @@ class RhythmOperations:
         end = optional_micros(until, "until")
 
         def paused(tx: Transaction, row: Instance) -> Instance:
-            return instance.paused(row, end, tx.now)
+            return transitions.paused(row, end, tx.now)
 
         return self._edit(name, Action.PAUSE, paused, dry_run, connection)
 
@@ -138,7 +138,7 @@ class RhythmOperations:
         def resumed(tx: Transaction, row: Instance) -> Instance:
             if row.state == State.QUARANTINED and not dry_run:
                 tx.streaks.forgive(name, forget=False)
-            return instance.resumed(row, tx.now)
+            return transitions.resumed(row, tx.now)
 
         return self._edit(name, Action.RESUME, resumed, dry_run, connection)
 
@@ -155,7 +155,7 @@ class RhythmOperations:
 
         def retimed(tx: Transaction, row: Instance) -> Instance:
             override = _override(row, schedule, phase)
-            result = instance.retimed(row, override, tx.now)
+            result = transitions.retimed(row, override, tx.now)
             refuse_if_never(result, tx.now, strict=True)
             return result
 
@@ -166,8 +166,8 @@ class RhythmOperations:
 
         def reset(tx: Transaction, row: Instance) -> Instance:
             if row.override is not None:
-                return instance.reset(row, tx.now)
-            return instance.shifted(row, 0, tx.now) if row.shift else row
+                return transitions.reset(row, tx.now)
+            return transitions.shifted(row, 0, tx.now) if row.shift else row
 
         return self._edit(name, Action.RESET, reset, dry_run, connection)
 

@@ -10,7 +10,7 @@ from rhythms.model.catchup import Due, plan
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.edits import Action, Edit, rhythm_edit
 from rhythms.model.errors import Conflict
-from rhythms.model.instance import Instance, State, aimed, next_tick_after
+from rhythms.model.instance import Instance, State, next_tick_after, with_next_tick
 from rhythms.model.signal import Fire
 from rhythms.ops.fire import (
     BATCH,
@@ -76,7 +76,7 @@ def save(tx: Transaction, instances: Sequence[Instance]) -> list[Instance]:
     saved = []
     for instance in instances:
         while instance.next_tick in signalled.get(instance.id or 0, ()):
-            instance = aimed(instance, next_tick_after(instance, instance.next_tick or 0))
+            instance = with_next_tick(instance, next_tick_after(instance, instance.next_tick or 0))
         saved.append(instance)
     tx.rhythms.update(saved)
     tx.wake_for(min((each.due_at for each in saved if each.due_at is not None), default=None))

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from rhythms.model.edits import Action
 from rhythms.model.errors import InvalidInput
 from rhythms.model.ids import keyed_id, random_id
-from rhythms.model.instance import State, cued
+from rhythms.model.instance import State
 from rhythms.model.limits import CHAIN_DEPTH, checked_name, encode_payload
 from rhythms.model.signal import Cause, Fire
+from rhythms.model.transitions import cued
 from rhythms.ops.edit import save, save_edits, settle_owed
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction

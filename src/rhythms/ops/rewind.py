@@ -3,8 +3,9 @@
 import logging
 
 from rhythms.model.armed import rewound_deadline
+from rhythms.model.corrections import rewound
 from rhythms.model.edits import RHYTHM
-from rhythms.model.instance import decode_schedule, rewound
+from rhythms.model.instance import decode_schedule
 from rhythms.model.signal import Misses
 from rhythms.model.timers import restarted
 from rhythms.ops.edit import recount

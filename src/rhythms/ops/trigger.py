@@ -10,7 +10,7 @@ from rhythms.model.eras import Era, Standing, eras_of, ticks_of_runs
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.formats import iso
 from rhythms.model.ids import random_id
-from rhythms.model.instance import Instance, State, aimed, decode_schedule, next_tick_after
+from rhythms.model.instance import Instance, State, decode_schedule, next_tick_after, with_next_tick
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import Cause, Fire, Misses
 from rhythms.ops.edit import plan_owed, save, settle_owed
@@ -28,7 +28,7 @@ def run_now(tx: Transaction, instance: Instance) -> Fire:
     fire = fire._replace(id=random_id(tx.now))
     if follows and instance.state == State.ACTIVE:
         (instance,) = settle_owed(tx, [instance])
-        instance = aimed(instance, next_tick_after(instance, tx.now))
+        instance = with_next_tick(instance, next_tick_after(instance, tx.now))
     tx.publish([fire])
     save(tx, [instance._replace(last_fired_at=tx.now)])
     return fire
