@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.model.attempt import Middleware
@@ -11,6 +11,7 @@ from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.routing import literal
 from rhythms.schedule import Cron, Duration, Schedule
+from rhythms.store.sessions import check_transactional
 
 if TYPE_CHECKING:
     from rhythms.model.entrainment import Cue
@@ -28,7 +29,9 @@ class ReceptorOptions(TypedDict, total=False):
     overlap: str | None
     concurrency: int | None
     at_most_once: bool
-    transactional: bool
+    transactional: bool | Callable[[], object]
+    executor: Literal["process"] | None
+    queue: str
     renamed_from: str | None
 
 
@@ -169,8 +172,7 @@ def _receptor(
     receptor = Receptor(name, patterns, handler, **options)
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
         raise InvalidInput(f'"{name}" is a generator, whose body would never run; remove its yield')
-    if receptor.transactional and inspect.iscoroutinefunction(handler):
-        raise InvalidInput(f'"{name}" is lent a blocking connection, so it cannot be async def')
+    check_transactional(receptor, is_async=inspect.iscoroutinefunction(handler))
     wanted = ("signal", "connection") if receptor.transactional else ("signal",)
     try:
         inspect.signature(handler, follow_wrapped=False).bind(*wanted)

@@ -146,7 +146,13 @@ class _Script:
 
 def _disarmed(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Loaded:
     receptors = [
-        replace(each, handler=partial(note_start, each.name), transactional=False, timeout=None)
+        replace(
+            each,
+            handler=partial(note_start, each.name),
+            transactional=False,
+            executor=None,
+            timeout=None,
+        )
         for each in loaded.declarations.receptors
     ]
     return Loaded(replace(loaded.declarations, receptors=receptors))

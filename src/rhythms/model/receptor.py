@@ -4,22 +4,26 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rhythms.model.errors import InvalidInput
+from rhythms.model.importable import Importable
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
 from rhythms.model.routing import literal
 from rhythms.model.signal import Overlap
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
 
+DEFAULT_QUEUE = "default"
+
 
 @dataclass(frozen=True, slots=True)
 class Receptor:
     """Whatever responds to the signals that match one of `patterns`.
 
-    `handler` takes the signal, and a database connection too if it is `transactional`. It may be
-    an `async def`. Text that it returns is kept as the delivery's output.
+    `handler` takes the signal, and a connection or session too if it is `transactional`. It may be
+    an `async def`. Text that it returns is kept as the delivery's output. For `executor="process"`
+    it needs the `__module__` and `__qualname__` under which a child finds it.
     """
 
     name: str
@@ -33,7 +37,11 @@ class Receptor:
     overlap: Overlap | str | None = None
     concurrency: int | None = None
     at_most_once: bool = False
-    transactional: bool = False
+    # True for a connection of the engine's, or a SQLAlchemy `sessionmaker` or `async_sessionmaker`.
+    transactional: bool | Callable[[], object] = False
+    # Without it, a plain function runs on a thread and an `async def` on the event loop.
+    executor: Literal["process"] | None = None
+    queue: str = DEFAULT_QUEUE
     renamed_from: str | None = None
     # Whether it is declared with a rhythm of its own name.
     owns_rhythm: bool = False
@@ -62,6 +70,22 @@ class Receptor:
             checked_name(self.renamed_from, "renamed_from") == self.name
         ):
             raise InvalidInput("renamed_from is the name that it still has", "renamed_from")
+        checked_queue(self.queue)
+        if self.executor is not None:
+            self._check_executor()
+
+    def _check_executor(self) -> None:
+        if self.executor != "process":
+            raise InvalidInput(
+                f'executor must be "process" or left out, not {self.executor!r:.80}', "executor"
+            )
+        if self.transactional:
+            raise InvalidInput(
+                "a child process cannot share the engine's transaction; "
+                'drop transactional or executor="process"',
+                "executor",
+            )
+        Importable.declared(self.handler)
 
     @property
     def has_one_turn(self) -> bool:
@@ -69,6 +93,13 @@ class Receptor:
         if not self.owns_rhythm or self.overlap == Overlap.ALLOW:
             return False
         return self.kind == "workflow" or self.overlap is not None
+
+
+def checked_queue(name: str) -> str:
+    """A queue's name, which `--queues` must be able to list."""
+    if "," in checked_name(name, "queue"):
+        raise InvalidInput("a receptor is in one queue, whose name has no comma", "queue")
+    return name
 
 
 class ReceptorRow(NamedTuple):

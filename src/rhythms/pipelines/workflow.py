@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from rhythms.actions.fields import (
     Name,
@@ -18,7 +18,7 @@ from rhythms.actions.keys import Fault, Keys
 from rhythms.actions.templates.template import Template
 from rhythms.actions.workspace import Workspace
 from rhythms.model.limits import checked_choice
-from rhythms.model.receptor import Receptor
+from rhythms.model.receptor import DEFAULT_QUEUE, Receptor, checked_queue
 from rhythms.model.rhythm import Catchup, Rhythm
 from rhythms.model.routing import literal
 from rhythms.model.secrets import keep_secrets_of
@@ -64,6 +64,8 @@ class Workflow(Keys):
     """How many runs may work at once, across replicas. Sleeping runs do not count."""
     at_most_once: bool = False
     """Fail a run that a crash cuts off, instead of repeating its unfinished step."""
+    queue: Annotated[Name, AfterValidator(checked_queue)] = DEFAULT_QUEUE
+    """Only a process that hosts this queue takes its runs. By default each hosts every queue."""
     renamed_from: Name | None = None
     """Its former name, whose open runs, history, pause and rhythm it takes over."""
     steps: tuple[Step, ...]
@@ -103,6 +105,7 @@ class Workflow(Keys):
             overlap=self.overlap,
             concurrency=self.concurrency,
             at_most_once=self.at_most_once,
+            queue=self.queue,
             renamed_from=self.renamed_from,
             owns_rhythm=rhythm is not None,
             definition=self._definition(),
