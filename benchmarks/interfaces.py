@@ -22,8 +22,8 @@ from django.conf import settings
 from mcp import Client
 
 from rhythms import Cron, Deadline, Engine, Rhythm
-from rhythms.integrations.mcp.allowance import LARGEST_QUOTA, Allowance
-from rhythms.integrations.mcp.reminders import Reminders
+from rhythms.app.reminders.allowance import LARGEST_QUOTA, Allowance
+from rhythms.app.reminders.operations import Reminders
 from rhythms.integrations.mcp.tools import create_server
 
 LARGE = 100_000

@@ -9,9 +9,9 @@ import pytest
 from mcp import Client
 
 from rhythms import Cron, InvalidInput, ManualClock, Rhythm, SystemClock
+from rhythms.app.reminders.allowance import Allowance
+from rhythms.app.reminders.operations import Reminders
 from rhythms.integrations.mcp import serve
-from rhythms.integrations.mcp.allowance import Allowance
-from rhythms.integrations.mcp.reminders import Reminders
 from rhythms.integrations.mcp.tools import create_server
 
 

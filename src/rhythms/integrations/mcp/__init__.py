@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from rhythms.app.engine import Engine
-from rhythms.integrations.mcp.allowance import Allowance
-from rhythms.integrations.mcp.reminders import Reminders
+from rhythms.app.reminders.allowance import Allowance
+from rhythms.app.reminders.operations import Reminders
 from rhythms.model.errors import InvalidInput
 from rhythms.schedule import Duration
 

@@ -13,8 +13,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from rhythms.integrations.mcp.allowance import DEFAULT_SIGNAL
-from rhythms.integrations.mcp.answers import (
+from rhythms.app.reminders.allowance import DEFAULT_SIGNAL
+from rhythms.app.reminders.answers import (
     History,
     Inbox,
     Listing,
@@ -23,8 +23,8 @@ from rhythms.integrations.mcp.answers import (
     Preview,
     Time,
 )
-from rhythms.integrations.mcp.reminders import Reminders
-from rhythms.integrations.mcp.when import FURTHEST, When
+from rhythms.app.reminders.operations import Reminders
+from rhythms.app.reminders.when import FURTHEST, When
 from rhythms.model.errors import DatabaseError, RhythmsError
 from rhythms.ops.workers import live_workers
 from rhythms.schedule import ScheduleError, format_duration, zone_name

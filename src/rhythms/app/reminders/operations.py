@@ -10,10 +10,10 @@ from hashlib import blake2b
 from typing import Any
 
 from rhythms.app.engine import Engine
+from rhythms.app.reminders.allowance import Allowance
+from rhythms.app.reminders.answers import Fired, PastFire, Reminder, Time
+from rhythms.app.reminders.when import When
 from rhythms.calendars import AnyOf, Between
-from rhythms.integrations.mcp.allowance import Allowance
-from rhythms.integrations.mcp.answers import Fired, PastFire, Reminder, Time
-from rhythms.integrations.mcp.when import When
 from rhythms.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from rhythms.model.instance import Instance, State
 from rhythms.model.limits import PAGE_ROWS

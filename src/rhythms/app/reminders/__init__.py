@@ -1,0 +1,1 @@
+"""An agent's reminders and their limits, which the MCP server offers as tools."""
