@@ -63,7 +63,7 @@ def fill(engine: Engine) -> None:
         for n in range(DEADLINES)
     )
     last = to_micros(NOW) - 2 * MINUTE
-    with engine.context.write() as tx:
+    with engine._context.write() as tx:
         for back in reversed(range(MINUTELY_DAYS)):
             end = last - back * DAY
             tx.db.run(FIRES, prefix="beat.", first=end - DAY + MINUTE, last=end, step=MINUTE)

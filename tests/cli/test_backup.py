@@ -54,7 +54,7 @@ def test_an_export_that_fails_half_way_leaves_nothing(rhythms, folder, backup, m
 
 def test_an_export_does_not_replace_its_own_database(rhythms, jobs):
     jobs.apply()
-    assert "is the database itself" in rhythms("export", jobs.context.store.database.describe()).err
+    assert "is the database itself" in rhythms("export", jobs.database).err
     assert rhythms("show", "pulse").status == 0
 
 

@@ -140,7 +140,7 @@ class Life:
     def crash(self):
         """The process dies just before or just after one of its next few commits."""
         self.sleep()
-        database = self.engine.context.store.database
+        database = self.engine._context.store.database
         writing, moments = database.writing, iter(range(self.chance.randrange(10)))
 
         def survive():

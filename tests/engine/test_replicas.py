@@ -124,7 +124,7 @@ def test_a_process_that_outsleeps_its_lease_carries_on_and_its_stale_write_is_re
     stepping.start()
     assert asleep.wait(20)
     # Only the other's clock moves, so the sleeper sees no reason to renew.
-    other.context.store.clock = type(clock)(START + timedelta(seconds=21))
+    other._context.store.clock = type(clock)(START + timedelta(seconds=21))
     other.run_until_idle()
     woken.set()
     stepping.join()

@@ -81,7 +81,7 @@ def test_the_suite_passes_under_djangos_runner(project, manage, make_engine, any
 
     report = output(manage("test", "--noinput"))
     assert int(re.search(r"Ran (\d+) tests", report)[1]) > 20
-    with make_engine(database=any_database).context.read() as tx:
+    with make_engine(database=any_database)._context.read() as tx:
         assert tx.deployments.names() == []
 
 

@@ -288,7 +288,7 @@ def test_the_quota_counts_what_is_unread_and_what_is_kept_stays_bounded(connect,
             agent.remind("more", delay="1m")
         agent.acknowledge_all()
     assert agent.keys() == ["c1", "c2", "d1", "d2"]
-    with engine.context.read() as tx:
+    with engine._context.read() as tx:
         assert len(tx.key_values.all("agent:default:")) == 4
     for key in ("c1", "c2", "c1"):
         agent.snooze_reminder(key=key, delay="1h")

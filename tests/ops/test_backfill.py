@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import Conflict, Cron, Cue, Every, Period, Rhythm
-from rhythms.reports.explain import explain_tick
 from tests.conftest import START
 from tests.support.sql import execute
 
@@ -17,7 +16,7 @@ def at(day, hour=7, minute=0):
 
 
 def why(engine, instant=None):
-    return " ".join(explain_tick(engine, "brief", instant).sentences)
+    return " ".join(engine.rhythms.explain("brief", instant).sentences)
 
 
 def backfill(engine, after=START, **options):
@@ -44,7 +43,7 @@ def test_a_day_that_ran_does_not_run_again_at_the_new_time(engine, edit, force):
     edit(engine.rhythms)
     engine.run_until(at(5, 10))
     assert backfill(engine, at(5, 0), force=force) == []
-    assert explain_tick(engine, "brief", at(5, 7, 30)).intended_at == at(5)
+    assert engine.rhythms.explain("brief", at(5, 7, 30)).intended_at == at(5)
 
 
 @pytest.mark.parametrize("schedule", [Period("daily", "07:30"), Every("1h", anchor="last_run")])

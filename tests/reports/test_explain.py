@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import Cron, Every, InvalidInput, NotFound, Rhythm
-from rhythms.reports.explain import explain_tick
 
 
 def six(day):
@@ -21,13 +20,13 @@ def brief(engine):
 
 
 def told(engine, at=None):
-    return " ".join(explain_tick(engine, "brief", at).sentences)
+    return " ".join(engine.rhythms.explain("brief", at).sentences)
 
 
 def test_a_tick_on_time(engine, brief, received):
     brief()
     engine.run_until(six(5))
-    story = explain_tick(engine, "brief")
+    story = engine.rhythms.explain("brief")
     assert (story.intended_at, story.signal_id) == (six(5), received[0].id)
     assert story.sentences[:2] == (
         '"brief" was due at 2027-01-05 06:00 CET.',
@@ -109,7 +108,7 @@ def test_a_long_journal_is_told_from_both_ends(engine, brief):
     engine.on("brief", name="send", retries=40)(lambda signal: 1 / 0)
     brief()
     engine.run_until(six(5).replace(hour=23))
-    story = explain_tick(engine, "brief")
+    story = engine.rhythms.explain("brief")
     assert len(story.sentences) < 30
     assert "more such events" in told(engine)
 
@@ -127,7 +126,7 @@ def test_the_nearest_tick_is_found_under_a_schedule_that_has_since_changed(engin
     brief()
     engine.run_until(six(7))
     engine.rhythms.retime("brief", Every("30d"))
-    story = explain_tick(engine, "brief", six(6).replace(hour=4))
+    story = engine.rhythms.explain("brief", six(6).replace(hour=4))
     assert story.intended_at == six(6)
     assert story.sentences[0].startswith("No tick falls at 2027-01-06 05:00 CET")
 
@@ -142,6 +141,6 @@ def test_pruned_history_is_not_mistaken_for_a_pause(make_engine):
 def test_bad_questions(engine, brief):
     brief()
     with pytest.raises(NotFound, match='did you mean "brief"'):
-        explain_tick(engine, "breif")
+        engine.rhythms.explain("breif")
     with pytest.raises(InvalidInput, match="naive"):
-        explain_tick(engine, "brief", six(5).replace(tzinfo=None))
+        engine.rhythms.explain("brief", six(5).replace(tzinfo=None))

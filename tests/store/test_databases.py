@@ -196,7 +196,7 @@ def test_a_batch_that_is_more_than_sqlite_holds_in_one_value_still_fires(engine,
     for number in range(30):
         payload = {"text": "x" * 20_000}
         engine.deadlines.arm(Deadline(f"k{number}", ends, "ended", payload, warn=warn))
-    with engine.context.read() as tx:
+    with engine._context.read() as tx:
         tx.db.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 500_000)
     clock.advance("1d")
     engine.run_until_idle()

@@ -237,7 +237,7 @@ def test_a_refusal_leaves_its_key_unused_and_a_day_frees_it(engine, clock, clien
 
 def test_old_keys_make_way_for_new_ones(engine, clock, client):
     def noted():
-        with engine.context.read() as tx:
+        with engine._context.read() as tx:
             return tx.db.value("SELECT count(*) FROM rhythms_notes WHERE value LIKE '%answer%'")
 
     # These three fall under one topic.

@@ -7,7 +7,6 @@ import pytest
 
 from rhythms import Cron, Rhythm
 from rhythms.app import figures
-from rhythms.reports.explain import explain_tick
 from tests.conftest import START
 from tests.support.command import call
 from tests.web.test_pages import days, marks
@@ -51,7 +50,7 @@ def test_every_view_agrees(engine, client, capsys, pile_up, overlap, hour, outco
     assert [each.outcome for each in records] == newest_first
     assert (records[place].success, records[place].duration) == (success, None)
     assert f"was {outcome}" in " ".join(
-        explain_tick(engine, "job", records[place].intended_at).sentences
+        engine.rhythms.explain("job", records[place].intended_at).sentences
     )
     printed = call(capsys, "history", "job", engine=engine).words
     assert re.findall(f"succeeded|failed|{outcome}", printed) == newest_first

@@ -170,7 +170,7 @@ def test_unusual_rhythms_and_deadlines_have_pages_too(engine, clock, client):
     }
     engine.rhythms.put_many(Rhythm(name, each, jitter="1s") for name, each in schedules.items())
     engine.deadlines.arm(Deadline("far", end, "s"))
-    with engine.context.write() as tx:
+    with engine._context.write() as tx:
         tx.db.run("UPDATE rhythms_rhythms SET schedule = '{' WHERE name = 'corrupt'")
     clock.advance("400d")
     engine.run_until_idle()

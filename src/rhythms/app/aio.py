@@ -9,10 +9,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from rhythms.app.async_bridge import with_connection
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
-from rhythms.app.engine import Engine
+from rhythms.app.operations import EngineOperations
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations
+from rhythms.app.statistics import StatisticsOperations
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,8 +24,8 @@ EXPORT_PAGE = 1_000
 Offload = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
-class _Face:
-    def __init__(self, operations: object, engine: Engine, offload: Offload) -> None:
+class _AsyncGroup:
+    def __init__(self, operations: object, engine: EngineOperations, offload: Offload) -> None:
         self._operations = operations
         self._engine = engine
         self._offload = offload
@@ -32,29 +33,32 @@ class _Face:
 
 def _awaitable(
     operation: Callable[Concatenate[Any, P], T],
-) -> Callable[Concatenate[_Face, P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[_AsyncGroup, P], Coroutine[Any, Any, T]]:
     @wraps(operation)
-    async def forward(face: _Face, /, *args: Any, **kwargs: Any) -> Any:
-        call = partial(getattr(face._operations, operation.__name__), *args, **kwargs)
+    async def forward(group: _AsyncGroup, /, *args: Any, **kwargs: Any) -> Any:
+        call = partial(getattr(group._operations, operation.__name__), *args, **kwargs)
         if kwargs.get("connection") is None:
-            return await face._offload(call)
-        dialect = face._engine.context.store.database.dialect
+            return await group._offload(call)
+        dialect = group._engine._store.database.dialect
         return await with_connection(lambda it: call(connection=it), kwargs["connection"], dialect)
 
     return forward
 
 
-class AsyncRhythms(_Face):
+class AsyncRhythms(_AsyncGroup):
     """`engine.rhythms`, awaitable."""
 
     put = _awaitable(RhythmOperations.put)
     put_many = _awaitable(RhythmOperations.put_many)
+    add = _awaitable(RhythmOperations.add)
     get = _awaitable(RhythmOperations.get)
     list = _awaitable(RhythmOperations.list)
     upcoming = _awaitable(RhythmOperations.upcoming)
     count = _awaitable(RhythmOperations.count)
     history = _awaitable(RhythmOperations.history)
     edits = _awaitable(RhythmOperations.edits)
+    explain = _awaitable(RhythmOperations.explain)
+    any_cued_by = _awaitable(RhythmOperations.any_cued_by)
     pause = _awaitable(RhythmOperations.pause)
     resume = _awaitable(RhythmOperations.resume)
     retime = _awaitable(RhythmOperations.retime)
@@ -64,7 +68,7 @@ class AsyncRhythms(_Face):
     remove = _awaitable(RhythmOperations.remove)
 
 
-class AsyncDeadlines(_Face):
+class AsyncDeadlines(_AsyncGroup):
     """`engine.deadlines`, awaitable."""
 
     arm = _awaitable(DeadlineOperations.arm)
@@ -78,14 +82,14 @@ class AsyncDeadlines(_Face):
     count = _awaitable(DeadlineOperations.count)
 
 
-class AsyncSignals(_Face):
+class AsyncSignals(_AsyncGroup):
     """`engine.signals`, awaitable."""
 
     get = _awaitable(SignalOperations.get)
     list = _awaitable(SignalOperations.list)
 
 
-class AsyncDeliveries(_Face):
+class AsyncDeliveries(_AsyncGroup):
     """`engine.deliveries`, awaitable."""
 
     get = _awaitable(DeliveryOperations.get)
@@ -96,26 +100,37 @@ class AsyncDeliveries(_Face):
     cancel = _awaitable(DeliveryOperations.cancel)
 
 
-class AsyncReceptors(_Face):
+class AsyncReceptors(_AsyncGroup):
     """`engine.receptors`, awaitable."""
 
     list = _awaitable(ReceptorOperations.list)
+    any_receives = _awaitable(ReceptorOperations.any_receives)
     remove = _awaitable(ReceptorOperations.remove)
 
 
-class AsyncEngine(_Face):
+class AsyncStatistics(_AsyncGroup):
+    """`engine.statistics`, awaitable."""
+
+    outcomes = _awaitable(StatisticsOperations.outcomes)
+    downtime = _awaitable(StatisticsOperations.downtime)
+    activity = _awaitable(StatisticsOperations.activity)
+    standings = _awaitable(StatisticsOperations.standings)
+
+
+class AsyncEngine(_AsyncGroup):
     """An engine's operations, run on threads so that they never block the loop.
 
     `connection=` also takes the async connections of SQLAlchemy, psycopg and aiosqlite.
     """
 
-    def __init__(self, engine: Engine, offload: Offload = asyncio.to_thread) -> None:
+    def __init__(self, engine: EngineOperations, offload: Offload = asyncio.to_thread) -> None:
         super().__init__(engine, engine, offload)
         self.rhythms = AsyncRhythms(engine.rhythms, engine, offload)
         self.deadlines = AsyncDeadlines(engine.deadlines, engine, offload)
         self.signals = AsyncSignals(engine.signals, engine, offload)
         self.deliveries = AsyncDeliveries(engine.deliveries, engine, offload)
         self.receptors = AsyncReceptors(engine.receptors, engine, offload)
+        self.statistics = AsyncStatistics(engine.statistics, engine, offload)
 
     async def start(self, *, seed: bool = True) -> None:
         """Boot, and fire in the background. `async def` receptors run on this loop."""
@@ -128,13 +143,16 @@ class AsyncEngine(_Face):
             for line in page:
                 yield line
 
-    migrate = _awaitable(Engine.migrate)
-    restore = _awaitable(Engine.restore)
-    emit = _awaitable(Engine.emit)
-    health = _awaitable(Engine.health)
-    apply = _awaitable(Engine.apply)
-    reload = _awaitable(Engine.reload)
-    stop = _awaitable(Engine.stop)
-    close = _awaitable(Engine.close)
-    run_until_idle = _awaitable(Engine.run_until_idle)
-    run_until = _awaitable(Engine.run_until)
+    migrate = _awaitable(EngineOperations.migrate)
+    needs_migration = _awaitable(EngineOperations.needs_migration)
+    restore = _awaitable(EngineOperations.restore)
+    emit = _awaitable(EngineOperations.emit)
+    once = _awaitable(EngineOperations.once)
+    workers = _awaitable(EngineOperations.workers)
+    health = _awaitable(EngineOperations.health)
+    apply = _awaitable(EngineOperations.apply)
+    reload = _awaitable(EngineOperations.reload)
+    stop = _awaitable(EngineOperations.stop)
+    close = _awaitable(EngineOperations.close)
+    run_until_idle = _awaitable(EngineOperations.run_until_idle)
+    run_until = _awaitable(EngineOperations.run_until)

@@ -57,7 +57,7 @@ def check(engine: "Engine") -> Checkup:
     sound = not problems
     try:
         problems += _unwritable(engine)
-        with engine.context.store.read(any_format=True) as tx:
+        with engine._context.store.read(any_format=True) as tx:
             if sound:
                 warnings += _loose_ends(engine, loaded, Survey(tx.db))
     except DatabaseError as error:
@@ -66,7 +66,7 @@ def check(engine: "Engine") -> Checkup:
         engine.deployment,
         sum(len(each.rhythms) for each in declared),
         sum(len(each.receptors) for each in declared),
-        engine.context.store.database.describe(),
+        engine.database,
         zone_data_version(),
         tuple(problems),
         tuple(warnings),
@@ -100,7 +100,7 @@ def unset_variables(engine: "Engine", loaded: Iterable[Loaded]) -> list[Problem]
 
 def crontabs_left_out(engine: "Engine") -> list[Problem]:
     """A warning for each crontab that the deployment has run, and that this engine lacks."""
-    with engine.context.read() as tx:
+    with engine._context.read() as tx:
         origins = {row.origin for row in tx.receptors.all() if row.retired_at is None}
     known = {each.removeprefix(CRONTAB) for each in origins if each.startswith(CRONTAB)}
     given = {os.path.normpath(path) for origin in engine.origins for path in origin.paths()}
@@ -114,7 +114,7 @@ def is_unseeded(engine: "Engine") -> bool:
     """Whether the engine has a folder whose files have never been applied."""
     if engine.folder is None:
         return False
-    with engine.context.read() as tx:
+    with engine._context.read() as tx:
         return tx.key_values.get("origins", FOLDER) is None
 
 
@@ -133,7 +133,7 @@ def _missing_modules(engine: "Engine", loaded: Iterable[Loaded]) -> Iterator[Pro
 
 
 def _unwritable(engine: "Engine") -> list[Problem]:
-    database = engine.context.store.database
+    database = engine._context.store.database
     if database.dialect is not SQLITE or database.describe() == ":memory:":
         return []
     file = Path(database.describe())

@@ -5,21 +5,17 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context, optional_micros, optional_text, page_size
-from rhythms.app.receptors import find_receptor
-from rhythms.app.rhythms import find_rhythm
-from rhythms.model.delivery import DeliveryState, Entry
+from rhythms.model.delivery import OPEN_STATES, DeliveryState, Entry
 from rhythms.model.errors import Conflict, InvalidInput, NotFound
-from rhythms.model.limits import checked_choice, checked_count
+from rhythms.model.limits import LARGEST_ID, checked_choice, checked_count
 from rhythms.model.receptor import Event, EventKind
 from rhythms.ops.cancel import cancel, locked
 from rhythms.ops.handover import Handover
+from rhythms.ops.lookup import find_receptor, find_rhythm
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.store.database import Wake
 from rhythms.store.deliveries import Open
-from rhythms.store.listings import OPEN_STATES
 from rhythms.store.transaction import Transaction
-
-LARGEST_ID = (1 << 63) - 1
 
 _RETRIABLE = ("failed", "cancelled", "superseded", "skipped", "retrying")
 

@@ -1,52 +1,39 @@
-"""The `Engine`: the one face of a deployment's declarations, operations and running."""
+"""The `Engine`: a deployment's declarations, together with its operations."""
 
 import asyncio
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from rhythms.app.boot import Seeding
-from rhythms.app.context import micros
-from rhythms.app.deadlines import DeadlineOperations
+from rhythms.app.aio import AsyncEngine
 from rhythms.app.decorators import Declared, Receptors
-from rhythms.app.deliveries import DeliveryOperations
-from rhythms.app.foreground import Foreground
 from rhythms.app.host import Host
 from rhythms.app.location import locate
+from rhythms.app.operations import EngineOperations
 from rhythms.app.origins import FolderOrigin, Origin
-from rhythms.app.receptors import ReceptorOperations
-from rhythms.app.rhythms import RhythmOperations
-from rhythms.app.signals import SignalOperations, current_parent
 from rhythms.deployment import Deployment
-from rhythms.model.attempt import active_attempt
-from rhythms.model.clock import SECOND, Clock, ManualClock
-from rhythms.model.errors import Conflict, InvalidInput
-from rhythms.model.limits import checked_duration, checked_name
+from rhythms.model.clock import Clock
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_name
 from rhythms.model.retention import UNSTATED, Retention, retention_micros
-from rhythms.ops.emit import emit
-from rhythms.ops.seed import Change
-from rhythms.reports.health import Health, check_health
-from rhythms.schedule import Duration, ScheduleError, from_micros, zone_name
+from rhythms.schedule import ScheduleError, zone_name
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
-from rhythms.store.transfer import export_lines, restore_lines
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
-    from rhythms.app.aio import AsyncEngine
     from rhythms.pipelines import Workflow
     from rhythms.sources import Source
 
 
-class Engine(Receptors):
+class Engine(Receptors, EngineOperations):
     """One deployment in one database. Making one opens no connection and starts no thread.
 
     `database` is `sqlite:///PATH`, `postgresql://…` or `:memory:`. `timezone` is the zone of
@@ -63,25 +50,19 @@ class Engine(Receptors):
         *,
         retention: Retention = UNSTATED,
     ) -> None:
-        super().__init__()
+        Receptors.__init__(self)
         try:
             zone = zone_name(timezone)
         except ScheduleError as error:
             raise InvalidInput(f"timezone: {error}", "timezone") from None
         self._url = os.fspath(database)
         store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
-        self._host = Host(store, zone, retention_micros(retention), lambda: self.declared.values())
-        self._foreground: Foreground | None = None
+        host = Host(store, zone, retention_micros(retention), lambda: self.declared.values())
+        EngineOperations.__init__(self, host)
         self.folder: Deployment | None = None
-        self.context = self._host.context
-        self.origins = self._host.origins
-        self.middleware = self._host.middleware
-        self.sources = self._host.sources
-        self.rhythms = RhythmOperations(self.context)
-        self.deadlines = DeadlineOperations(self.context)
-        self.signals = SignalOperations(self.context)
-        self.deliveries = DeliveryOperations(self.context)
-        self.receptors = ReceptorOperations(self.context)
+        self.origins = host.origins
+        self.middleware = host.middleware
+        self.sources = host.sources
 
     @classmethod
     def from_deployment(
@@ -100,31 +81,9 @@ class Engine(Receptors):
         engine.add_origin(FolderOrigin(deployment, engine.workspace, engine.sources))
         return engine
 
-    @property
-    def deployment(self) -> str:
-        """The deployment's name, which is its namespace in the database."""
-        return self._store.deployment
-
-    @property
-    def timezone(self) -> str:
-        """The zone of schedules that state none."""
-        return self.context.zone
-
-    @property
-    def clock(self) -> Clock:
-        """The clock by which it fires. On PostgreSQL the default follows the server's."""
-        return self._store.clock
-
-    @property
-    def running(self) -> bool:
-        """Whether this process is firing in the background."""
-        return self._host.running
-
     @cached_property
-    def aio(self) -> "AsyncEngine":
+    def aio(self) -> AsyncEngine:
         """Every operation, awaitable."""
-        from rhythms.app.aio import AsyncEngine
-
         return AsyncEngine(self)
 
     def include(self, other: "Receptors | Workflow") -> None:
@@ -152,87 +111,6 @@ class Engine(Receptors):
         self.origins.append(origin)
         self._host.declarations_changed()
 
-    def emit(
-        self,
-        name: str,
-        payload: Mapping[str, Any] | None = None,
-        *,
-        key: str | None = None,
-        connection: Any = None,
-    ) -> str:
-        """Emit a signal and return its id. One name and key emit once while history keeps them."""
-        self.context.before_write(connection)
-        return emit(self._store, name, payload, key, current_parent(), connection)
-
-    def health(self) -> Health:
-        """Whether ticks are firing and being received, and what is wrong if not."""
-        return check_health(self._store, self._host.runtime)
-
-    def apply(self, *, dry_run: bool = False) -> list[Change]:
-        """Seed without running. If anything is wrong, change nothing and raise it all."""
-        return self._host.seed(Seeding.DRY_RUN if dry_run else Seeding.APPLY).changes
-
-    def reload(self) -> list[Change]:
-        """Read the files again while running. What is broken stays as it was, and is reported."""
-        return self._host.reload()
-
-    def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        """Boot, and fire in the background. `async def` receptors run on `loop` if one is given."""
-        self._host.start(seed, loop)
-
-    def run(self, *, seed: bool = True, started: Callable[[], object] | None = None) -> None:
-        """Run until SIGTERM, Ctrl-C or `stop`, and then wait for the work under way.
-
-        A second signal interrupts that work, and SIGHUP reloads. `started` is called once it is up.
-        """
-        with Foreground(self.stop, self.reload) as self._foreground:
-            self.start(seed=seed)
-            if started is not None:
-                started()
-            self._foreground.wait()
-
-    def stop(self, timeout: Duration | None = None) -> None:
-        """Start nothing new, and wait for running work. Past `timeout` it is interrupted."""
-        seconds = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
-        if self._host.runtime is not None and active_attempt.get() is not None:
-            # A receptor that waited here would be waiting for itself.
-            threading.Thread(target=self.stop, args=(timeout,), daemon=True).start()
-        elif self._host.stop(seconds) and self._foreground is not None:
-            self._foreground.stopped()
-
-    def close(self) -> None:
-        """Stop, and close the connections. A database in memory is gone after that."""
-        self.stop()
-        self._host.close()
-
-    def run_until_idle(self) -> None:
-        """Boot if need be, and do all that is due at the clock's present, as after a sleep."""
-        self._host.stepper().step()
-
-    def run_until(self, instant: datetime) -> None:
-        """Walk a manual clock to `instant`, as if the engine had been up throughout."""
-        clock, end = self.clock, micros(instant, "instant")
-        if not isinstance(clock, ManualClock):
-            raise Conflict("run_until moves the clock, so it needs Engine(clock=ManualClock(…))")
-        runtime = self._host.stepper()
-        runtime.step()
-        while (now := clock.micros()) < end:
-            clock.set(from_micros(min(runtime.next_due() or end, end)))
-            runtime.step(awake_since=now)
-
-    def migrate(self) -> None:
-        """Create or upgrade the tables now, all or nothing. Otherwise the first write does."""
-        self._store.migrate()
-
-    def export(self) -> Iterator[str]:
-        """The deployment's whole state at one instant, as lines of JSON."""
-        return export_lines(self._store)
-
-    def restore(self, lines: Iterable[str]) -> dict[str, int]:
-        """Fill an empty deployment from an export, all or nothing, and count what it held."""
-        with self._store.write() as tx:
-            return restore_lines(tx, lines)
-
     def workspace(self, folder: Deployment | None = None) -> "Workspace":
         """Where steps run, and what lets a `rhythms` that they call find this deployment."""
         from rhythms.actions import Workspace
@@ -245,6 +123,19 @@ class Engine(Receptors):
             return Workspace(Path.cwd(), variables, self.timezone)
         variables["RHYTHMS_DEPLOYMENT_FOLDER"] = str(folder.folder)
         return Workspace(folder.folder, {**folder.variables, **variables}, folder.timezone)
+
+    @contextmanager
+    def in_memory(self, clock: Clock) -> Iterator[None]:
+        """Use an empty database in memory and `clock` for a while, as a test does."""
+        self.close()
+        kept = self._store
+        self._context.store = Store(open_database(":memory:"), self.deployment, clock)
+        try:
+            yield
+        finally:
+            self.stop(timeout=5)
+            self.close()
+            self._context.store = kept
 
     def __enter__(self) -> Self:
         self.start()
@@ -261,8 +152,4 @@ class Engine(Receptors):
         await asyncio.to_thread(self.stop)
 
     def __repr__(self) -> str:
-        return f"<Engine {self.deployment} on {self._store.database.describe()}>"
-
-    @property
-    def _store(self) -> Store:
-        return self.context.store
+        return f"<Engine {self.deployment} on {self.database}>"

@@ -20,11 +20,7 @@ _LOCK = "lock"
 def once(
     context: Context, key: str, request: bytes, write: Callable[[Any], object]
 ) -> tuple[Any, bool]:
-    """Call `write` with a connection, unless `key` has been used for the same `request`.
-
-    Return its answer as plain JSON, and whether that is a repeat. The write and the note of it
-    commit together, so a refusal or a crash leaves the key unused.
-    """
+    """The write and its record commit together, so a refusal or a crash leaves the key unused."""
     fingerprint = sha256(request).hexdigest()
     # Keys are spread over 4,096 topics, so that a write can afford to sweep the whole of its own.
     digest = sha256(checked_name(key, _FIELD).encode()).hexdigest()

@@ -1,40 +1,18 @@
 """`engine.receptors`: the subscriptions that the database holds."""
 
 import builtins
-import json
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from rhythms.app.context import Context
 from rhythms.model.declarations import FOLDER
-from rhythms.model.errors import Conflict, NotFound, did_you_mean
+from rhythms.model.errors import Conflict
 from rhythms.model.limits import checked_name
-from rhythms.model.receptor import ReceptorRow
 from rhythms.ops.cancel import cancel
+from rhythms.ops.lookup import find_receptor
 from rhythms.ops.seed import retire_rhythms
 from rhythms.ops.subscriptions import write_receptors
 from rhythms.ops.workers import hosts_of_receptors
-from rhythms.reports.statuses import instant
-from rhythms.store.transaction import Transaction
-
-
-@dataclass(frozen=True, slots=True)
-class ReceptorStatus:
-    """A receptor as it stands: "active" or "retired"."""
-
-    name: str
-    kind: str
-    state: str
-    patterns: tuple[str, ...]
-    origin: str
-    overlap: str | None
-    concurrency: int | None
-    at_most_once: bool
-    # How many live processes have its code.
-    workers: int
-    # When its earliest open delivery is, or was, due.
-    due_at: datetime | None
+from rhythms.reports.receptors import ReceptorStatus, receptor_statuses
 
 
 class ReceptorOperations:
@@ -48,6 +26,11 @@ class ReceptorOperations:
         with self._context.read() as tx:
             return receptor_statuses(tx)
 
+    def any_receives(self, signal: str) -> bool:
+        """Whether a signal of that name would be delivered to any receptor."""
+        with self._context.read() as tx:
+            return bool(tx.deployments.routes().receivers(checked_name(signal, "signal")))
+
     def remove(self, name: str, *, connection: Any = None) -> None:
         """Retire a receptor whose code has gone, with its own rhythm, and cancel its deliveries."""
         with self._context.write(connection) as tx:
@@ -60,31 +43,3 @@ class ReceptorOperations:
                 retire_rhythms(tx, row.origin, set(tx.rhythms.names_of(row.origin)) - {name})
             write_receptors(tx, [row._replace(retired_at=row.retired_at or tx.now, retiring=None)])
             cancel(tx, tx.deliveries.open_of(row.id), "its receptor was removed")
-
-
-def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
-    hosts = hosts_of_receptors(tx)
-    due = dict(tx.receptors.backlogs())
-    return [
-        ReceptorStatus(
-            row.name,
-            row.kind,
-            "active" if row.retired_at is None else "retired",
-            tuple(json.loads(row.patterns)),
-            row.origin,
-            row.overlap,
-            row.concurrency,
-            bool(row.at_most_once),
-            hosts[row.name],
-            instant(due.get(row.id)),
-        )
-        for row in tx.receptors.all()
-    ]
-
-
-def find_receptor(tx: Transaction, name: str) -> ReceptorRow:
-    """The receptor of that name, or a `NotFound` that suggests the nearest."""
-    rows = {row.name: row for row in tx.receptors.all()}
-    if checked_name(name, "receptor") not in rows:
-        raise NotFound(f'no receptor or workflow is called "{name}"{did_you_mean(name, rows)}')
-    return rows[name]

@@ -12,7 +12,7 @@ from rhythms.model import transitions
 from rhythms.model.author import current_author
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.edits import RHYTHM, Action, day_notice, rhythm_edit, versions_before
-from rhythms.model.errors import Conflict, InvalidInput, NotFound, RhythmsError, did_you_mean
+from rhythms.model.errors import Conflict, InvalidInput, RhythmsError
 from rhythms.model.instance import Instance, State, decode_schedule, encode_schedule
 from rhythms.model.limits import checked_choice, checked_name
 from rhythms.model.rhythm import Rhythm
@@ -21,13 +21,12 @@ from rhythms.ops import log_lines, trigger
 from rhythms.ops.cancel import cancel_lanes
 from rhythms.ops.edit import plan_owed, save, save_edits
 from rhythms.ops.fire import BATCH, UNEVALUABLE, record_ticks
+from rhythms.ops.lookup import find_rhythm
 from rhythms.ops.seed import put_rhythms, refuse_if_never
+from rhythms.reports.explain import Explanation, explain_tick
 from rhythms.reports.statuses import EditRecord, RhythmStatus, run_record
 from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
 from rhythms.store.transaction import Transaction
-
-# A mistyped name is compared with this many of its neighbours.
-SUGGESTIONS = 500
 
 
 class RhythmOperations:
@@ -54,6 +53,15 @@ class RhythmOperations:
             raise InvalidInput(f'"{name}" is given more than once', "name")
         zone = self._context.zone
         self._context.commit(lambda tx: put_rhythms(tx, templates, None, zone), connection)
+
+    def add(self, rhythm: Rhythm, *, connection: Any = None) -> RhythmStatus:
+        """`put`, and answer with the rhythm as an edit does."""
+        with self._context.write(connection) as tx:
+            earlier = tx.edits.of(RHYTHM, rhythm.name, 1)
+            put_rhythms(tx, (rhythm,), None, self._context.zone)
+            latest = tx.edits.of(RHYTHM, rhythm.name, 1)
+            notice = latest[0].notice if latest != earlier else None
+            return RhythmStatus.of(find_rhythm(tx, rhythm.name), notice)
 
     def get(self, name: str) -> RhythmStatus:
         """The rhythm of that name, or `NotFound`."""
@@ -115,6 +123,16 @@ class RhythmOperations:
             row = find_rhythm(tx, name)
             edits = tx.edits.of(RHYTHM, name, page_size(limit))
         return [*map(EditRecord.of, edits, versions_before(row, edits))][::-1]
+
+    def explain(self, name: str, at: datetime | None = None) -> Explanation:
+        """Say what became of the rhythm's latest tick, or of the one that is nearest to `at`."""
+        optional_micros(at, "at")
+        return explain_tick(self._context.store, name, at)
+
+    def any_cued_by(self, signal: str) -> bool:
+        """Whether a signal of that name is the cue of any rhythm."""
+        with self._context.read() as tx:
+            return tx.rhythms.any_cued_by(checked_name(signal, "signal"))
 
     def pause(
         self,
@@ -249,17 +267,6 @@ class RhythmOperations:
 
     def _report(self, tx: Transaction, fires: Sequence[Fire]) -> None:
         self._context.store.after_commit(tx, lambda: log_lines.fires(fires, tx.now))
-
-
-def find_rhythm(tx: Transaction, name: str, *, lock: bool = False) -> Instance:
-    """The rhythm of that name, or a `NotFound` that suggests the nearest."""
-    checked_name(name)
-    row = next(iter(tx.rhythms.lock([name])), None) if lock else tx.rhythms.get(name)
-    if row is None:
-        starts = {"", name[:2], name[:-2]}
-        nearby = {each for start in starts for each in tx.rhythms.names_from(start, SUGGESTIONS)}
-        raise NotFound(f'no rhythm is called "{name}"{did_you_mean(name, nearby)}')
-    return row
 
 
 def _locked(tx: Transaction, name: str) -> Instance:

@@ -52,7 +52,7 @@ class Target:
 
         engine = self.open(may_be_empty=True)
         # A command may read before it writes, and a read does not upgrade.
-        if engine.context.store.needs_upgrade():
+        if engine.needs_migration():
             engine.migrate()
         if is_unseeded(engine):
             engine.apply()
@@ -100,7 +100,7 @@ class Target:
 
     def say_if_stopped(self, engine: "Engine", consequence: str = "") -> bool:
         """Tell the user if no engine is running, and return whether that is so."""
-        stopped = not engine.health().workers
+        stopped = not engine.workers()
         if stopped:
             consequence = consequence or "nothing fires until one starts"
             note(f'No engine is running, so {consequence}: "{self.spell("run")}".')

@@ -12,8 +12,6 @@ from rhythms.model.errors import Conflict
 from rhythms.model.limits import PAGE_ROWS, checked_duration
 from rhythms.model.signal import Signal
 from rhythms.schedule import Duration
-from rhythms.store.database import open_database
-from rhythms.store.store import Store
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday
 
@@ -23,16 +21,13 @@ def in_memory(engine: Engine, clock: Clock) -> Iterator[None]:
     """Put `engine` on an empty database and on `clock` for a while. What is declared then goes."""
     if engine.running:
         raise Conflict("the application's engine is running; start it in a lifespan, not at import")
-    engine.close()
-    kept = engine.context.store, engine.declared
-    engine.context.store = Store(open_database(":memory:"), engine.deployment, clock)
-    engine.declared = {name: following(engine, each) for name, each in engine.declared.items()}
+    kept = engine.declared
     try:
-        yield
+        with engine.in_memory(clock):
+            engine.declared = {name: following(engine, each) for name, each in kept.items()}
+            yield
     finally:
-        engine.stop(timeout=5)
-        engine.close()
-        engine.context.store, engine.declared = kept
+        engine.declared = kept
 
 
 def record(engine: Engine) -> list[Signal]:

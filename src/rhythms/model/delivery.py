@@ -7,7 +7,7 @@ from rhythms.schedule.instants import Micros
 
 
 class DeliveryState(StrEnum):
-    """Where a delivery stands. The first six are open."""
+    """Where a delivery stands."""
 
     WAITING = "waiting"
     # Behind another delivery of its rhythm or deadline.
@@ -22,6 +22,11 @@ class DeliveryState(StrEnum):
     CANCELLED = "cancelled"
     SUPERSEDED = "superseded"
     SKIPPED = "skipped"
+
+
+OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping", "held")
+# The ends of a delivery whose work was called off, or gave way to another's.
+UNDONE = ("cancelled", "skipped", "superseded")
 
 
 class Claim(NamedTuple):

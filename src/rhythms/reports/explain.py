@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
-from rhythms.app.context import micros
-from rhythms.app.rhythms import find_rhythm
 from rhythms.model.catchup import skip_allowance
 from rhythms.model.edits import RHYTHM, Action
 from rhythms.model.eras import Era, Standing, Ticks, era_at, eras_of, ticks_of_runs
@@ -15,18 +12,18 @@ from rhythms.model.formats import span
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.rhythm import Catchup, Policy, decode_policy
 from rhythms.model.signal import Cause
+from rhythms.ops.lookup import find_rhythm
 from rhythms.ops.prune import pruned_until
 from rhythms.ops.workers import live_workers
-from rhythms.reports.statuses import RhythmStatus
+from rhythms.reports.statuses import DeliveryStatus, RhythmStatus, run_record
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
 from rhythms.schedule.units import FIRST, LAST
-
-if TYPE_CHECKING:
-    from rhythms.app.engine import Engine
+from rhythms.store.store import Store
 
 # Of a long journal, this many events are told from its start, and as many from its end.
 TOLD_EVENTS = 10
+TOLD_DELIVERIES = 100
 # How many records are read on each side of an instant, among which some may be shifts.
 NEIGHBOURS = 20
 
@@ -54,9 +51,9 @@ class Explanation:
     sentences: tuple[str, ...]
 
 
-def explain_tick(engine: "Engine", name: str, at: datetime | None = None) -> Explanation:
+def explain_tick(store: Store, name: str, at: datetime | None = None) -> Explanation:
     """The story of the rhythm's latest tick, or of the one that is nearest to `at`."""
-    teller = _Teller(engine, name)
+    teller = _Teller(store, name)
     tick = teller.latest_tick() if at is None else teller.nearest_tick(at)
     record = None if tick is None else teller.record_of(tick)
     sentences = []
@@ -78,9 +75,9 @@ def _length(duration: timedelta) -> str:
 
 
 class _Teller:
-    def __init__(self, engine: "Engine", name: str) -> None:
-        self.engine = engine
-        with engine.context.read() as tx:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        with store.read() as tx:
             self.row = find_rhythm(tx, name)
             self.eras = eras_of(self.row, tx.edits.of(RHYTHM, name))
             self.now = from_micros(tx.now)
@@ -99,11 +96,12 @@ class _Teller:
             owed = (tick for tick in self._ticks_around(self.now) if tick <= self.now)
             return max(owed, default=self.owed_since)
         # A clock that ran ahead may have left records that are later than now.
-        return next((each.intended_at for each in self._records(self.now + _INSTANT)), None)
+        return next((each.intended_at for each in self._records(before=self.now + _INSTANT)), None)
 
     def nearest_tick(self, at: datetime) -> datetime | None:
-        micros(at, "at")
-        recorded = [each.intended_at for each in (*self._records(at), *self._records_from(at))]
+        recorded = [
+            each.intended_at for each in (*self._records(before=at), *self._records(since=at))
+        ]
         ticks = recorded + self._ticks_around(at)
         return min(ticks, key=lambda tick: abs(tick - at), default=None)
 
@@ -114,7 +112,7 @@ class _Teller:
         settled = ticking and to_micros(tick) < (self.row.next_tick or LAST)
         covering = [
             each
-            for each in self._records_from(tick)
+            for each in self._records(since=tick)
             if each.intended_at == tick
             or (settled and (each.covers_from or each.intended_at) <= tick)
         ]
@@ -181,16 +179,19 @@ class _Teller:
 
     def deliveries(self, signal_id: str) -> Iterator[str]:
         zone = self.rhythm.timezone
-        deliveries = self.engine.deliveries.list(signal_id=signal_id)
-        if not deliveries:
-            signal = self.engine.signals.get(signal_id).name
-            yield f'No receptor was listening for its signal "{signal}", so nothing ran.'
-        for delivery in reversed(deliveries):
+        with self.store.read() as tx:
+            rows = tx.listings.deliveries(TOLD_DELIVERIES, None, None, None, signal_id, None, None)
+            signal = tx.listings.signal(signal_id)
+        if signal is not None and not rows:
+            yield f'No receptor was listening for its signal "{signal.name}", so nothing ran.'
+        for delivery in map(DeliveryStatus.of, reversed(rows)):
+            with self.store.read() as tx:
+                journal = tx.events.of(delivery.id)
             who = f'"{delivery.receptor}"'
             yield f"Its signal went to the {delivery.kind} {who}, as delivery {delivery.id}."
             told = [
                 f"At {self.time(event.at)}, {words}."
-                for event in self.engine.deliveries.journal(delivery.id)
+                for event in journal
                 if (words := event_in_words(delivery, event, zone))
             ]
             if (untold := len(told) - 2 * TOLD_EVENTS) > 1:
@@ -216,7 +217,7 @@ class _Teller:
 
     def _presence(self, tick: datetime) -> str:
         instant = to_micros(tick)
-        with self.engine.context.read() as tx:
+        with self.store.read() as tx:
             spans = tx.workers.around(instant, instant, 1)
         # A live engine's span reaches past the last renewal of its lease.
         up = spans or [each for each in self.live if each.started_at <= instant]
@@ -261,7 +262,7 @@ class _Teller:
     def _ticks_around(self, at: datetime) -> list[datetime]:
         """Ticks near `at` that have no record of their own, each by the schedule of its time."""
         instant, next_tick = to_micros(at), self.row.next_tick
-        with self.engine.context.read() as tx:
+        with self.store.read() as tx:
             runs = tx.signals.misses_of(self.row.id, instant, NEIGHBOURS)
         spans: list[Ticks] = []
         with suppress(ValueError, LookupError, TypeError):
@@ -277,11 +278,11 @@ class _Teller:
             found += [next_tick, *(tick for each in to_come for tick in each.around(instant))]
         return [from_micros(tick) for tick in found]
 
-    def _records(self, before: datetime) -> list[RunRecord]:
-        page = self.engine.rhythms.history(self.rhythm.name, NEIGHBOURS, before=before)
-        return [each for each in page if each.cause != Cause.SHIFT]
-
-    def _records_from(self, since: datetime) -> list[RunRecord]:
-        name = self.rhythm.name
-        page = self.engine.rhythms.history(name, NEIGHBOURS, since=since, oldest_first=True)
-        return [each for each in page if each.cause != Cause.SHIFT]
+    def _records(
+        self, *, since: datetime | None = None, before: datetime | None = None
+    ) -> list[RunRecord]:
+        """The fires and misses on one side of an instant, the nearest first."""
+        low, high = (None if each is None else to_micros(each) for each in (since, before))
+        with self.store.read() as tx:
+            rows = tx.listings.history(self.row.id, NEIGHBOURS, low, high, since is not None)
+        return [run_record(row) for row in rows if row.cause != Cause.SHIFT]

@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
-from rhythms.app.receptors import receptor_statuses
 from rhythms.engine.runtime import Runtime
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.formats import span
 from rhythms.ops.handover import held_in_words
 from rhythms.ops.workers import live_workers
+from rhythms.reports.receptors import receptor_statuses
 from rhythms.reports.statuses import instant
 from rhythms.schedule import from_micros, to_micros
 from rhythms.store.store import Store

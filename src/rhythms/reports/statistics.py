@@ -1,6 +1,6 @@
 """History in sums: a rhythm's outcomes in spans of time, and what a deployment has done lately.
 
-On SQLite a read holds firing up, so each of these reads in short turns.
+On SQLite a read can block firing, so each of these uses many short transactions.
 """
 
 from bisect import bisect_right
@@ -10,17 +10,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from rhythms.app.context import Context
-from rhythms.app.deliveries import LARGEST_ID
 from rhythms.model.clock import SECOND
-from rhythms.model.delivery import DeliveryState
+from rhythms.model.delivery import UNDONE, DeliveryState
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.jitter import delayed
+from rhythms.model.limits import LARGEST_ID
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import rhythm_lane
 from rhythms.ops.workers import live_workers
 from rhythms.schedule import Micros
-from rhythms.store.statistics import UNDONE, Group, Rows, Span, Statistics, Timing
+from rhythms.store.statistics import Group, Rows, Span, Statistics, Timing
+from rhythms.store.store import Store
 from rhythms.store.workers import LEASE
 
 # Up to this many rows are quicker to sort into spans here than to count span by span.
@@ -87,7 +87,7 @@ class Standing:
 
 
 def outcomes(
-    context: Context, names: Collection[str], edges: Sequence[Micros], most: int
+    store: Store, names: Collection[str], edges: Sequence[Micros], most: int
 ) -> dict[str, dict[Micros, Outcomes]]:
     """By rhythm and by the start of the span, the outcomes between each two of `edges`."""
     spans = {low: Span(low, high) for low, high in pairwise(edges)}
@@ -96,25 +96,25 @@ def outcomes(
     def start_of(instant: Micros) -> Micros:
         return edges[bisect_right(edges, instant) - 1]
 
-    with context.read() as tx:
+    with store.read() as tx:
         ids = Statistics(tx.db).ids(names)
         failed = Statistics(tx.db).failed_fires(map(rhythm_lane, ids), whole.low)
-    with context.read() as tx:
+    with store.read() as tx:
         undone = Statistics(tx.db).undone_fires(ids.values(), whole, LISTED_UNDONE)
         unlisted_until = Statistics(tx.db).unlisted_until(LISTED_UNDONE)
     found: dict[int, dict[Micros, Outcomes]] = {}
     for rhythm_id in ids.values():
-        with context.read() as tx:
-            figures = Statistics(tx.db)
-            instants = figures.instants(rhythm_id, whole, FEW_ROWS)
+        with store.read() as tx:
+            statistics = Statistics(tx.db)
+            instants = statistics.instants(rhythm_id, whole, FEW_ROWS)
             if many := len(instants) == FEW_ROWS:
-                rows = figures.rows(rhythm_id, list(spans.values()), most)
+                rows = statistics.rows(rhythm_id, list(spans.values()), most)
             else:
                 grouped = defaultdict(list)
                 for instant in instants:
                     grouped[start_of(instant)].append(instant)
                 rows = [Rows(low, len(each), each[-1]) for low, each in grouped.items()]
-            exceptions = figures.exceptions(rhythm_id, [spans[each.low] for each in rows])
+            exceptions = statistics.exceptions(rhythm_id, [spans[each.low] for each in rows])
         cells = found[rhythm_id] = {
             each.low: Outcomes(each.latest, each.total, many and each.total == most)
             for each in rows
@@ -136,15 +136,15 @@ def outcomes(
     share = max(EXAMINED_FIRES // max(sum(map(len, found.values())), 1), 1)
     for rhythm_id, cells in found.items():
         older = [spans[low] for low in cells if unlisted_until and low <= unlisted_until]
-        examined = _examine(context, rhythm_id, older, min(share, most))
+        examined = _examine(store, rhythm_id, older, min(share, most))
         _count_undone(cells, listed[rhythm_id], examined)
     return {name: found[ids[name]] if name in ids else {} for name in names}
 
 
-def _examine(context: Context, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Group]:
+def _examine(store: Store, rhythm_id: int, spans: Sequence[Span], most: int) -> list[Group]:
     groups, at_once = [], max(EXAMINED_AT_ONCE // most, 1)
     for first in range(0, len(spans), at_once):
-        with context.read() as tx:
+        with store.read() as tx:
             groups += Statistics(tx.db).latest_fires(
                 rhythm_id, spans[first : first + at_once], most
             )
@@ -180,12 +180,12 @@ def _count_undone(
             cell.on_time = known
 
 
-def downtime(context: Context, start: Micros) -> list[Span]:
+def downtime(store: Store, start: Micros) -> list[Span]:
     """The spans since `start` in which no engine was up.
 
     Before the first engine on record there was no deployment, or its history has been pruned.
     """
-    with context.read() as tx:
+    with store.read() as tx:
         first = tx.workers.around(0, tx.now, 1)
         start = max(start, first[0].started_at if first else tx.now)
         workers = tx.workers.around(start - LEASE, tx.now, WORKER_SPANS)
@@ -198,21 +198,21 @@ def downtime(context: Context, start: Micros) -> list[Span]:
     return [*gaps, Span(covered, tx.now)] if known_to_end and covered < tx.now else gaps
 
 
-def activity(context: Context, window: int) -> Activity:
+def activity(store: Store, window: int) -> Activity:
     """What any process has fired and settled in the last `window` microseconds."""
-    with context.read() as tx:
+    with store.read() as tx:
         since, now = tx.now - window, tx.now
         timings = Statistics(tx.db).timings(since, TIMED_TICKS)
         receptors = tx.receptors.all()
         failed = Statistics(tx.db).failures_since(since)
     sums = []
     for low in range(since, now + 1, SUMMED_AT_ONCE):
-        with context.read() as tx:
+        with store.read() as tx:
             sums += Statistics(tx.db).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
     signals: Counter[str] = Counter()
     for each in sums:
         signals[each.cause] += each.total
-    ended = sum((_endings(context, each.id or 0, since) for each in receptors), Counter[str]())
+    ended = sum((_endings(store, each.id or 0, since) for each in receptors), Counter[str]())
     ended[DeliveryState.FAILED] = failed
     return Activity(
         signals,
@@ -224,15 +224,15 @@ def activity(context: Context, window: int) -> Activity:
     )
 
 
-def standings(context: Context, limit: int) -> list[Standing]:
+def standings(store: Store, limit: int) -> list[Standing]:
     """The first `limit` of the rhythms that have a template."""
-    with context.read() as tx:
+    with store.read() as tx:
         rows, routes = Statistics(tx.db).declared(limit), tx.deployments.routes()
     found = []
     for row in rows:
         last, within, heard = None, None, bool(routes.receivers(row.signal))
         if heard:
-            with context.read() as tx:
+            with store.read() as tx:
                 last = tx.signals.last_success(row.id)
         # One corrupt rhythm must not hide the others.
         with suppress(ValueError, LookupError, TypeError):
@@ -242,12 +242,12 @@ def standings(context: Context, limit: int) -> list[Standing]:
     return found
 
 
-def _endings(context: Context, receptor_id: int, since: Micros) -> Counter[str]:
+def _endings(store: Store, receptor_id: int, since: Micros) -> Counter[str]:
     # No index goes by when deliveries end. They end roughly in order, so walk back until none has.
     ended: Counter[str] = Counter()
     before, limit = LARGEST_ID, FIRST_ENDINGS
     while True:
-        with context.read() as tx:
+        with store.read() as tx:
             counts = Statistics(tx.db).endings(receptor_id, since, before, limit)._asdict()
         if (before := counts.pop("lowest")) is None:
             return ended

@@ -100,6 +100,9 @@ class Rhythms(Table):
         """Take those of the named rhythms that no other transaction has."""
         return self.db.rows(Instance, f"{_LOCK}_or_skip", keys=listed(sorted(names)))
 
+    def any_cued_by(self, signal: str) -> bool:
+        return bool(self.db.rows(Instance, f"{_SELECT} AND cue = :signal LIMIT 1", signal=signal))
+
     def lock_cued_by(self, signal: str) -> list[Instance]:
         return self.db.rows(Instance, f"{_SELECT} AND cue = :signal @lock", signal=signal)
 

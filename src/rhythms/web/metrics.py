@@ -12,10 +12,8 @@ from prometheus_client.registry import Collector
 
 from rhythms.app.engine import Engine
 from rhythms.model.clock import MINUTE, SECOND
-from rhythms.model.delivery import DeliveryState
+from rhythms.model.delivery import OPEN_STATES, DeliveryState
 from rhythms.model.signal import Cause
-from rhythms.reports.statistics import activity, standings
-from rhythms.store.listings import OPEN_STATES
 from rhythms.web.addresses import TheEngine
 from rhythms.web.errors import as_json
 
@@ -81,7 +79,7 @@ class _Readings(Collector):
         yield gauge("receptor_failures_in_a_row", "Failures since a success.", streaks, "receptor")
 
     def _recent(self) -> Iterator[Metric]:
-        recent = activity(self.engine.context, WINDOW)
+        recent = self.engine.statistics.activity(WINDOW)
         late = recent.lateness
 
         def gauge(
@@ -103,7 +101,7 @@ class _Readings(Collector):
         yield gauge("lateness_seconds", "How late ticks fired", lateness, "percentile")
 
     def _declared(self) -> Iterator[Metric]:
-        found = standings(self.engine.context, NAMED + 1)
+        found = self.engine.statistics.standings(NAMED + 1)
         cut, rhythms = len(found) > NAMED, found[:NAMED]
 
         def gauge(name: str, meaning: str, micros: Mapping[str, int]) -> Metric:

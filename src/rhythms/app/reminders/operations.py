@@ -34,6 +34,7 @@ class Reminders:
     def __init__(self, engine: Engine, allowance: Allowance) -> None:
         self.engine = engine
         self.allowance = allowance
+        self._context = engine._context
         self._topic = allowance.prefix
 
     def create(
@@ -49,7 +50,7 @@ class Reminders:
             )
         request = json.dumps([message, when, signal, data], sort_keys=True)
         digest = blake2b(request.encode(), digest_size=16).hexdigest()
-        with self.engine.context.write() as tx:
+        with self._context.write() as tx:
             # Two servers for one agent must not both take the last place, or the same key.
             tx.deployments.lock()
             if (row := tx.rhythms.get(name)) is not None:
@@ -71,14 +72,14 @@ class Reminders:
 
     def all(self) -> list[Reminder]:
         """The reminders, soonest first, and then those that will not fire."""
-        with self.engine.context.read() as tx:
+        with self._context.read() as tx:
             rows = self._rows(tx)
         rows.sort(key=lambda row: (row.next_tick is None, row.next_tick or 0))
         return [self._reminder(row) for row in rows]
 
     def snooze(self, key: str, delay: str | None, until: str | None) -> Reminder:
         """Acknowledge the reminder and have it fire next at that time. A recurring one goes on."""
-        with self.engine.context.write() as tx:
+        with self._context.write() as tx:
             tx.deployments.lock()
             row = self._find(tx, key)
             if row.state not in (State.ACTIVE, State.COMPLETED):
@@ -103,7 +104,7 @@ class Reminders:
 
     def cancel(self, key: str) -> Reminder:
         """Delete the reminder, and take it out of the inbox."""
-        with self.engine.context.write() as tx:
+        with self._context.write() as tx:
             tx.deployments.lock()
             row = self._find(tx, key)
             self._remove(tx, row.name)
@@ -111,7 +112,7 @@ class Reminders:
 
     def history(self, key: str, limit: int) -> list[PastFire]:
         """The reminder's fires, newest first."""
-        with self.engine.context.read() as tx:
+        with self._context.read() as tx:
             row = self._find(tx, key)
             fires = tx.listings.history(row.id, limit, None, None, oldest_first=False)
             read = self._note(tx, row).get("read", 0)
@@ -130,7 +131,7 @@ class Reminders:
     def inbox(self) -> list[Fired]:
         """One entry for each reminder that has fired since it was last acknowledged."""
         entries = []
-        with self.engine.context.read() as tx:
+        with self._context.read() as tx:
             notes = tx.key_values.all(self._topic)
             for row in self._rows(tx):
                 if fires := _unread(tx, row, notes.get(row.name, {}), MOST_COUNTED):
@@ -151,7 +152,7 @@ class Reminders:
         """Mark these fires, and their reminders' earlier ones, as read. A later one stays."""
         if len(ids) > self.allowance.quota:
             raise InvalidInput(f"there are {len(ids)} ids; the limit is {self.allowance.quota}")
-        with self.engine.context.write() as tx:
+        with self._context.write() as tx:
             tx.deployments.lock()
             signals = []
             for each in ids:

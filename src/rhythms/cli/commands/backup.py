@@ -33,7 +33,7 @@ def export(target: Target, file: str) -> None:
     path = Path(file).resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InvalidInput(f"{file} must be a plain file in a folder that exists")
-    database = Path(engine.context.store.database.describe())
+    database = Path(engine.database)
     if path.exists() and database.exists() and path.samefile(database):
         raise InvalidInput(f"{file} is the database itself; name another file")
     # An export that fails half way must not take the place of an earlier one.
@@ -78,7 +78,7 @@ def migrate(target: Target) -> None:
     engine = target.for_database()
     with progress("Migrating"):
         engine.migrate()
-    say(f"{engine.context.store.database.describe()} is up to date.")
+    say(f"{engine.database} is up to date.")
 
 
 def _name(target: Target, header: str) -> str | None:

@@ -1,7 +1,6 @@
 """Changing rhythms: `pause`, `resume`, `retime`, `reset`, `add` and `remove`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -140,20 +139,16 @@ def add(
     if when.keys() - {"timezone"} == {"phase"}:
         raise InvalidInput(f'"{when["phase"]}" is not a schedule; {_SAY_WHEN}')
     template = rhythm_from_keys(keys | when, engine.timezone)
-    earlier, began = None, engine.clock.now()
+    earlier = None
     with suppress(NotFound):
         earlier = engine.rhythms.get(name)
-    engine.rhythms.put(template)
-    rhythm = engine.rhythms.get(name)
+    rhythm = engine.rhythms.add(template)
     said = f'Added "{name}", which fires {rhythm.description}.'
     if earlier is not None:
         said = f'Replaced "{name}" ({earlier.description}). It now fires {rhythm.description}.'
-        if made := [edit for edit in engine.rhythms.edits(name, 1) if edit.at >= began]:
-            rhythm = replace(rhythm, notice=made[0].notice)
     _report(target, engine, rhythm, said, as_json)
-    with engine.context.read() as tx:
-        if not tx.deployments.routes().receivers(rhythm.signal):
-            note(f'Nothing receives "{rhythm.signal}" yet.')
+    if not engine.receptors.any_receives(rhythm.signal):
+        note(f'Nothing receives "{rhythm.signal}" yet.')
 
 
 @command("remove tea.ready")

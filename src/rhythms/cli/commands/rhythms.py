@@ -17,7 +17,6 @@ from rhythms.model.instance import State
 from rhythms.model.jitter import delayed
 from rhythms.model.routing import matches
 from rhythms.model.signal import Cause
-from rhythms.reports.explain import explain_tick
 from rhythms.reports.statuses import RhythmStatus, to_plain
 from rhythms.reports.wording import local_time
 from rhythms.schedule import RunRecord, format_duration, from_micros, to_micros
@@ -134,7 +133,7 @@ def why(target: Target, name: str, at: str | None, as_json: bool) -> None:
     """
     engine = target.for_reading()
     zone = rhythm_called(engine, name).timezone
-    story = explain_tick(engine, name, optional_instant(at, "--at", engine.clock.now(), zone))
+    story = engine.rhythms.explain(name, optional_instant(at, "--at", engine.clock.now(), zone))
     if as_json:
         print_json(story)
         return

@@ -211,8 +211,9 @@ def _run(engine: Engine, beside: Sequence[Chore], *, seed: bool) -> None:
 def _announce(engine: Engine) -> None:
     now, counts = engine.clock.now(), engine.rhythms.count()
     total = sum(counts.values()) - counts["retired"] - counts["completed"]
-    database = engine.context.store.database.describe()
-    message = f"{engine.deployment} is running with {counted(total, 'rhythm')}, on {database}"
+    message = (
+        f"{engine.deployment} is running with {counted(total, 'rhythm')}, on {engine.database}"
+    )
     log.info("%s", message, extra={"event": "started", "deployment": engine.deployment})
     for each in engine.rhythms.upcoming(ANNOUNCED):
         if each.state == "active":

@@ -51,7 +51,7 @@ def emit(
         say(signal_id)
     if engine.deliveries.list(signal_id=signal_id, limit=1):
         target.say_if_stopped(engine, "the work waits until one starts")
-    elif not _is_cue(engine, name):
+    elif not engine.rhythms.any_cued_by(name):
         note(f'No receptor listens for "{name}"{did_you_mean(name, _patterns(engine)) or "."}')
 
 
@@ -122,8 +122,3 @@ receptors = listing_by_default({"list": _list, "remove": _remove})
 def _patterns(engine: Engine) -> list[str]:
     active = (each for each in engine.receptors.list() if each.state == "active")
     return [pattern for each in active for pattern in each.patterns]
-
-
-def _is_cue(engine: Engine, name: str) -> bool:
-    with engine.context.write(None) as tx:
-        return bool(tx.rhythms.lock_cued_by(name))

@@ -39,7 +39,7 @@ class ProjectEngine(Engine):
             raise ImproperlyConfigured(f"RHYTHMS: {error}") from None
         self._drivers: list[None] = []
         self._as_given: dict[str, Declared] = {}
-        self.context.store = self._project = ProjectStore(
+        self._context.store = self._project = ProjectStore(
             options.database, self.deployment, lambda: self.running or bool(self._drivers)
         )
 
@@ -72,7 +72,7 @@ class ProjectEngine(Engine):
         if not self.running:
             # What it knows of the tables may be of another database.
             self.close()
-        with self.context.write():
+        with self._context.write():
             pass
 
     def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:

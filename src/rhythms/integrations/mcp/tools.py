@@ -26,7 +26,6 @@ from rhythms.app.reminders.answers import (
 from rhythms.app.reminders.operations import Reminders
 from rhythms.app.reminders.when import FURTHEST, When
 from rhythms.model.errors import DatabaseError, RhythmsError
-from rhythms.ops.workers import live_workers
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 
 NO_ENGINE = (
@@ -134,8 +133,8 @@ class Tools:
     def _present(self, timezone: str | None = None) -> tuple[Time, bool, str | None]:
         running = False
         # A write may have just committed, and its answer must not turn into a refusal.
-        with suppress(DatabaseError), self._engine.context.read() as tx:
-            running = bool(live_workers(tx))
+        with suppress(DatabaseError):
+            running = bool(self._engine.workers())
         now = Time.of(self._engine.clock.now(), self._zone(timezone))
         return now, running, None if running else NO_ENGINE
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -10,12 +9,10 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from rhythms.app.engine import Engine
-from rhythms.app.idempotency import once
 from rhythms.model.author import acting_as
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import storable_text
 from rhythms.model.template import TemplateError
-from rhythms.store.transaction import Transaction
 from rhythms.web.addresses import TheEngine, route_of
 from rhythms.web.errors import as_json
 
@@ -88,16 +85,11 @@ class Writer:
             if self.key is None:
                 answer, repeated = work(None), False
             else:
-                answer, repeated = once(self.engine.context, self.key, self.request, work)
+                answer, repeated = self.engine.once(self.key, self.request, work)
         response = Response(status_code=204) if answer is None else as_json(answer)
         if repeated:
             response.headers["Idempotent-Replayed"] = "true"
         return response
-
-    def looking(self, connection: Any) -> AbstractContextManager[Transaction]:
-        """A transaction that sees what `work` has written so far."""
-        context = self.engine.context
-        return context.read() if connection is None else context.write(connection)
 
 
 async def _writer(

@@ -9,11 +9,9 @@ import fastapi
 from fastapi import APIRouter, Query, Response
 from pydantic import WithJsonSchema
 
-from rhythms.app.rhythms import find_rhythm
-from rhythms.model.edits import RHYTHM
 from rhythms.model.errors import InvalidInput
 from rhythms.model.template import rhythm_from_keys
-from rhythms.reports.explain import Explanation, explain_tick
+from rhythms.reports.explain import Explanation
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord
 from rhythms.web.addresses import Filter, Name, TheEngine, instant_in, optional_instant
@@ -86,15 +84,7 @@ def add_rhythm(
 ) -> Response:
     """Add a rhythm from a template's keys, or change the one of that name."""
     rhythm = rhythm_from_keys(keys, engine.timezone)
-
-    def put(connection: Any) -> RhythmStatus:
-        began = engine.clock.micros()
-        engine.rhythms.put(rhythm, connection=connection)
-        with write.looking(connection) as tx:
-            made = [edit for edit in tx.edits.of(RHYTHM, rhythm.name, 1) if edit.at >= began]
-            return RhythmStatus.of(find_rhythm(tx, rhythm.name), made[0].notice if made else None)
-
-    return write(put)
+    return write(lambda connection: engine.rhythms.add(rhythm, connection=connection))
 
 
 @router.put("/rhythms", **answers())
@@ -115,7 +105,7 @@ def rhythm_history(
 @router.get("/rhythms/{name:path}/story", **answers(Explanation))
 def tick_story(engine: TheEngine, name: Name, at: Since = None) -> Response:
     """What became of its latest tick, or of the one that is nearest to `at`."""
-    return as_json(explain_tick(engine, name, optional_instant(at, "at")))
+    return as_json(engine.rhythms.explain(name, optional_instant(at, "at")))
 
 
 @router.post("/rhythms/{name:path}/pause", **answers(RhythmStatus))

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from rhythms.app.receptors import ReceptorStatus
 from rhythms.reports.health import Health
+from rhythms.reports.receptors import ReceptorStatus
 from rhythms.web.addresses import Name, TheEngine
 from rhythms.web.api.calls import Write
 from rhythms.web.api.openapi import answers

@@ -6,7 +6,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from rhythms.model.instance import State
-from rhythms.reports.statistics import Outcomes, outcomes
+from rhythms.reports.statistics import Outcomes
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
 from rhythms.web.pages.marks import Kind, misses_in, summed, undone_in
@@ -35,7 +35,7 @@ def calendar(view: View, rhythm: RhythmStatus) -> list[Day]:
     first = today - timedelta(days=today.weekday(), weeks=WEEKS_BEFORE)
     dates = [first + timedelta(days=each) for each in range(WEEKS * 7 + 1)]
     edges = [to_micros(datetime.combine(each, time(), ZoneInfo(zone))) for each in dates]
-    cells = outcomes(view.engine.context, [rhythm.name], edges, COUNTED_IN_A_DAY)[rhythm.name]
+    cells = view.engine.statistics.outcomes([rhythm.name], edges, COUNTED_IN_A_DAY)[rhythm.name]
     runs = [run for cell in cells.values() if (run := misses_in(cell, rhythm.schedule))]
     days = []
     for day, (low, high) in zip(dates, pairwise(edges), strict=False):

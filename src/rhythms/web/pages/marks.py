@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from rhythms.model.delivery import UNDONE
 from rhythms.reports.statistics import Outcomes
 from rhythms.schedule import Micros, RunRecord, Schedule
-from rhythms.store.statistics import UNDONE
 
 
 class Kind(StrEnum):

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Response
 
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.routing import matches
-from rhythms.reports.explain import explain_tick
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration
 from rhythms.web.addresses import Name, instant_in, optional_instant
@@ -52,7 +51,7 @@ def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response
 @router.get("/story")
 def story_page(view: Viewer, rhythm: str, at: str | None = None) -> Response:
     engine = view.engine
-    story = explain_tick(engine, rhythm, optional_instant(at, "at", view.zone))
+    story = engine.rhythms.explain(rhythm, optional_instant(at, "at", view.zone))
     return view.page(
         "story",
         story=story,

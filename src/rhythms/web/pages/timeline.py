@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from rhythms.model.clock import DAY, HOUR, MINUTE
 from rhythms.model.errors import InvalidInput
 from rhythms.model.instance import State
-from rhythms.reports.statistics import Outcomes, downtime, outcomes
+from rhythms.reports.statistics import Outcomes
 from rhythms.reports.statuses import DeadlineStatus, RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
 from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed, undone_in
@@ -83,12 +83,12 @@ class Timeline:
         self.span, self.spans = span, list(SCALES)
         self.now = self._x(self._now)
         self.labels = list(self._labels())
-        context = view.engine.context
-        self.downtime = [self._stretch(*each) for each in downtime(context, self._start)]
+        statistics = view.engine.statistics
+        self.downtime = [self._stretch(*each) for each in statistics.downtime(self._start)]
         # The cells keep to one grid, so that marks do not hop about as time passes.
         grid = range(self._start // self._cell + 1, self._now // self._cell + 2)
         edges = [self._start, *(each * self._cell for each in grid)]
-        found = outcomes(context, [each.name for each in rhythms], edges, COUNTED_IN_A_CELL)
+        found = statistics.outcomes([each.name for each in rhythms], edges, COUNTED_IN_A_CELL)
         self.lanes = [self._lane(each, found[each.name]) for each in rhythms]
         self.deadlines = _thinned([*filter(None, map(self._deadline, deadlines))])
 

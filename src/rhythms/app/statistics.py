@@ -1,0 +1,30 @@
+"""`engine.statistics`: history in sums, for the dashboard and the metrics."""
+
+from collections.abc import Collection, Sequence
+
+from rhythms.app.context import Context
+from rhythms.reports import statistics
+from rhythms.reports.statistics import Activity, Outcomes, Standing
+from rhythms.schedule import Micros
+from rhythms.store.statistics import Span
+
+
+class StatisticsOperations:
+    """Instants and durations are in microseconds. See `reports/statistics.py` for each."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def outcomes(
+        self, names: Collection[str], edges: Sequence[Micros], most: int
+    ) -> dict[str, dict[Micros, Outcomes]]:
+        return statistics.outcomes(self._context.store, names, edges, most)
+
+    def downtime(self, start: Micros) -> list[Span]:
+        return statistics.downtime(self._context.store, start)
+
+    def activity(self, window: int) -> Activity:
+        return statistics.activity(self._context.store, window)
+
+    def standings(self, limit: int) -> list[Standing]:
+        return statistics.standings(self._context.store, limit)

@@ -1,0 +1,48 @@
+"""The receptors as they stand: who hosts each, and how long its work has been due."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from rhythms.ops.workers import hosts_of_receptors
+from rhythms.reports.statuses import instant
+from rhythms.store.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class ReceptorStatus:
+    """A receptor as it stands: "active" or "retired"."""
+
+    name: str
+    kind: str
+    state: str
+    patterns: tuple[str, ...]
+    origin: str
+    overlap: str | None
+    concurrency: int | None
+    at_most_once: bool
+    # How many live processes have its code.
+    workers: int
+    # When its earliest open delivery is, or was, due.
+    due_at: datetime | None
+
+
+def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
+    """Every receptor, in order of name."""
+    hosts = hosts_of_receptors(tx)
+    due = dict(tx.receptors.backlogs())
+    return [
+        ReceptorStatus(
+            name=row.name,
+            kind=row.kind,
+            state="active" if row.retired_at is None else "retired",
+            patterns=tuple(json.loads(row.patterns)),
+            origin=row.origin,
+            overlap=row.overlap,
+            concurrency=row.concurrency,
+            at_most_once=bool(row.at_most_once),
+            workers=hosts[row.name],
+            due_at=instant(due.get(row.id)),
+        )
+        for row in tx.receptors.all()
+    ]
