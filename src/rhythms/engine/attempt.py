@@ -20,7 +20,7 @@ from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
 from rhythms.ops.journal import Append, append_events
 from rhythms.schedule import Micros, from_micros
-from rhythms.store.deliveries import Lease
+from rhythms.store.leases import Lease
 from rhythms.store.store import Store
 
 T = TypeVar("T")
@@ -114,7 +114,7 @@ class RunningAttempt:
         payload = claim.payload
         if self.check_lease or payload is None:
             with self.services.store.read() as tx:
-                if self.check_lease and tx.deliveries.revoked([Lease(claim.id, self.lease)]):
+                if self.check_lease and tx.leases.revoked([Lease(claim.id, self.lease)]):
                     raise Interrupted
                 payload = payload or tx.signals.payload(claim.signal_id)
         # Positional, because keywords cost a measurable share of a burst's delivery.

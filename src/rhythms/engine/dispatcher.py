@@ -227,7 +227,7 @@ class Dispatcher:
         most_crashes = max((attempt.claim.crashes for attempt in claimed), default=0)
         done.admissions = self._claimer.admit(tx, in_force, rows, most_crashes)
         started = [claim.id for each in done.admissions.values() for claim in each.start]
-        tx.deliveries.lease(started, self._worker_id, done.lease)
+        tx.leases.grant(started, self._worker_id, done.lease)
         if self._services.draining.is_set():
             # What this engine has released is for another replica to take.
             tx.wakes |= Wake.DISPATCH

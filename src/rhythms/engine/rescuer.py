@@ -35,6 +35,6 @@ class Rescuer:
                 if each.id != self._heartbeat.id
                 and (is_gone(each) or (by_lease and abs(tx.now - each.seen_at) > LEASE))
             ]
-            if not dead and not tx.deliveries.receptors_with_orphans():
+            if not dead and not tx.leases.receptors_with_orphans():
                 return False
         return rescue(self._store, dead)

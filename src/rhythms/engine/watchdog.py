@@ -11,7 +11,7 @@ from rhythms.model.clock import DAY, HOUR, SECOND
 from rhythms.model.delivery import Entry
 from rhythms.model.formats import span, timed_out
 from rhythms.model.receptor import EventKind
-from rhythms.store.deliveries import Lease
+from rhythms.store.leases import Lease
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -86,7 +86,7 @@ class Watchdog:
             if each.stop in (None, Stop.STEP_TIMEOUT)
         }
         with self._store.read() as tx:
-            for lease in tx.deliveries.revoked(list(leases)):
+            for lease in tx.leases.revoked(list(leases)):
                 leases[lease].interrupt(Stop.REVOKED)
 
     def problems(self, blocked: Callable[[ReceptorWorker], bool]) -> list[str]:
@@ -127,7 +127,7 @@ class Watchdog:
             if any(each is limit for each in attempt.limits) and tx.events.append_leased(
                 [(entry, attempt.lease)]
             ):
-                tx.deliveries.flag([attempt.claim.id], "stuck")
+                tx.leases.flag([attempt.claim.id], "stuck")
 
         self._store.writer.write(flag)
         limit.reported = True
@@ -152,8 +152,8 @@ class Watchdog:
             return
 
         def write(tx: Transaction) -> None:
-            tx.deliveries.set_progress([(a.claim.id, a.lease, p) for a, p in progress.items()])
-            tx.deliveries.clear_stuck([each.claim.id for each in recovered])
+            tx.leases.set_progress([(a.claim.id, a.lease, p) for a, p in progress.items()])
+            tx.leases.clear_stuck([each.claim.id for each in recovered])
 
         self._store.writer.write(write)
         self._flagged.difference_update(recovered)

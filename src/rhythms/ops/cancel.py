@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.receptor import EventKind
 from rhythms.store.database import Wake
-from rhythms.store.deliveries import LaneOf, Lease, Open
+from rhythms.store.deliveries import LaneOf, Open
+from rhythms.store.leases import Lease
 from rhythms.store.transaction import Transaction
 
 
@@ -27,7 +28,7 @@ def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
         return
     running = [each.id for each in deliveries if each.state == DeliveryState.RUNNING]
     idle = [each for each in deliveries if each.state != DeliveryState.RUNNING]
-    tx.deliveries.flag(running, "cancelled")
+    tx.leases.flag(running, "cancelled")
     tx.deliveries.drop((each.id, DeliveryState.CANCELLED) for each in idle)
     tx.deliveries.wake_next(LaneOf(d.receptor_id, d.lane) for d in idle if d.lane is not None)
     detail = json.dumps({"reason": reason})
@@ -50,6 +51,6 @@ def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:
 def yield_turn(tx: Transaction, lease: Lease) -> None:
     """Let the next delivery of a running one's lane start, from now on."""
     locked(tx, lambda: tx.deliveries.get(lease.id))
-    if lane := tx.deliveries.yield_turn(lease):
+    if lane := tx.deliveries.yield_turn(*lease):
         tx.deliveries.wake_next([lane])
         tx.wakes |= Wake.DISPATCH

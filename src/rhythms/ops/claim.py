@@ -97,7 +97,7 @@ def _room(tx: Transaction, claimant: Claimant, held: LockedReceptor) -> int:
     if held.concurrency is None:
         return claimant.room()
     # This is a statement of its own, so it sees all that was committed before the lock.
-    return min(claimant.room(), held.concurrency - tx.deliveries.count_running(held.id))
+    return min(claimant.room(), held.concurrency - tx.leases.count_running(held.id))
 
 
 def _admit(tx: Transaction, held: LockedReceptor, due: Sequence[Claim], room: Room) -> Admission:

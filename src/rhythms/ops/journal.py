@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rhythms.model.delivery import Entry
-from rhythms.store.deliveries import Lease
+from rhythms.store.leases import Lease
 from rhythms.store.transaction import Transaction
 
 
@@ -22,5 +22,5 @@ def append_events(tx: Transaction, appends: list[Append]) -> list[bool]:
     if tx.events.append_leased([(each.entry, each.lease) for each in new]) == len(new):
         return [True] * len(appends)
     leases = {each: Lease(each.entry.delivery_id, each.lease) for each in new}
-    revoked = tx.deliveries.revoked(list(leases.values()))
+    revoked = tx.leases.revoked(list(leases.values()))
     return [leases.get(each) not in revoked for each in appends]

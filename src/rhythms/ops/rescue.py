@@ -17,9 +17,9 @@ def rescue(store: Store, dead: Sequence[WorkerRow]) -> bool:
     endings = []
     with store.write() as tx:
         tx.workers.end(dead)
-        for held in tx.receptors.lock(tx.deliveries.receptors_with_orphans(), wait=False).values():
-            orphans = tx.deliveries.orphans(held.id)
-            cancelled = tx.deliveries.cancelled_while_running(each.id for each in orphans)
+        for held in tx.receptors.lock(tx.leases.receptors_with_orphans(), wait=False).values():
+            orphans = tx.leases.orphans(held.id)
+            cancelled = tx.leases.cancelled_while_running(each.id for each in orphans)
             for claim in orphans:
                 ended = crashed(claim, tx.now, at_most_once=bool(held.at_most_once))
                 if claim.id in cancelled:

@@ -15,7 +15,8 @@ from rhythms.model.trouble import Trouble, trouble
 from rhythms.ops.fire import quarantine
 from rhythms.schedule import Micros
 from rhythms.store.database import Wake
-from rhythms.store.deliveries import LaneOf, Lease
+from rhythms.store.deliveries import LaneOf
+from rhythms.store.leases import Lease
 from rhythms.store.receptors import LockedReceptor
 from rhythms.store.store import Store
 from rhythms.store.streaks import Streak
@@ -33,7 +34,7 @@ _SUCCEEDED = DeliveryState.SUCCEEDED.value
 def fence(tx: Transaction, endings: Sequence[Ending]) -> list[Ending]:
     """The endings whose leases still stand. One that was cancelled meanwhile ends as that."""
     leases = [Lease(ending.claim.id, ending.lease) for ending in endings]
-    revoked = tx.deliveries.revoked(leases)
+    revoked = tx.leases.revoked(leases)
     if not revoked:
         return list(endings)
     standing = []

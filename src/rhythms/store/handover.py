@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum
 
 from rhythms.store.connection import listed
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT
 from rhythms.store.table import Table, Tally
 
 _DUE = "d.receptor_id = :receptor_id AND d.due_at IS NOT NULL"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rhythms.model.signal import YIELDED
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
 from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.deliveries import OF_SIGNAL, of_signals
+from rhythms.store.delivery_conditions import OF_SIGNAL, of_signals
 from rhythms.store.table import Table
 
 FIRES_ALWAYS_KEPT = 10

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rhythms.model.receptor import ReceptorRow
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
+from rhythms.store.delivery_conditions import OF_DEPLOYMENT
 from rhythms.store.table import Table, columns
 
 
@@ -29,6 +30,20 @@ class Backlog(NamedTuple):
 
 _DEFINITION = [name for name in ReceptorRow._fields if name != "id"]
 
+# Steps through the index of due deliveries with one lookup for each receptor that has any. Each
+# step goes on from the deployment's next receptor, so it passes over the idle ones and those of
+# other deployments. It may land on one of the latter, which the last line leaves out.
+_BACKLOGS = f"""WITH RECURSIVE walk (receptor_id, due_at) AS (
+        SELECT CAST(0 AS bigint), CAST(0 AS bigint)
+        UNION ALL SELECT d.receptor_id, d.due_at FROM walk CROSS JOIN rhythms_deliveries AS d
+        WHERE d.id @among SELECT id FROM rhythms_deliveries
+            WHERE due_at IS NOT NULL AND receptor_id >= (
+                SELECT id FROM rhythms_receptors
+                WHERE deployment = :deployment AND id > walk.receptor_id
+                ORDER BY deployment, id LIMIT 1)
+            ORDER BY receptor_id, due_at LIMIT 1 @end)
+    SELECT receptor_id, due_at FROM walk AS d WHERE {OF_DEPLOYMENT}"""
+
 
 class Receptors(Table):
     __slots__ = ()
@@ -41,6 +56,7 @@ class Receptors(Table):
         )
 
     def put(self, rows: Sequence[ReceptorRow]) -> None:
+        """Insert or update receptors, by name."""
         self.db.run_batch(
             f"""INSERT INTO rhythms_receptors (deployment, {", ".join(_DEFINITION)})
             SELECT :deployment, {columns(ReceptorRow, "b", without="id")} FROM @batch AS b
@@ -50,21 +66,15 @@ class Receptors(Table):
         )
 
     def lock(self, ids: Iterable[int], *, wait: bool) -> dict[int, LockedReceptor]:
-        """Take receptors, or without `wait` those of them that no other transaction has."""
+        """Lock receptors. Without `wait`, skip those that another transaction has locked."""
         found = self.db.rows(
             LockedReceptor,
             f"""SELECT {columns(LockedReceptor)} FROM rhythms_receptors WHERE id @in_integers(ids)
             ORDER BY id {"@lock" if wait else "@lock_or_skip"}""",
             ids=listed(ids),
         )
-        return {held.id: held for held in found}
+        return {each.id: each for each in found}
 
     def backlogs(self) -> list[Backlog]:
         """The receptors that have deliveries to claim, now or later."""
-        found = self.db.rows(
-            Backlog,
-            """SELECT id, (SELECT min(due_at) FROM rhythms_deliveries
-                WHERE receptor_id = r.id AND due_at IS NOT NULL)
-            FROM rhythms_receptors AS r WHERE deployment = :deployment""",
-        )
-        return [each for each in found if each.due_at is not None]
+        return self.db.rows(Backlog, _BACKLOGS)

@@ -3,7 +3,7 @@
 from rhythms.model.armed import Armed
 from rhythms.model.delivery import Entry
 from rhythms.schedule.instants import Micros
-from rhythms.store.deliveries import RECEPTORS
+from rhythms.store.delivery_conditions import RECEPTORS
 from rhythms.store.table import Table, columns
 
 # A held delivery keeps its state and its due instant in columns of their own.

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import SqlConnection, listed
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS, of_signals
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS, of_signals
 from rhythms.store.table import where
 
 # With more fires than this, walking back through all deliveries is quicker than sorting its own.

@@ -7,12 +7,13 @@ from rhythms.model.jumps import LONG_JUMP
 from rhythms.model.signal import Fire, Misses
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.deliveries import OF_SIGNAL
+from rhythms.store.delivery_conditions import OF_SIGNAL
 from rhythms.store.table import Table, columns
 
-_COPIED = "overlap payload"
+# `overlap` belongs to the deliveries. A fire with no payload takes its rhythm's or its deadline's.
+_NOT_AS_GIVEN = "overlap payload"
 _INSERT = f"""INSERT INTO rhythms_signals
-        (deployment, actual_at, payload, {columns(Fire, without=_COPIED)})
+        (deployment, actual_at, payload, {columns(Fire, without=_NOT_AS_GIVEN)})
     SELECT :deployment, :now,
         coalesce(
             b.payload,
@@ -20,10 +21,10 @@ _INSERT = f"""INSERT INTO rhythms_signals
             (SELECT d.payload FROM rhythms_deadlines AS d
                 WHERE d.deployment = :deployment AND d.key = b.key),
             '{{}}'),
-        {columns(Fire, "b", without=_COPIED)}
+        {columns(Fire, "b", without=_NOT_AS_GIVEN)}
     FROM @batch AS b WHERE true ON CONFLICT DO NOTHING"""
 
-# Where the row is a signal, its own tick is not one of the misses.
+# Misses may be recorded on the signal that followed them. They then end just before its tick.
 _MISSES = """SELECT id, rhythm_id, schedule, missed_from,
         intended_at - CASE WHEN name IS NULL THEN 0 ELSE 1 END, missed_count - accounted,
         coalesced
@@ -54,7 +55,7 @@ class Signals(Table):
         return found
 
     def existing(self, ids: Iterable[str]) -> set[str]:
-        """Those of `ids` that history has."""
+        """Those of `ids` that are stored."""
         return set(
             self.db.values(
                 "SELECT id FROM rhythms_signals WHERE id @in_texts(ids)", ids=listed(ids)
@@ -75,7 +76,7 @@ class Signals(Table):
         return found
 
     def misses_of(self, rhythm_id: int | None, since: Micros, limit: int = 1 << 62) -> list[Misses]:
-        """A rhythm's runs of misses that reach `since`, oldest first."""
+        """A rhythm's runs of misses that end at `since` or later, oldest first."""
         return self.db.rows(
             Misses,
             f"""{_MISSES} AND rhythm_id = :id AND intended_at >= :since
@@ -90,7 +91,7 @@ class Signals(Table):
         return self.db.rows(Misses, f"{_MISSES} AND deployment = :deployment AND actual_at > :now")
 
     def amend(self, ticks_by_id: dict[str, int]) -> None:
-        """Take ticks out of runs of misses, now that something else accounts for them."""
+        """Count fewer ticks in runs of misses, as after a backfill, and delete those left empty."""
         batch = [_Amendment(*each) for each in ticks_by_id.items()]
         self.db.run_batch(
             """UPDATE rhythms_signals SET accounted = accounted + b.ticks
@@ -114,7 +115,7 @@ class Signals(Table):
     def last_success(self, rhythm_id: int | None) -> Micros | None:
         """When the deliveries of one of the rhythm's signals last all succeeded.
 
-        What a clock that ran ahead has stamped does not count, or it would stay the latest.
+        One far in the future is ignored: a wrong clock wrote it, and it would stay the latest.
         """
         found: Micros | None = self.db.value(
             f"""SELECT (SELECT max(ended_at) FROM rhythms_deliveries AS d WHERE {OF_SIGNAL})

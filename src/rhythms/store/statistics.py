@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.deliveries import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
 from rhythms.store.table import Table
 
 # A partial index serves only a statement that repeats its condition.

@@ -14,6 +14,7 @@ from rhythms.store.edits import Edits
 from rhythms.store.events import Events
 from rhythms.store.handover import Handover
 from rhythms.store.key_values import KeyValues
+from rhythms.store.leases import Leases
 from rhythms.store.listings import Listings
 from rhythms.store.origins import Origins
 from rhythms.store.pruning import Pruning
@@ -23,7 +24,7 @@ from rhythms.store.signals import Signals
 from rhythms.store.streaks import Streaks
 from rhythms.store.workers import Workers
 
-# The firing loop looks at least once a second, so it needs telling only about what comes sooner.
+# The scheduler looks at least once a second, so it is woken only for what is due within this time.
 SOON = 2 * SECOND
 
 
@@ -48,6 +49,7 @@ class Transaction:
         self.signals = Signals(db)
         self.receptors = Receptors(db)
         self.deliveries = Deliveries(db)
+        self.leases = Leases(db)
         self.events = Events(db)
         self.streaks = Streaks(db)
         self.workers = Workers(db)
@@ -68,7 +70,7 @@ class Transaction:
             return 0
         new = self.signals.insert(fires)
         postings = self.deployments.routes().postings(fires) if new else []
-        if self.deliveries.post(postings, all_new=new == len(fires)):
+        if self.deliveries.insert(postings, all_new=new == len(fires)):
             self.wakes |= Wake.DISPATCH
         return new
 
@@ -79,6 +81,6 @@ class Transaction:
             self.publish([fire for fire in fires if fire.name and routes.receivers(fire.name)])
 
     def wake_for(self, due_at: Micros | None) -> None:
-        """Have the firing loops wake on commit, if they might otherwise be late for `due_at`."""
+        """Wake the schedulers on commit, if they might otherwise be late for `due_at`."""
         if due_at is not None and due_at < self.now + SOON:
             self.wakes |= Wake.FIRING

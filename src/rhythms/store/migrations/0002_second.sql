@@ -44,6 +44,8 @@ ALTER TABLE rhythms_receptors ADD COLUMN retiring BIGINT;
 ALTER TABLE rhythms_receptors ADD COLUMN renamed_to @name;
 ALTER TABLE rhythms_receptors ADD COLUMN rename_stated BIGINT;
 
+CREATE INDEX rhythms_receptors_by_id ON rhythms_receptors (deployment, id);
+
 ALTER TABLE rhythms_workers ADD COLUMN versions TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE rhythms_workers ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE rhythms_workers ADD COLUMN stopping BIGINT NOT NULL DEFAULT 0;
