@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from rhythms import Cue, Period, Rhythm
-from rhythms.cli.commands import launching
+from rhythms.cli.commands import trigger
 
 
 def test_pause_until_and_resume(on_jobs, jobs):
@@ -102,7 +102,7 @@ def test_run_now_waits_for_the_outcome(on_jobs, jobs, folder):
 def test_run_now_stops_waiting_when_the_engine_has_gone(on_jobs, jobs, write, monkeypatch):
     write({"workflows/slow.yaml": "name: slow\non: pulse\nsteps: [{name: nap, sleep: 1d}]"})
     jobs.run_until_idle()
-    monkeypatch.setattr(launching, "time", SimpleNamespace(sleep=lambda _: jobs.stop()))
+    monkeypatch.setattr(trigger, "time", SimpleNamespace(sleep=lambda _: jobs.stop()))
     result = on_jobs("run-now", "pulse", "--wait")
     assert (result.status, "No engine is running" in result.err) == (1, True)
 

@@ -15,7 +15,7 @@ __all__ = ["invoke", "main"]
 
 def main() -> NoReturn:
     """Run the command line of this process, and exit."""
-    # A name in another script must not end a listing where the locale is ASCII.
+    # Escape what the locale cannot encode, so that one such name does not abort a listing.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(invoke(sys.argv[1:]))

@@ -27,9 +27,9 @@ _PERIODS = ("hourly", "daily", "weekly", "monthly")
 def read_instant(
     text: str, option: str, now: datetime, zone: str | None, *, ahead: bool = False
 ) -> datetime:
-    """ISO 8601, "now", "tomorrow 9am", "06:00", "in 2h" or "2h ago", in `zone`.
+    """Read ISO 8601, "now", "tomorrow 9am", "06:00", "in 2h" or "2h ago", in `zone`.
 
-    A bare "2h" or "06:00" lies `ahead` of now, or else before it.
+    A bare "2h" or "06:00" is in the future if `ahead` is true, and in the past otherwise.
     """
     words, zone = " ".join(text.lower().split()), zone or "UTC"
     try:
@@ -53,7 +53,7 @@ def read_instant(
 
 
 def _nearest_time(time: str, now: datetime, zone: str, *, ahead: bool) -> datetime:
-    """The next instant at which the zone's clocks show `time`, or else the latest."""
+    """The next instant (if `ahead`) or the last one at which the zone's clocks show `time`."""
     today, time = now.astimezone(ZoneInfo(zone)).date(), format_time_of_day(parse_time_of_day(time))
     instants = [
         parse_instant(f"{today + timedelta(days=days)} {time}", zone) for days in range(-2, 3)
@@ -64,7 +64,7 @@ def _nearest_time(time: str, now: datetime, zone: str, *, ahead: bool) -> dateti
 
 
 def is_time_of_day(text: str) -> bool:
-    """Whether `text` is such as "06:00" or "6pm"."""
+    """Whether `text` is a time with no date, such as "06:00" or "6pm"."""
     return re.fullmatch(_TIME_OF_DAY, text.lower()) is not None
 
 
@@ -76,7 +76,7 @@ def optional_instant(
 
 
 def schedule_keys(text: str) -> dict[str, Any] | None:
-    """A template's keys for "every 90s", "daily 06:00", an RRULE or cron, or None for the rest."""
+    """The template keys for "every 90s", "daily 06:00", an RRULE or cron; None for other text."""
     first, _, rest = " ".join(text.split()).partition(" ")
     word = first.lower()
     if word == "every":
@@ -95,7 +95,7 @@ def schedule_keys(text: str) -> dict[str, Any] | None:
 
 
 def read_payload(words: Sequence[str]) -> dict[str, Any] | None:
-    """One JSON object, "-" for one on standard input, or KEY=TEXT pairs."""
+    """Read a payload given as one JSON object, as "-" for standard input, or as KEY=TEXT pairs."""
     if not words:
         return None
     if all(re.match(r"[^\s={\[\"]+=", word) for word in words):
@@ -103,7 +103,7 @@ def read_payload(words: Sequence[str]) -> dict[str, Any] | None:
     how = """write one object in quotes, as in '{"user": 42}', or pairs such as plan=free"""
     if len(words) > 1:
         raise InvalidInput(f"the payload is in several pieces; {how}")
-    # Indentation may make the text much longer than what is stored.
+    # Allow more than the stored limit, since whitespace is dropped before storing.
     text = sys.stdin.buffer.read(10 * PAYLOAD_BYTES + 1) if words[0] == "-" else words[0]
     if len(text) > 10 * PAYLOAD_BYTES:
         raise InvalidInput("the payload is too large; the limit is 1 MiB")

@@ -1,12 +1,12 @@
-"""Every command, by task. Help reads this table, so that it need import none of them."""
+"""The table of commands. `--help` reads it, and so imports none of the commands."""
 
 from typing import NamedTuple
 
 
 class Entry(NamedTuple):
-    """Where a command is, as "module:function" under `commands`, and what it is for."""
+    """A command's location, as "module:function" under `commands`, and its line of help."""
 
-    place: str
+    location: str
     summary: str
 
 

@@ -1,4 +1,4 @@
-"""Times, payloads, names and pages, as the commands that look at a deployment show them."""
+"""How commands show times, durations, payloads and pages."""
 
 import json
 import shlex
@@ -27,28 +27,28 @@ def relative(instant: datetime | None, now: datetime) -> str:
 
 
 def moment(instant: datetime | None, now: datetime, zone: str | None) -> str:
-    """`instant` both on the clocks of `zone` and from now."""
+    """`instant` in `zone`, and how far off it is: "2027-03-01 09:00 CET (in 3h)"."""
     return "" if instant is None else f"{local_time(instant, zone)} ({relative(instant, now)})"
 
 
 def took(length: timedelta | None) -> str:
-    """A measured length of time."""
+    """An elapsed time such as "1.5s", or "" for None."""
     return "" if length is None else span(max(length // timedelta(microseconds=1), 0))
 
 
 def payload_in_brief(payload: Mapping[str, Any] | None) -> str:
-    """The start of a payload that is not empty."""
+    """The start of a payload as JSON, or "" if it is empty."""
     return brief(json.dumps(payload, ensure_ascii=False)) if payload else ""
 
 
-def offer_more(page: Sequence[object], limit: int, option: str, cursor: object) -> None:
-    """Say how to get the page after one that is full."""
+def hint_next_page(page: Sequence[object], limit: int, option: str, cursor: object) -> None:
+    """If `page` is full, say which option fetches the next one."""
     if len(page) == limit:
         note(f"There may be more: add {option} {shlex.quote(str(cursor))}")
 
 
-def rhythm_called(engine: Engine, name: str) -> RhythmStatus:
-    """The rhythm of that name. For a workflow with no schedule, say which signals start it."""
+def get_rhythm(engine: Engine, name: str) -> RhythmStatus:
+    """Look up a rhythm. If the name is a receptor's, the error says which signals start it."""
     try:
         return engine.rhythms.get(name)
     except NotFound:

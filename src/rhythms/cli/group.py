@@ -1,4 +1,4 @@
-"""The top of the command: finding a subcommand, and turning a refusal into a message."""
+"""The root command. It loads subcommands on demand, and turns errors into exit statuses."""
 
 import errno
 import sys
@@ -33,11 +33,9 @@ in the command or the files.
 
 @dataclass
 class Settings:
-    """A caller's own engine, and the options that were given before the subcommand."""
+    """What `invoke` passes to the commands: the engine of the program that calls it, if any."""
 
     engine: "Engine | None" = None
-    folder: Path | None = None
-    database: str | None = None
 
 
 class _Root(click.Group):
@@ -47,8 +45,8 @@ class _Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        place, summary = COMMANDS[cmd_name]
-        module, _, function = place.partition(":")
+        location, summary = COMMANDS[cmd_name]
+        module, _, function = location.partition(":")
         command: click.Command = getattr(import_module(f"rhythms.cli.commands.{module}"), function)
         if command.short_help is None:
             command.name, command.short_help = cmd_name, summary
@@ -84,21 +82,21 @@ class _Root(click.Group):
 
 
 def _report(error: Exception) -> int | None:
-    """Print a refusal and return its exit status, or return None for anything else."""
-    from rhythms.cli.output import complain
+    """Print an expected error and return its exit status. Return None for any other."""
+    from rhythms.cli.output import print_error
     from rhythms.model.errors import ConfigurationError, InvalidInput, RhythmsError
     from rhythms.schedule import ScheduleError
 
     if isinstance(error, ConfigurationError):
         for problem in error.problems:
-            complain(str(problem))
+            print_error(str(problem))
         return USAGE
     if isinstance(error, RhythmsError | ScheduleError):
-        complain(str(error))
+        print_error(str(error))
         return USAGE if isinstance(error, InvalidInput | ScheduleError) else FAILURE
-    # Click ends quietly when the reader of a pipe has gone.
+    # Leave a broken pipe to Click, which exits quietly.
     if isinstance(error, OSError) and error.errno != errno.EPIPE:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return FAILURE
     return None
 
@@ -111,7 +109,6 @@ def _report(error: Exception) -> int | None:
 @click.version_option(package_name="rhythms-engine", message="rhythms %(version)s")
 @click.option("-d", "--deployment", "folder", type=click.Path(path_type=Path), hidden=True)
 @click.option("--db", "database", hidden=True)
-@click.pass_obj
-def root(settings: Settings, folder: Path | None, database: str | None) -> None:
+def root(**_: object) -> None:
     """Rhythms turns time into signals, and runs what responds to them."""
-    settings.folder, settings.database = folder, database
+    # The options may come before the subcommand, which reads them from this command's context.

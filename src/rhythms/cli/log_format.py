@@ -13,7 +13,7 @@ from rhythms.model.secrets import redact
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
-class _Lines(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def __init__(self, zone: str) -> None:
         super().__init__()
         self._zone = ZoneInfo(zone)
@@ -21,12 +21,12 @@ class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         at = datetime.fromtimestamp(record.created, self._zone)
         level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        # Later lines are indented, so that an error's text cannot pass for an entry.
+        # Indent continuation lines, so that text in an error cannot look like a log entry.
         text = "\n    ".join(map(safe, redact(super().format(record)).split("\n")))
         return f"{at:%Y-%m-%d %H:%M:%S %Z}  {level}{text}"
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
@@ -41,11 +41,11 @@ class _Json(logging.Formatter):
 
 
 @contextmanager
-def logbook(zone: str, style: str = "text", level: str = "info") -> Iterator[None]:
-    """Write the engine's log, and the warnings of libraries that nobody else handles."""
+def log_to_stderr(zone: str, style: str = "text", level: str = "info") -> Iterator[None]:
+    """Send the engine's log to standard error, with any library's warnings that have no handler."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if style == "json" else _Lines(zone))
-    with _diverted(handler, level):
+    handler.setFormatter(_JsonFormatter() if style == "json" else _TextFormatter(zone))
+    with _only_handler(handler, level):
         others, logging.lastResort = logging.lastResort, handler
         try:
             yield
@@ -54,14 +54,14 @@ def logbook(zone: str, style: str = "text", level: str = "info") -> Iterator[Non
 
 
 @contextmanager
-def silence() -> Iterator[None]:
+def suppress_log() -> Iterator[None]:
     """Drop the engine's log, for a command that prints the same things in its own way."""
-    with _diverted(logging.NullHandler(), "critical"):
+    with _only_handler(logging.NullHandler(), "critical"):
         yield
 
 
 @contextmanager
-def _diverted(handler: logging.Handler, level: str) -> Iterator[None]:
+def _only_handler(handler: logging.Handler, level: str) -> Iterator[None]:
     log = logging.getLogger("rhythms")
     before = log.level, log.propagate
     log.setLevel(level.upper())

@@ -1,4 +1,4 @@
-"""What the commands' declarations share: their common options, examples and completion."""
+"""The `command` decorator, the options that commands share, and shell completion."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ since_option = click.option(
 
 
 def limit_option(default: int) -> Callable[[Function], Function]:
-    """The size of a page."""
+    """The `--limit` option."""
     return click.option(
         "-n",
         "--limit",
@@ -53,15 +53,15 @@ def crontab_options(function: Function) -> Function:
 def command(
     *examples: str, takes_folder: bool = False
 ) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of a function whose first argument is the `Target`.
+    """Turn a function whose first argument is a `Target` into a command with the common options.
 
-    One that `takes_folder` has it as an argument too.
+    With `takes_folder`, the folder may also be given as a positional argument.
     """
 
     def declare(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def call(**given: Any) -> None:
-            target = target_of(click.get_current_context())
+            target = current_target(click.get_current_context())
             function(target, **{key: given[key] for key in given.keys() - _COMMON})
 
         lines = "\n".join(f"  rhythms {example}" for example in examples)
@@ -75,8 +75,8 @@ def command(
     return declare
 
 
-def target_of(context: click.Context) -> "Target":
-    """What the options of the command, and those before it, point at."""
+def current_target(context: click.Context) -> "Target":
+    """The deployment that the command line selects, with options before or after the subcommand."""
     from rhythms.cli.target import Target
 
     given, before = context.params, context.find_root().params
@@ -95,14 +95,14 @@ def target_of(context: click.Context) -> "Target":
 
 
 def completing(names: Callable[["Engine", str], Iterable[str]]) -> Completer:
-    """Complete an argument with those of the deployment's `names` that fit what has been typed."""
+    """A shell completer that offers the matching `names` of the selected deployment."""
 
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
         from rhythms.model.errors import RhythmsError
 
         try:
             with context:
-                found = names(target_of(context).open(), typed)
+                found = names(current_target(context).open(), typed)
                 return sorted({name for name in found if name.startswith(typed)})
         except RhythmsError:
             return []
@@ -142,7 +142,7 @@ def _common_options() -> list[click.Option]:
     ]
 
 
-class _ListingByDefault(click.Group):
+class _GroupWithDefaultList(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
         return super().parse_args(
@@ -150,7 +150,7 @@ class _ListingByDefault(click.Group):
         )
 
 
-def listing_by_default(commands: dict[str, click.Command]) -> click.Group:
-    """A group of `commands` that, called with none of them, lists."""
+def group_with_default_list(commands: dict[str, click.Command]) -> click.Group:
+    """A group of `commands` that runs its `list` when no subcommand is given."""
     examples = "\n".join((each.epilog or "").split("\n", 2)[2] for each in commands.values())
-    return _ListingByDefault(commands=commands, epilog=f"\b\nExamples:\n{examples}")
+    return _GroupWithDefaultList(commands=commands, epilog=f"\b\nExamples:\n{examples}")

@@ -33,7 +33,7 @@ _COLOURS = {
 
 
 def safe(text: str) -> str:
-    """`text` as one line, with whatever a terminal would obey spelt out."""
+    """`text` on one line, with control characters escaped so that a terminal cannot act on them."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -60,15 +60,15 @@ def show_text(text: str, indent: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """Remark on something, beside the data."""
+    """Print a remark to standard error."""
     _write(_wrapped(safe(redact(text)), "", sys.stderr.isatty()), err=True)
 
 
-def complain(text: str, label: str = "error:") -> None:
-    """Report a fault, a line at a time."""
+def print_error(text: str, label: str = "error:") -> None:
+    """Print an error to standard error, with `label` before each line."""
     for line in redact(text).split("\n"):
         wrapped = _wrapped(f"{label} {safe(line)}", "", sys.stderr.isatty(), hanging="  ")
-        _write(_painted(label) + wrapped.removeprefix(label), err=True)
+        _write(_coloured(label) + wrapped.removeprefix(label), err=True)
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:
@@ -79,7 +79,7 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """Print columns, and cut nothing. On a terminal the last wraps; a pipe gets a line a row."""
+    """Print aligned columns, omitting empty ones. The last column wraps to fit a terminal."""
     cells = [[safe(cell).replace("\t", " ") for cell in row] for row in rows]
     columns = [
         index for index in range(len(cells[0]) if cells else 0) if any(row[index] for row in cells)
@@ -89,15 +89,15 @@ def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent:
     cells = [[row[index] for index in columns] for row in cells] if columns else []
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lead = len(indent) + sum(width + len(GAP) for width in widths[:-1])
-    screen = _screen(otherwise=sys.maxsize)
+    screen = _terminal_width(otherwise=sys.maxsize)
     beside = screen - lead >= min(NARROWEST, widths[-1] if widths else 0)
     margin = " " * lead if beside else f"{indent}    "
     for number, (*first, last) in enumerate(cells):
         start = indent + "".join(
-            _painted(cell) + " " * (width - _width(cell)) + GAP
+            _coloured(cell) + " " * (width - _width(cell)) + GAP
             for cell, width in zip(first, widths, strict=False)
         )
-        rest = [_painted(part) for part in _split(last, screen - len(margin))]
+        rest = [_coloured(part) for part in _split(last, screen - len(margin))]
         if beside and rest:
             start += rest.pop(0)
         text = "\n".join([start.rstrip(), *(margin + part for part in rest)])
@@ -106,7 +106,7 @@ def table(headings: Sequence[str] | None, rows: Iterable[Sequence[str]], indent:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float | None], None]]:
-    """A bar on a terminal. Tell it the fraction that is done, where that is known."""
+    """Show a progress bar on a terminal. Call what it yields with the fraction done, if known."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
@@ -124,11 +124,11 @@ def _write(text: str, *, err: bool = False) -> None:
     click.echo(text, err=err, color=False if plain else None)
 
 
-def _painted(cell: str) -> str:
+def _coloured(cell: str) -> str:
     return click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
 
 
-def _screen(otherwise: int = 80) -> int:
+def _terminal_width(otherwise: int = 80) -> int:
     return max(shutil.get_terminal_size((otherwise, 24)).columns, 40)
 
 
@@ -137,7 +137,7 @@ def _wrapped(text: str, indent: str, on_terminal: bool, hanging: str = "") -> st
         return indent + text
     return textwrap.fill(
         text,
-        _screen(),
+        _terminal_width(),
         initial_indent=indent,
         subsequent_indent=indent + hanging,
         break_long_words=False,

@@ -1,4 +1,4 @@
-"""Being process 1 of a container, which inherits every orphan and must wait for them all."""
+"""Reaps orphaned processes when `rhythms` is process 1 of a container."""
 
 import os
 import signal
@@ -8,9 +8,9 @@ _FROM_KERNEL = 0x80
 
 
 def continue_under_reaper() -> None:
-    """Return in a child, while this process reaps, passes signals on, and exits as the child does.
+    """Fork, and return in the child. The parent reaps orphans and forwards signals until it exits.
 
-    A process that both reaped and ran commands would take their exit statuses from its own steps.
+    One process cannot do both jobs: reaping would consume the exit statuses that steps wait for.
     """
     handled = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGCHLD}
     unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
@@ -22,7 +22,8 @@ def continue_under_reaper() -> None:
         got = signal.sigwaitinfo(handled)
         if got.si_signo == signal.SIGCHLD:
             _reap(child)
-        # The child has had the terminal's Ctrl-C already, and a second would interrupt its work.
+        # Do not forward the terminal's Ctrl-C: the child got it too, and a second one would
+        # interrupt its work.
         elif got.si_signo != signal.SIGINT or got.si_code != _FROM_KERNEL:
             os.kill(child, got.si_signo)
 

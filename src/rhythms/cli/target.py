@@ -1,4 +1,4 @@
-"""The engine that a command works on: a folder's, a database's, or one that Python has made."""
+"""The target of a command: the deployment that `-d`, `--db` and `--name` select."""
 
 import os
 import re
@@ -26,23 +26,25 @@ _MODULE_AND_NAME = re.compile(r"[\w./-]+:[\w.]+")
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """What `-d`, `--db` and `--name` say. An engine that it opens is closed with the command."""
+    """Opens the selected deployment's engine, and closes it when the command ends."""
 
     folder: Path
     database: str | None = None
     name: str | None = None
-    given: "Engine | None" = None
-    typed: tuple[str, ...] = ()
+    # The engine of a program that calls `invoke`.
+    embedded: "Engine | None" = None
+    options_given: tuple[str, ...] = ()
 
     def for_reading(self) -> "Engine":
-        """The engine, with a word on what to do if its folder has never been seeded."""
+        """The engine, unchanged. If its folder was never applied, tell the user how to do so."""
         from rhythms.app.check import is_unseeded
 
         engine = self.open()
         if is_unseeded(engine):
             note(
                 "This deployment has never been run, so it has no rhythms yet. Start it with "
-                f'"{self.spell("run")}", or only seed it with "{self.spell("apply")}".'
+                f'"{self.command_line("run")}", or only seed it with '
+                f'"{self.command_line("apply")}".'
             )
         return engine
 
@@ -59,7 +61,7 @@ class Target:
             note("Applied the deployment's files first, as that had never been done.")
         return engine
 
-    def declaring(self, crontabs: Sequence[str] = (), *, system: bool = False) -> "Engine":
+    def with_declarations(self, crontabs: Sequence[str] = (), *, system: bool = False) -> "Engine":
         """The engine with any `crontabs` added, for a command that needs its files or its code."""
         from rhythms.deployment import Deployment
 
@@ -71,15 +73,19 @@ class Target:
             return engine
         if system:
             raise InvalidInput("--system says how to read a crontab; add --crontab FILE")
-        if not (self.given or self._names_a_module() or Deployment.is_deployment(self.folder)):
+        if not (self.embedded or self._names_a_module() or Deployment.is_deployment(self.folder)):
             raise self._no_deployment()
         return self.open()
 
     def open(self, *, may_be_empty: bool = False, may_be_new: bool = False) -> "Engine":
-        """The engine as it is. One that `may_be_new` needs neither files nor any state."""
-        if self.given is not None:
-            self._refuse("-d", "--db", "--name")
-            return self.given
+        """The engine, unchanged.
+
+        `may_be_empty` accepts a database that no engine has used. `may_be_new` also accepts a name
+        that the database does not have, or a folder with no deployment files.
+        """
+        if self.embedded is not None:
+            self._reject_options("-d", "--db", "--name")
+            return self.embedded
         engine = self._engine(may_be_empty, may_be_new)
         return click.get_current_context().with_resource(closing(engine))
 
@@ -92,18 +98,18 @@ class Target:
             return replace(self, name=self.name or "default").open(may_be_new=True)
         return self.open()
 
-    def spell(self, command: str) -> str:
+    def command_line(self, command: str) -> str:
         """`command` as the user would type it for this folder."""
         program = click.get_current_context().find_root().info_name
-        here = self.given is not None or self.folder == Path()
+        here = self.embedded is not None or self.folder == Path()
         return f"{program} {command}" + ("" if here else f" -d {shlex.quote(str(self.folder))}")
 
-    def say_if_stopped(self, engine: "Engine", consequence: str = "") -> bool:
+    def warn_if_stopped(self, engine: "Engine", consequence: str = "") -> bool:
         """Tell the user if no engine is running, and return whether that is so."""
         stopped = not engine.workers()
         if stopped:
             consequence = consequence or "nothing fires until one starts"
-            note(f'No engine is running, so {consequence}: "{self.spell("run")}".')
+            note(f'No engine is running, so {consequence}: "{self.command_line("run")}".')
         return stopped
 
     def _engine(self, may_be_empty: bool, may_be_new: bool) -> "Engine":
@@ -111,8 +117,8 @@ class Target:
         from rhythms.deployment import Deployment
 
         if self._names_a_module():
-            self._refuse("--db", "--name")
-            return _imported(str(self.folder))
+            self._reject_options("--db", "--name")
+            return _import_engine(str(self.folder))
         database = self.database or os.environ.get("RHYTHMS_DB")
         if Deployment.is_deployment(self.folder) or (may_be_new and not database):
             return Engine.from_deployment(self.folder, self.database, name=self.name)
@@ -120,9 +126,9 @@ class Target:
             raise self._no_deployment()
         return Engine(database, self._name_in(database, may_be_empty, may_be_new))
 
-    def _refuse(self, *options: str) -> None:
-        # To pass over one would change a deployment other than the one that was meant.
-        if unusable := [option for option in self.typed if option in options]:
+    def _reject_options(self, *options: str) -> None:
+        # Ignoring the option would change a different deployment from the one that the user named.
+        if unusable := [option for option in self.options_given if option in options]:
             raise InvalidInput(
                 f"{unusable[0]} cannot redirect an engine that a program has made; "
                 'for another deployment, use "rhythms" with --db alone'
@@ -159,7 +165,7 @@ class Target:
         return ConfigurationError([Problem(f"{what}; {remedy}", str(self.folder.absolute()))])
 
 
-def _imported(reference: str) -> "Engine":
+def _import_engine(reference: str) -> "Engine":
     from rhythms.app.engine import Engine
     from rhythms.model.outcome import describe_error
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from rhythms.model.errors import InvalidInput
-from rhythms.web.access import Access, Authorize, Keys
+from rhythms.web.access import Access, AccessPolicy, Authorize
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -25,9 +25,9 @@ def create_app(
 ) -> "FastAPI":
     """The ASGI application, to serve or to mount under any prefix. It never starts `engine`.
 
-    It needs a `token` (default: `RHYTHMS_TOKEN`), a `read_token` (`RHYTHMS_READ_TOKEN`) or the
-    host's own check. `authorize` takes the Starlette request of anyone who has no token, may be
-    `async`, and returns an `Access`. With `hosts` (`RHYTHMS_HOSTS`) it answers to no other names.
+    It needs a `token` (default: `RHYTHMS_TOKEN`), a `read_token` (`RHYTHMS_READ_TOKEN`) or
+    `authorize`. That function, plain or async, gets each Starlette request that has no token, and
+    returns an `Access`. With `hosts` (`RHYTHMS_HOSTS`), any other Host header is refused.
     """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
         raise InvalidInput(
@@ -35,4 +35,4 @@ def create_app(
         )
     from rhythms.web.application import build
 
-    return build(engine, Keys.of(engine, token, read_token, authorize, hosts))
+    return build(engine, AccessPolicy.of(engine, token, read_token, authorize, hosts))

@@ -1,4 +1,4 @@
-"""Who may do what: the tokens, the cookies that stand for them, and the names we answer to."""
+"""Authentication: tokens, session cookies and the allowed host names."""
 
 import hmac
 import ipaddress
@@ -31,7 +31,7 @@ class Access(StrEnum):
 
 Verdict: TypeAlias = Access | bool | None
 Authorize: TypeAlias = Callable[["Request"], Verdict | Awaitable[Verdict]]
-"""The host's own check. True means `Access.FULL`, and False or None `Access.NONE`."""
+"""The mounting application's own check. True is `Access.FULL`; False or None, `Access.NONE`."""
 
 
 def setting(engine: "Engine", name: str) -> str | None:
@@ -41,8 +41,8 @@ def setting(engine: "Engine", name: str) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Keys:
-    """The ways in. With no `hosts`, the names are left to whoever mounts the application."""
+class AccessPolicy:
+    """Decides a request's access. If `hosts` is None, any Host header is allowed."""
 
     tokens: dict[Access, str] = field(repr=False)
     authorize: Authorize | None
@@ -56,7 +56,7 @@ class Keys:
         read_token: str | None,
         authorize: Authorize | None,
         hosts: Iterable[str] | None,
-    ) -> "Keys":
+    ) -> "AccessPolicy":
         given = {
             Access.FULL: token or setting(engine, "RHYTHMS_TOKEN"),
             Access.READ: read_token or setting(engine, "RHYTHMS_READ_TOKEN"),
@@ -84,23 +84,23 @@ class Keys:
         return cls(tokens, authorize, None if hosts is None else frozenset(map(_host_name, hosts)))
 
     def for_token(self, given: str) -> Access:
-        """What `given` unlocks."""
+        """The access that the token `given` grants."""
         return self._match(given.strip(), lambda access: self.tokens[access])
 
     def cookie(self, access: Access, expires: int) -> str:
-        """What a browser keeps in place of the token. A change of token signs it out."""
+        """A session cookie, signed with the token so that changing the token ends the session."""
         signature = hmac.digest(self.tokens[access].encode(), b"cookie %d" % expires, "sha256")
         return f"{expires}.{signature.hex()}"
 
     def for_cookie(self, given: str, now: float) -> Access:
-        """What the cookie `given` unlocks."""
+        """The access that the cookie `given` grants."""
         expires = re.match("[0-9]{1,12}", given)
         if expires is None or int(expires[0]) < now:
             return Access.NONE
         return self._match(given, lambda access: self.cookie(access, int(expires[0])))
 
-    def answers_to(self, host: str) -> bool:
-        """Whether a Host header is ours. Only a name can be rebound, so an address always is."""
+    def allows_host(self, host: str) -> bool:
+        """Whether to serve this Host header. An IP address is safe: DNS rebinding needs a name."""
         name = _host_name(host)
         if self.hosts is None or name in self.hosts or name.rpartition(".")[2] == "localhost":
             return True
@@ -110,9 +110,9 @@ class Keys:
             return False
         return True
 
-    def _match(self, given: str, right: Callable[[Access], str]) -> Access:
+    def _match(self, given: str, expected: Callable[[Access], str]) -> Access:
         for access in self.tokens:
-            if hmac.compare_digest(given.encode(errors="replace"), right(access).encode()):
+            if hmac.compare_digest(given.encode(errors="replace"), expected(access).encode()):
                 return access
         return Access.NONE
 

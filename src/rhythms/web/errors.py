@@ -1,4 +1,4 @@
-"""Turns whatever is refused into an answer that names the field: JSON, or else a page."""
+"""Turns errors into responses that name the field at fault, as JSON or as a page."""
 
 import json
 import logging
@@ -23,13 +23,13 @@ from rhythms.model.secrets import redact
 from rhythms.model.template import TemplateError
 from rhythms.reports.statuses import to_plain
 from rhythms.schedule import ScheduleError
-from rhythms.web.addresses import for_programs, prefix_of
 from rhythms.web.pages.view import View
+from rhythms.web.parameters import prefix_of, wants_json
 
 log = logging.getLogger("rhythms")
 
-REFUSED = (RhythmsError, ScheduleError, RequestValidationError, HTTPException)
-MOST_FAULTS = 100
+HANDLED_ERRORS = (RhythmsError, ScheduleError, RequestValidationError, HTTPException)
+MAX_FAULTS = 100
 
 _STATUSES = {NotFound: 404, Conflict: 409, ConfigurationError: 409, DatabaseError: 503}
 
@@ -52,18 +52,18 @@ class Refusal:
 
 
 def as_json(value: object, status: int = 200) -> Response:
-    """What an operation returned, as an answer."""
+    """What an operation returned, as a JSON response."""
     text = json.dumps(to_plain(value), separators=(",", ":"))
     return Response(text, status, media_type="application/json")
 
 
-def refusal(status: int, message: str, faults: Sequence[Fault] = ()) -> Response:
+def error_json(status: int, message: str, faults: Sequence[Fault] = ()) -> Response:
     return as_json(Refusal(message, faults[0].field if faults else None, tuple(faults)), status)
 
 
-def refuse(request: Request, error: Exception) -> Response:
-    """The answer to one of the `REFUSED`."""
-    faults = _faults(error)[:MOST_FAULTS]
+def error_response(request: Request, error: Exception) -> Response:
+    """The response to one of `HANDLED_ERRORS`."""
+    faults = _faults(error)[:MAX_FAULTS]
     message = "\n".join(fault.message for fault in faults) or redact(str(error))
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
     if isinstance(error, DatabaseError):
@@ -74,10 +74,10 @@ def refuse(request: Request, error: Exception) -> Response:
             404: "there is nothing at this address",
             405: f"there is no {request.method} at this address",
         }.get(status, error.detail)
-        if status in (404, 405) and for_programs(request):
+        if status in (404, 405) and wants_json(request):
             message += f"; {prefix_of(request)}/api/openapi.json lists the routes"
-    if for_programs(request):
-        response = refusal(status, message, faults)
+    if wants_json(request):
+        response = error_json(status, message, faults)
     else:
         response = View(request).page("refused", status, status_code=status, message=message)
     if isinstance(error, HTTPException):

@@ -1,4 +1,4 @@
-"""/healthz and /metrics. Both are read from the database, so any process gives the same."""
+"""/healthz and /metrics. Both read the database, so every replica gives the same answer."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,8 +14,8 @@ from rhythms.app.engine import Engine
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.delivery import OPEN_STATES, DeliveryState
 from rhythms.model.signal import Cause
-from rhythms.web.addresses import TheEngine
 from rhythms.web.errors import as_json
+from rhythms.web.parameters import CurrentEngine
 
 router = APIRouter()
 
@@ -29,27 +29,27 @@ _ENDS = [each for each in DeliveryState if each not in OPEN_STATES]
 
 
 @router.get("/healthz")
-def healthz(engine: TheEngine) -> Response:
-    """Open to all, so it says only whether all is well."""
+def healthz(engine: CurrentEngine) -> Response:
+    """It needs no token, so it reveals nothing but healthy or not."""
     healthy = engine.health().healthy
     return as_json({"healthy": healthy}, 200 if healthy else 503)
 
 
 @router.get("/metrics")
-def metrics(engine: TheEngine) -> Response:
-    return Response(generate_latest(_Readings(engine)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def metrics(engine: CurrentEngine) -> Response:
+    return Response(generate_latest(_EngineCollector(engine)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True)
-class _Readings(Collector):
+class _EngineCollector(Collector):
     engine: Engine
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._present()
+        yield from self._current()
         yield from self._recent()
         yield from self._declared()
 
-    def _present(self) -> Iterator[Metric]:
+    def _current(self) -> Iterator[Metric]:
         engine, gauge = self.engine, self._gauge
         health, now = engine.health(), engine.clock.now()
 

@@ -1,4 +1,4 @@
-"""What stands before every route: the host's name, the origin, the token and the size."""
+"""Checks every request's host name, origin, token and size before it is routed."""
 
 import time
 from inspect import isawaitable
@@ -13,16 +13,16 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rhythms.model.limits import FILE_BYTES
-from rhythms.web.access import Access, Keys
-from rhythms.web.addresses import SLASH, for_programs, prefix_of, route_of
-from rhythms.web.errors import refusal
+from rhythms.web.access import Access, AccessPolicy
+from rhythms.web.errors import error_json
 from rhythms.web.pages.view import BARE_STYLE_SOURCE, bare_page
+from rhythms.web.parameters import ESCAPED_SLASH, prefix_of, route_of, wants_json
 
-SIGNED_IN_FOR = 30 * 86_400
+SESSION_SECONDS = 30 * 86_400
 SIGN_IN_BYTES = 8_192
 
 _READS = ("GET", "HEAD", "OPTIONS")
-# It is a POST only because a schedule's keys can nest.
+# This route changes nothing. It is a POST only because a schedule's keys can nest.
 _PREVIEW = "/api/schedules/preview"
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,12 +37,12 @@ _HEADERS = {
 }
 
 
-class Gate:
+class AccessMiddleware:
     """Refuses by default, so that a new route cannot be left open by mistake."""
 
-    def __init__(self, app: ASGIApp, keys: Keys) -> None:
+    def __init__(self, app: ASGIApp, policy: AccessPolicy) -> None:
         self._app = app
-        self._keys = keys
+        self._policy = policy
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
@@ -54,7 +54,7 @@ class Gate:
             try:
                 answer = await self._admit(request)
             except HTTPException as error:
-                answer = self._refuse(request, error)
+                answer = self._error_response(request, error)
             except ClientDisconnect:
                 return
             await answer(request.scope, receive, _with_headers(send))
@@ -63,19 +63,19 @@ class Gate:
         route, reads = route_of(request), request.method in _READS
         if route == "/healthz" and reads:
             return self._app
-        if not self._keys.answers_to(request.headers.get("host", "")):
+        if not self._policy.allows_host(request.headers.get("host", "")):
             raise HTTPException(421, "this host name is not ours; add it to RHYTHMS_HOSTS")
         if not reads and _is_cross_site(request):
             raise HTTPException(403, "a request from another site may not change anything")
         if route == "/sign-in" and request.method == "POST":
             form = parse_qs((await _body(request, SIGN_IN_BYTES)).decode(errors="replace"))
             return self._sign_in(request, form.get("token", [""])[0], form.get("to", ["/"])[0])
-        if reads and "token" in request.query_params and not for_programs(request):
+        if reads and "token" in request.query_params and not wants_json(request):
             return self._sign_in(request, request.query_params["token"], _destination(request))
 
         access = await self._access(request)
         if not access:
-            if not self._keys.tokens:
+            if not self._policy.tokens:
                 raise HTTPException(403, "you do not have access to this deployment")
             raise HTTPException(401, "this needs a token; send it as Authorization: Bearer TOKEN")
         if route == "/sign-out" and request.method == "POST":
@@ -85,32 +85,32 @@ class Gate:
         if access is Access.READ and not reads and route != _PREVIEW:
             raise HTTPException(403, "your access is read-only")
         request.scope["rhythms.access"] = access
-        return _fed(self._app, await _body(request, FILE_BYTES))
+        return _with_body(self._app, await _body(request, FILE_BYTES))
 
     async def _access(self, request: Request) -> Access:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (access := self._keys.for_token(token)):
+        if scheme.lower() == "bearer" and (access := self._policy.for_token(token)):
             return access
         cookie = request.cookies.get(_cookie_name(request), "")
-        if access := self._keys.for_cookie(cookie, time.time()):
+        if access := self._policy.for_cookie(cookie, time.time()):
             request.scope["rhythms.signed_in"] = True
             return access
-        if self._keys.authorize is None:
+        if self._policy.authorize is None:
             return Access.NONE
-        # The check gets no body, so that it cannot use up the route's.
-        answer = await run_in_threadpool(self._keys.authorize, Request(request.scope))
+        # `authorize` gets a request with no body, so that it cannot consume the route's.
+        answer = await run_in_threadpool(self._policy.authorize, Request(request.scope))
         verdict = await answer if isawaitable(answer) else answer
         return Access.FULL if verdict is True else Access(verdict or Access.NONE)
 
     def _sign_in(self, request: Request, token: str, destination: str) -> Response:
-        access = self._keys.for_token(token)
+        access = self._policy.for_token(token)
         if not access:
-            return self._refuse(request, HTTPException(401), destination)
+            return self._error_response(request, HTTPException(401), destination)
         response = _redirect(request, destination)
         response.set_cookie(
             _cookie_name(request),
-            self._keys.cookie(access, int(time.time()) + SIGNED_IN_FOR),
-            max_age=SIGNED_IN_FOR,
+            self._policy.cookie(access, int(time.time()) + SESSION_SECONDS),
+            max_age=SESSION_SECONDS,
             path=prefix_of(request) or "/",
             secure=request.scope.get("scheme") == "https",
             httponly=True,
@@ -118,13 +118,17 @@ class Gate:
         )
         return response
 
-    def _refuse(self, request: Request, error: HTTPException, tried: str | None = None) -> Response:
+    def _error_response(
+        self, request: Request, error: HTTPException, failed_destination: str | None = None
+    ) -> Response:
         status = error.status_code
-        if for_programs(request):
-            response = refusal(status, error.detail)
+        if wants_json(request):
+            response = error_json(status, error.detail)
         elif status == 401:
-            to = tried or _destination(request)
-            response = bare_page(request, status, message=None, wrong=tried is not None, to=to)
+            to = failed_destination or _destination(request)
+            response = bare_page(
+                request, status, message=None, wrong=failed_destination is not None, to=to
+            )
         else:
             response = bare_page(request, status, message=error.detail)
         if status == 401:
@@ -133,7 +137,7 @@ class Gate:
 
 
 def _is_cross_site(request: Request) -> bool:
-    # Another port of the same host is "same-site" and gets our cookie, so that is not enough.
+    # "same-site" is not safe: it includes other ports of this host, which get our cookie.
     if (site := request.headers.get("sec-fetch-site")) is not None:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
@@ -148,11 +152,13 @@ def _cookie_name(request: Request) -> str:
 
 def _destination(request: Request) -> str:
     query = urlencode([each for each in request.query_params.multi_items() if each[0] != "token"])
-    return quote(route_of(request)).replace(quote(SLASH), "%2F") + (f"?{query}" if query else "")
+    return quote(route_of(request)).replace(quote(ESCAPED_SLASH), "%2F") + (
+        f"?{query}" if query else ""
+    )
 
 
 def _redirect(request: Request, destination: str) -> Response:
-    # Two slashes would lead to another host.
+    # A path that starts with two slashes would redirect to another host.
     path = quote(destination, safe="/%?=&+").lstrip("/")
     return RedirectResponse(f"{prefix_of(request)}/{path}", 303)
 
@@ -170,32 +176,32 @@ async def _body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def _fed(app: ASGIApp, body: bytes) -> ASGIApp:
+def _with_body(app: ASGIApp, body: bytes) -> ASGIApp:
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
-    async def fed(scope: Scope, receive: Receive, send: Send) -> None:
-        async def again() -> Message:
+    async def replay_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await app(scope, again, send)
+        await app(scope, replay, send)
 
-    return fed
+    return replay_app
 
 
 def _with_headers(send: Send) -> Send:
-    async def sending(message: Message) -> None:
+    async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
             headers = MutableHeaders(scope=message)
             for name, value in _HEADERS.items():
                 headers.setdefault(name, value)
         await send(message)
 
-    return sending
+    return send_with_headers
 
 
 def _with_slashes_kept(scope: Scope) -> Scope:
-    """Keep `a%2Fhistory`, which is one name, apart from `a/history`."""
+    """Keep %2F escaped while routing, so that the name `a%2Fhistory` is not read as `a/history`."""
     raw = (scope.get("raw_path") or b"").decode("latin-1").replace("%2f", "%2F")
     if "%2F" in raw and unquote(raw) == scope["path"]:
-        return {**scope, "path": unquote(raw.replace("%2F", SLASH))}
+        return {**scope, "path": unquote(raw.replace("%2F", ESCAPED_SLASH))}
     return dict(scope)

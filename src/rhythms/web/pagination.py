@@ -15,7 +15,7 @@ from rhythms.model.limits import checked_count, checked_name
 from rhythms.schedule import RunRecord, from_micros, to_micros
 
 Item = TypeVar("Item")
-Place = TypeVar("Place", str, int)
+Position = TypeVar("Position", str, int)
 
 _IN_HISTORY = TypeAdapter(tuple[int, int])
 
@@ -29,49 +29,53 @@ class Page(Generic[Item]):
 
 
 def page_of(
-    fetch: Callable[[int, Place | None], list[Item]],
-    place_of: Callable[[Item], Place],
-    kind: type[Place],
+    fetch: Callable[[int, Position | None], list[Item]],
+    position_of: Callable[[Item], Position],
+    kind: type[Position],
     limit: int,
     cursor: str | None,
 ) -> Page[Item]:
-    """A page of what `fetch` lists after a place, such as a name or an id."""
+    """One page of `fetch(limit, position)`, where a position is a name or an id."""
     try:
-        place = None if not cursor else kind(checked_name(_decoded(cursor)))
+        position = None if not cursor else kind(checked_name(_decoded(cursor)))
     except ValueError:
-        raise _stray() from None
-    found = fetch(limit + 1, place)
+        raise _invalid_cursor() from None
+    found = fetch(limit + 1, position)
     more = len(found) > limit
-    return Page(found[:limit], _encoded(str(place_of(found[limit - 1]))) if more else None)
+    return Page(found[:limit], _encoded(str(position_of(found[limit - 1]))) if more else None)
 
 
 def history_page(
     engine: Engine, name: str, limit: int, cursor: str | None, since: datetime | None = None
 ) -> Page[RunRecord]:
-    """A page of history. Records can share an instant, so a cursor counts those already given."""
+    """One page of a rhythm's history.
+
+    Records can share an instant, so the cursor holds an instant and how many of its records were
+    already returned.
+    """
     before, given = None, 0
     if cursor:
         try:
             instant, given = _IN_HISTORY.validate_json(_decoded(cursor))
             before, given = from_micros(instant + 1), checked_count(given, "cursor")
         except (ValueError, OverflowError):
-            raise _stray() from None
+            raise _invalid_cursor() from None
     found = engine.rhythms.history(name, given + limit + 1, since=since, before=before)
     so_far = found[: given + limit]
     if len(found) == len(so_far):
         return Page(so_far[given:], None)
     last = so_far[-1].intended_at
-    place = to_micros(last), sum(each.intended_at == last for each in so_far)
-    return Page(so_far[given:], _encoded(json.dumps(place)))
+    position = to_micros(last), sum(each.intended_at == last for each in so_far)
+    return Page(so_far[given:], _encoded(json.dumps(position)))
 
 
-def _encoded(place: str) -> str:
-    return base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
+def _encoded(position: str) -> str:
+    return base64.urlsafe_b64encode(position.encode()).decode().rstrip("=")
 
 
 def _decoded(cursor: str) -> str:
     return base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
 
 
-def _stray() -> InvalidInput:
+def _invalid_cursor() -> InvalidInput:
     return InvalidInput("cursor is not one that this list gave; leave it out to start", "cursor")

@@ -1,4 +1,4 @@
-"""Where the application is mounted, and the values that a path or a query carries."""
+"""Reads a request's mount prefix, and the parameters in its path and query."""
 
 from datetime import datetime
 from typing import Annotated, cast
@@ -12,12 +12,12 @@ from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_name
 from rhythms.schedule import ScheduleError, parse_instant
 
-# Stands for a slash within a name while a path is routed. No name holds a control character.
-SLASH = "\x1f"
+# Replaces %2F in a name during routing. It is unambiguous, as names have no control characters.
+ESCAPED_SLASH = "\x1f"
 
 
 def prefix_of(request: Request) -> str:
-    """What every link starts with."""
+    """The prefix under which the application is mounted."""
     return quote(request.scope.get("root_path", "").rstrip("/"))
 
 
@@ -28,13 +28,13 @@ def route_of(request: Request) -> str:
     return (path.removeprefix(prefix) if f"{path}/".startswith(f"{prefix}/") else path) or "/"
 
 
-def for_programs(request: Request) -> bool:
-    """Whether a refusal should be JSON, and not a page."""
+def wants_json(request: Request) -> bool:
+    """Whether an error should be sent as JSON instead of a page."""
     return route_of(request).split("/")[1:2] in (["api"], ["metrics"], ["healthz"])
 
 
-def instant_in(text: str, field: str, timezone: str | None = None) -> datetime:
-    """The instant that `field` states. Without an offset it needs a `timezone`."""
+def read_instant(text: str, field: str, timezone: str | None = None) -> datetime:
+    """Parse the value of `field`. An instant with no offset needs a `timezone`."""
     try:
         return parse_instant(text, timezone)
     except ScheduleError as error:
@@ -43,7 +43,7 @@ def instant_in(text: str, field: str, timezone: str | None = None) -> datetime:
 
 
 def optional_instant(text: str | None, field: str, timezone: str | None = None) -> datetime | None:
-    return None if text is None else instant_in(text, field, timezone)
+    return None if text is None else read_instant(text, field, timezone)
 
 
 async def _engine(request: Request) -> Engine:
@@ -54,7 +54,7 @@ def _filter(text: str | None) -> str | None:
     return checked_name(text, "it") if text and text.strip() else None
 
 
-TheEngine = Annotated[Engine, Depends(_engine)]
-Name = Annotated[str, Path(), AfterValidator(lambda text: text.replace(SLASH, "/"))]
+CurrentEngine = Annotated[Engine, Depends(_engine)]
+Name = Annotated[str, Path(), AfterValidator(lambda text: text.replace(ESCAPED_SLASH, "/"))]
 # A field of a form that is left blank filters nothing.
 Filter = Annotated[str | None, AfterValidator(_filter)]

@@ -14,7 +14,7 @@ from rhythms.schedule import Schedule
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """`note` says how a change of offset bears on it, if one does."""
+    """`note` explains the effect of a daylight-saving change on this tick, if there is one."""
 
     at: datetime
     note: str | None
@@ -29,7 +29,7 @@ class Preview:
     ticks: list[Tick]
 
 
-def stated_schedule(keys: Mapping[str, Any], zone: str) -> Schedule:
+def read_schedule(keys: Mapping[str, Any], zone: str) -> Schedule:
     """The schedule that a template with these keys would have, in `zone` if they state none."""
     if faults := unknown_keys(keys, SCHEDULE_KEYS):
         raise TemplateError(faults)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from rhythms.app.engine import Engine
 
 LOOPBACK = "127.0.0.1"
-# How long a request under way may hold up the end, in seconds.
-DRAINING = 5
+# Seconds that requests in flight get to finish at shutdown.
+SHUTDOWN_SECONDS = 5
 
 
 def serve_web(engine: "Engine", address: str) -> None:
@@ -38,10 +38,10 @@ def web_beside(engine: "Engine", address: str) -> Iterator[str]:
     """Serve at `[HOST:]PORT` on a thread, and give the URL. Port 0 is any that is free."""
     host, port = _host_and_port(address)
     generated = None if setting(engine, "RHYTHMS_TOKEN") else secrets.token_urlsafe(24)
-    with _listening(host, port) as listener:
+    with _listen(host, port) as listener:
         bound, port = listener.getsockname()[:2]
         place = ipaddress.ip_address(bound)
-        # On loopback, a name that nobody has stated can only be one that was rebound.
+        # On loopback, refuse host names that the user did not list, to stop DNS rebinding.
         local = place.is_loopback and not setting(engine, "RHYTHMS_HOSTS")
         app = create_app(engine, token=generated, hosts=[host] if local else None)
 
@@ -54,10 +54,10 @@ def web_beside(engine: "Engine", address: str) -> Iterator[str]:
                 ws="none",
                 log_config=None,
                 log_level="warning",
-                # It would write the sign-in link's token down.
+                # An access log would record the token in the sign-in link.
                 access_log=False,
                 server_header=False,
-                timeout_graceful_shutdown=DRAINING,
+                timeout_graceful_shutdown=SHUTDOWN_SECONDS,
             )
         )
         thread = threading.Thread(
@@ -72,7 +72,7 @@ def web_beside(engine: "Engine", address: str) -> Iterator[str]:
             yield url
         finally:
             server.should_exit = True
-            thread.join(DRAINING + 1)
+            thread.join(SHUTDOWN_SECONDS + 1)
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
@@ -86,7 +86,7 @@ def _host_and_port(address: str) -> tuple[str, int]:
     return parts[1] or parts[2] or LOOPBACK, int(parts[3])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -96,6 +96,6 @@ def _listening(host: str, port: int) -> socket.socket:
         raise RhythmsError(
             f"cannot listen on {host}:{port}: {cause}; choose another address"
         ) from None
-    # Connections inherit this. Without it a small answer waits 40 ms behind its own headers.
+    # Accepted connections inherit this. Without it, Nagle's algorithm delays small responses 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

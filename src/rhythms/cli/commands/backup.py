@@ -22,8 +22,8 @@ from rhythms.model.errors import InvalidInput
 @command("export backup.jsonl", "export | gzip > backup.jsonl.gz")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="-")
 def export(target: Target, file: str) -> None:
-    """It goes to FILE, which only its owner can read, or else to standard output. FILE is
-    replaced only by a whole export.
+    """It writes to FILE, which only its owner can read, or else to standard output. An export that
+    fails leaves an existing FILE as it was.
     """
     engine = target.open()
     lines = (f"{line}\n" for line in engine.export())
@@ -67,7 +67,7 @@ def import_(target: Target, file: TextIO, as_json: bool) -> None:
     else:
         read = ", ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
         say(f'Imported into "{engine.deployment}". {read}'.strip())
-    target.say_if_stopped(engine)
+    target.warn_if_stopped(engine)
 
 
 @command("migrate", "migrate --db postgresql://db/app")
@@ -82,11 +82,11 @@ def migrate(target: Target) -> None:
 
 
 def _name(target: Target, header: str) -> str | None:
-    """The name that is stated for the deployment, else the one in the export's first line."""
+    """The deployment name that the user gave, or else the one in the export's first line."""
     stated = target.name or os.environ.get("RHYTHMS_NAME")
     if not stated and Deployment.is_deployment(target.folder):
         stated = Deployment.open(target.folder, database=target.database).name
-    # The import itself says what is wrong with a file that is no export.
+    # If the file is not an export, `restore` reports that.
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         return stated or str(json.loads(header)["deployment"])
     return stated

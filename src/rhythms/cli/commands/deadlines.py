@@ -3,14 +3,14 @@
 import click
 
 from rhythms.cli.arguments import read_instant, read_payload
-from rhythms.cli.formats import moment, offer_more
+from rhythms.cli.formats import hint_next_page, moment
 from rhythms.cli.options import (
     COMPLETIONS,
     command,
     completing,
+    group_with_default_list,
     json_option,
     limit_option,
-    listing_by_default,
 )
 from rhythms.cli.output import note, print_json, say, table
 from rhythms.cli.target import Target
@@ -49,7 +49,7 @@ def _list(
         table(("KEY", "STATE", "AT", "SIGNAL"), rows)
     else:
         note("No deadline fits." if everything or prefix else "No deadline is pending.")
-    offer_more(page, limit, "--after", page and page[-1].key)
+    hint_next_page(page, limit, "--after", page and page[-1].key)
 
 
 @command(
@@ -99,7 +99,7 @@ def _arm(
         say(f'Armed "{key}" for {moment(instant, now, zone)}.')
     else:
         say(f'"{key}" has fired for {moment(instant, now, zone)}, and does so only once.')
-    target.say_if_stopped(engine)
+    target.warn_if_stopped(engine)
 
 
 @command("deadlines cancel trial:42")
@@ -109,7 +109,7 @@ def _cancel(target: Target, key: str) -> None:
     engine = target.for_writing()
     engine.deadlines.get(key)
     say(f'Cancelled "{key}".' if engine.deadlines.cancel(key) else f'"{key}" was not pending.')
-    target.say_if_stopped(engine)
+    target.warn_if_stopped(engine)
 
 
-deadlines = listing_by_default({"list": _list, "arm": _arm, "cancel": _cancel})
+deadlines = group_with_default_list({"list": _list, "arm": _arm, "cancel": _cancel})

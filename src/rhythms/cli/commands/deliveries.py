@@ -7,7 +7,7 @@ import click
 
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import optional_instant
-from rhythms.cli.formats import moment, offer_more, relative, took
+from rhythms.cli.formats import hint_next_page, moment, relative, took
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import (
     command,
@@ -18,7 +18,7 @@ from rhythms.cli.options import (
     rhythm_names,
     since_option,
 )
-from rhythms.cli.output import brief, complain, note, print_json, say, table
+from rhythms.cli.output import brief, note, print_error, print_json, say, table
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, NotFound
@@ -70,14 +70,18 @@ def runs(
         rows = [
             (
                 *(str(each.id), each.receptor, "stuck" if each.stuck else each.state),
-                *(moment(each.created_at, now, zone), took(each.duration), _remark(each, now)),
+                *(
+                    moment(each.created_at, now, zone),
+                    took(each.duration),
+                    _remark(each, now),
+                ),
             )
             for each in page
         ]
         table(("ID", "RECEPTOR", "STATE", "SIGNALLED", "TOOK", ""), rows)
     else:
         note("No delivery fits.")
-    offer_more(page, limit, "--before", page and page[-1].id)
+    hint_next_page(page, limit, "--before", page and page[-1].id)
 
 
 @command("retry 42", "retry 42 43 44")
@@ -110,13 +114,13 @@ def _change_each(
         try:
             changed.append(change(delivery_id))
         except (NotFound, Conflict) as error:
-            complain(str(error))
+            print_error(str(error))
     if as_json:
         print_json(changed)
     for each in () if as_json else changed:
         say(f'Delivery {each.id} to "{each.receptor}" {delivery_in_words(each, engine.timezone)}.')
     if changed:
-        target.say_if_stopped(engine, "nothing runs until one starts")
+        target.warn_if_stopped(engine, "nothing runs until one starts")
     if len(changed) < len(ids):
         click.get_current_context().exit(FAILURE)
 

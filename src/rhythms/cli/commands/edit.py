@@ -8,7 +8,7 @@ import click
 from rhythms.app.engine import Engine
 from rhythms.calendars import schedule_from_keys
 from rhythms.cli.arguments import optional_instant, read_instant, read_payload, schedule_keys
-from rhythms.cli.formats import moment, rhythm_called
+from rhythms.cli.formats import get_rhythm, moment
 from rhythms.cli.options import Function, command, json_option, rhythm_argument
 from rhythms.cli.output import note, print_json, say
 from rhythms.cli.target import Target
@@ -52,12 +52,12 @@ def _schedule_options(function: Function) -> Function:
 def pause(target: Target, name: str, until: str | None, dry_run: bool, as_json: bool) -> None:
     """Paused time has no ticks, so nothing is replayed. A pause outlasts restarts and deploys."""
     engine = _engine(target, dry_run)
-    zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
+    zone, now = get_rhythm(engine, name).timezone, engine.clock.now()
     end = optional_instant(until, "--until", now, zone, ahead=True)
     rhythm = engine.rhythms.pause(name, until=end, dry_run=dry_run)
     verb = "Would pause" if dry_run else "Paused"
-    said = f'{verb} "{name}" until {moment(end, now, zone) or "it is resumed"}.'
-    _report(target, engine, rhythm, said, as_json)
+    message = f'{verb} "{name}" until {moment(end, now, zone) or "it is resumed"}.'
+    _report(target, engine, rhythm, message, as_json)
 
 
 @command("resume backup")
@@ -65,12 +65,12 @@ def pause(target: Target, name: str, until: str | None, dry_run: bool, as_json: 
 @_dry_run_option
 @json_option
 def resume(target: Target, name: str, dry_run: bool, as_json: bool) -> None:
-    """It counts from now."""
+    """Its next tick is the first one after now. Nothing is replayed."""
     engine = _engine(target, dry_run)
-    stopped = rhythm_called(engine, name).state in (State.PAUSED, State.QUARANTINED)
+    stopped = get_rhythm(engine, name).state in (State.PAUSED, State.QUARANTINED)
     verb = "Would resume" if dry_run else "Resumed"
-    said = f'{verb} "{name}".' if stopped else f'"{name}" was not paused.'
-    _report(target, engine, engine.rhythms.resume(name, dry_run=dry_run), said, as_json)
+    message = f'{verb} "{name}".' if stopped else f'"{name}" was not paused.'
+    _report(target, engine, engine.rhythms.resume(name, dry_run=dry_run), message, as_json)
 
 
 @command("retime morning.pulse 06:30", 'retime backup "0 4 * * SUN"', "retime sync --every 10m")
@@ -83,7 +83,7 @@ def retime(target: Target, name: str, dry_run: bool, as_json: bool, **given: Any
     schedule is changed.
     """
     engine = _engine(target, dry_run)
-    zone = rhythm_called(engine, name).timezone
+    zone = get_rhythm(engine, name).timezone
     keys = _keys(engine, zone, **given)
     if keys.keys() == {"phase"}:
         rhythm = engine.rhythms.retime(name, phase=keys["phase"], dry_run=dry_run)
@@ -102,7 +102,7 @@ def retime(target: Target, name: str, dry_run: bool, as_json: bool, **given: Any
 def reset(target: Target, name: str, dry_run: bool, as_json: bool) -> None:
     """It undoes a retime, and forgets any phase that cues have taught the rhythm."""
     engine = _engine(target, dry_run)
-    rhythm = engine.rhythms.reset(rhythm_called(engine, name).name, dry_run=dry_run)
+    rhythm = engine.rhythms.reset(get_rhythm(engine, name).name, dry_run=dry_run)
     verb = "would fire" if dry_run else "fires"
     _report(target, engine, rhythm, f'"{name}" {verb} {rhythm.description}.', as_json)
 
@@ -143,10 +143,10 @@ def add(
     with suppress(NotFound):
         earlier = engine.rhythms.get(name)
     rhythm = engine.rhythms.add(template)
-    said = f'Added "{name}", which fires {rhythm.description}.'
+    message = f'Added "{name}", which fires {rhythm.description}.'
     if earlier is not None:
-        said = f'Replaced "{name}" ({earlier.description}). It now fires {rhythm.description}.'
-    _report(target, engine, rhythm, said, as_json)
+        message = f'Replaced "{name}" ({earlier.description}). It now fires {rhythm.description}.'
+    _report(target, engine, rhythm, message, as_json)
     if not engine.receptors.any_receives(rhythm.signal):
         note(f'Nothing receives "{rhythm.signal}" yet.')
 
@@ -158,7 +158,7 @@ def remove(target: Target, name: str) -> None:
     engine = target.for_writing()
     engine.rhythms.remove(name)
     say(f'Removed "{name}".')
-    target.say_if_stopped(engine)
+    target.warn_if_stopped(engine)
 
 
 def _engine(target: Target, dry_run: bool) -> Engine:
@@ -168,7 +168,7 @@ def _engine(target: Target, dry_run: bool) -> Engine:
 def _keys(
     engine: Engine, zone: str | None, words: tuple[str, ...], within: str | None, **given: Any
 ) -> dict[str, Any]:
-    """The keys of a template that the schedule's argument and options state."""
+    """The template keys that the WHEN argument and the schedule options give."""
     keys = {key: value for key, value in given.items() if value not in (None, False)}
     zone = zone_name(keys["timezone"]) if "timezone" in keys else zone
     now, text = engine.clock.now(), " ".join(words)
@@ -185,13 +185,15 @@ def _keys(
     return keys | more
 
 
-def _report(target: Target, engine: Engine, rhythm: RhythmStatus, said: str, as_json: bool) -> None:
+def _report(
+    target: Target, engine: Engine, rhythm: RhythmStatus, message: str, as_json: bool
+) -> None:
     if as_json:
         print_json(rhythm)
     else:
-        say(said)
+        say(message)
         if rhythm.next_fire_at is not None:
             say(f"Next fire: {moment(rhythm.next_fire_at, engine.clock.now(), rhythm.timezone)}.")
         if rhythm.notice is not None:
             say(f"Note that {rhythm.notice}.")
-    target.say_if_stopped(engine)
+    target.warn_if_stopped(engine)

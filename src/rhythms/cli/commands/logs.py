@@ -25,8 +25,8 @@ from rhythms.cli.target import Target
 from rhythms.model.errors import NotFound, did_you_mean
 from rhythms.reports.statuses import DeliveryStatus, to_plain
 
-# While following, each look asks for this many of the newest at a time.
-STRIDE = 20
+# The page size of each poll under --follow.
+POLL_ROWS = 20
 
 Find = Callable[..., list[DeliveryStatus]]
 
@@ -58,7 +58,7 @@ def logs(
         note("Nothing has been delivered" + (" in that time." if since else " yet."))
     follower = Follower(engine, engine.timezone, as_json=as_json)
     for each in page:
-        follower.tell(each)
+        follower.print_new(each)
     if follow:
         with suppress(KeyboardInterrupt):
             _follow(engine, find, follower, page)
@@ -82,26 +82,26 @@ def _finder(engine: Engine, name: str | None, since: datetime | None) -> Find:
 
 
 def _follow(engine: Engine, find: Find, follower: Follower, page: list[DeliveryStatus]) -> None:
-    told = {each.id for each in page}
-    floor = min(told, default=1) - 1
+    seen = {each.id for each in page}
+    floor = min(seen, default=1) - 1
     unfinished = {each.id for each in page if each.ended_at is None}
     while True:
         time.sleep(POLL_SECONDS)
-        # Ids can commit out of order, so each look overlaps the one before it.
-        recent = find(limit=STRIDE)
-        while len(recent) % STRIDE == 0 and recent and recent[-1].id > max(told, default=floor):
-            if not (older := find(limit=STRIDE, before=recent[-1].id)):
+        # Ids can commit out of order, so page back until this poll overlaps the previous one.
+        recent = find(limit=POLL_ROWS)
+        while len(recent) % POLL_ROWS == 0 and recent and recent[-1].id > max(seen, default=floor):
+            if not (older := find(limit=POLL_ROWS, before=recent[-1].id)):
                 break
             recent += older
-        unfinished |= {each.id for each in recent if each.id > floor} - told
-        # One that had ended may have been retried by hand.
+        unfinished |= {each.id for each in recent if each.id > floor} - seen
+        # A delivery that had ended is open again if it was retried by hand.
         unfinished |= {each.id for each in recent if each.ended_at is None}
-        told = {each.id for each in recent}
-        floor = max(floor, min(told, default=1) - 1)
+        seen = {each.id for each in recent}
+        floor = max(floor, min(seen, default=1) - 1)
         for delivery_id in sorted(unfinished):
             delivery = engine.deliveries.get(delivery_id)
             if delivery.started_at or delivery.ended_at or delivery.kind == "workflow":
-                follower.tell(delivery)
+                follower.print_new(delivery)
             if delivery.ended_at:
                 unfinished.remove(delivery_id)
                 follower.forget(delivery_id)

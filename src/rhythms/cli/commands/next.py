@@ -70,9 +70,9 @@ def next_(
 def _schedule(target: Target, text: str, zone: str | None, seconds: bool) -> Schedule:
     keys = {"every": text} if re.fullmatch(r"(?:\d+[smhdw])+", text) else schedule_keys(text)
     if keys is None and text[:1].isalpha() and " " not in text:
-        from rhythms.cli.formats import rhythm_called
+        from rhythms.cli.formats import get_rhythm
 
-        rhythm = rhythm_called(target.for_reading(), text)
+        rhythm = get_rhythm(target.for_reading(), text)
         if rhythm.schedule is None:
             raise InvalidInput(f'the schedule of "{text}" {rhythm.description}')
         if rhythm.state != "active":

@@ -8,7 +8,14 @@ import click
 
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import optional_instant
-from rhythms.cli.formats import moment, offer_more, payload_in_brief, relative, rhythm_called, took
+from rhythms.cli.formats import (
+    get_rhythm,
+    hint_next_page,
+    moment,
+    payload_in_brief,
+    relative,
+    took,
+)
 from rhythms.cli.options import command, json_option, limit_option, rhythm_argument, since_option
 from rhythms.cli.output import brief, note, print_json, say, table
 from rhythms.cli.target import Target
@@ -50,7 +57,12 @@ def list_(
         print_json(page)
     elif page:
         rows = [
-            (each.name, each.state, moment(each.next_fire_at, now, each.timezone), _words(each))
+            (
+                each.name,
+                each.state,
+                moment(each.next_fire_at, now, each.timezone),
+                _schedule_in_words(each),
+            )
             for each in page
         ]
         table(("NAME", "STATE", "NEXT FIRE", "SCHEDULE"), rows)
@@ -58,7 +70,7 @@ def list_(
         note("No rhythm fits.")
     else:
         note("There are no rhythms.")
-    offer_more(page, limit, "--after", page and page[-1].name)
+    hint_next_page(page, limit, "--after", page and page[-1].name)
 
 
 @command("show morning.pulse")
@@ -67,7 +79,7 @@ def list_(
 def show(target: Target, name: str, as_json: bool) -> None:
     """It gives the template, what an operator or a cue has changed, and the next fires."""
     engine = target.for_reading()
-    rhythm, now = rhythm_called(engine, name), engine.clock.now()
+    rhythm, now = get_rhythm(engine, name), engine.clock.now()
     receptors = [
         each.name
         for each in engine.receptors.list()
@@ -98,7 +110,7 @@ def history(
 ) -> None:
     """The newest comes first. A run of misses is one row."""
     engine = target.for_reading()
-    zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
+    zone, now = get_rhythm(engine, name).timezone, engine.clock.now()
     start = optional_instant(since, "--since", now, zone)
     end = optional_instant(before, "--before", now, zone)
     if start and end and end < start:
@@ -120,7 +132,7 @@ def history(
         table(("TICK", "", "OUTCOME", "TOOK", "FIRED"), rows)
     else:
         note(f'"{name}" has no history{" in that span" if since or before else " yet"}.')
-    offer_more(page, limit, "--before", page and page[-1].intended_at.isoformat())
+    hint_next_page(page, limit, "--before", page and page[-1].intended_at.isoformat())
 
 
 @command("why backup", 'why morning.pulse --at "yesterday 06:00"')
@@ -132,21 +144,23 @@ def why(target: Target, name: str, at: str | None, as_json: bool) -> None:
     and how each delivery went.
     """
     engine = target.for_reading()
-    zone = rhythm_called(engine, name).timezone
-    story = engine.rhythms.explain(name, optional_instant(at, "--at", engine.clock.now(), zone))
+    zone = get_rhythm(engine, name).timezone
+    explanation = engine.rhythms.explain(
+        name, optional_instant(at, "--at", engine.clock.now(), zone)
+    )
     if as_json:
-        print_json(story)
+        print_json(explanation)
         return
-    for sentence in story.sentences:
+    for sentence in explanation.sentences:
         say(sentence)
 
 
-def _words(rhythm: RhythmStatus) -> str:
+def _schedule_in_words(rhythm: RhythmStatus) -> str:
     return brief(rhythm.description, 200) + (" (retimed)" if rhythm.retimed else "")
 
 
 def _next_fires(engine: Engine, rhythm: RhythmStatus) -> Iterator[datetime]:
-    """When the rhythm is going to fire, each time with its own jitter."""
+    """The rhythm's coming fire times, with jitter applied."""
     if rhythm.next_fire_at is None:
         return
     yield rhythm.next_fire_at
@@ -165,7 +179,7 @@ def _facts(rhythm: RhythmStatus, now: datetime) -> Iterator[tuple[str, str]]:
     yield "State", rhythm.state
     yield "Until", moment(rhythm.paused_until, now, rhythm.timezone)
     yield "Because", rhythm.reason or ""
-    yield "Schedule", _words(rhythm)
+    yield "Schedule", _schedule_in_words(rhythm)
     if rhythm.declared_schedule and (rhythm.retimed or rhythm.shift):
         yield "Template", f'{rhythm.declared_schedule.describe()}; "reset" goes back to it'
     if cue := rhythm.entrainment:

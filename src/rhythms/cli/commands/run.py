@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import click
@@ -13,11 +14,12 @@ import click
 from rhythms.app.check import crontabs_left_out
 from rhythms.app.engine import Engine
 from rhythms.cli.formats import moment
-from rhythms.cli.init_process import continue_under_reaper
-from rhythms.cli.log_format import logbook
+from rhythms.cli.log_format import log_to_stderr
 from rhythms.cli.options import Function, command, crontab_options
 from rhythms.cli.output import counted
-from rhythms.cli.reloader import Chore, Pinger, Reloader, chores, warn_of_unset_variables
+from rhythms.cli.pinger import Pinger
+from rhythms.cli.reaper import continue_under_reaper
+from rhythms.cli.reloader import Reloader, warn_of_unset_variables
 from rhythms.cli.target import Target
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
@@ -26,7 +28,11 @@ from rhythms.model.limits import checked_duration
 log = logging.getLogger("rhythms")
 
 ADDRESS = "127.0.0.1:8787"
+# The most rhythms of each state that are listed in the log at the start.
 ANNOUNCED = 20
+
+# Does one round of background work, and returns the seconds until the next.
+Loop = Callable[[], float]
 
 
 def _log_options(function: Function) -> Function:
@@ -41,7 +47,7 @@ def _log_options(function: Function) -> Function:
         "--log-level",
         type=click.Choice(["info", "warning", "error"], case_sensitive=False),
         default="info",
-        help="The least that is logged.",
+        help="The lowest level that is logged.",
     )
     return style(level(function))
 
@@ -85,20 +91,20 @@ def run(
     """FOLDER may also be MODULE:NAME, for an Engine in Python. Ctrl-C or SIGTERM waits for the work
     under way, and a second one interrupts it.
     """
-    _leave_process_one()
-    engine = target.declaring(crontabs, system=system)
-    beside: list[Chore] = [Reloader(engine)] if engine.origins and not no_reload else []
+    _start_reaper_if_pid_1()
+    engine = target.with_declarations(crontabs, system=system)
+    loops: list[Loop] = [Reloader(engine)] if engine.origins and not no_reload else []
     if url := ping or engine.workspace().environment().get("RHYTHMS_PING_URL"):
         seconds = checked_duration(ping_every, "--ping-every") / SECOND
         if seconds < 1:
             raise InvalidInput("--ping-every must be at least 1s")
-        beside.append(Pinger(engine, url, seconds))
-    with logbook(engine.timezone, log_format, log_level), ExitStack() as stack:
+        loops.append(Pinger(engine, url, seconds))
+    with log_to_stderr(engine.timezone, log_format, log_level), ExitStack() as stack:
         if address is not None:
             from rhythms.web.server import web_beside
 
             stack.enter_context(web_beside(engine, address))
-        _run(engine, beside, seed=not no_seed)
+        _run(engine, loops, seed=not no_seed)
 
 
 @command(
@@ -128,7 +134,7 @@ def watch(
     """
     from rhythms.app.watch import watch_engine
 
-    _leave_process_one()
+    _start_reaper_if_pid_1()
     engine = watch_engine(
         directory,
         min_interval=min_interval,
@@ -136,7 +142,7 @@ def watch(
         cwd=cwd,
         database=target.database,
     )
-    with closing(engine), logbook(engine.timezone, log_format, log_level):
+    with closing(engine), log_to_stderr(engine.timezone, log_format, log_level):
         _warn_unless_on_path(engine, shlex.split(flow_cmd)[0])
         _run(engine, [], seed=True)
 
@@ -149,7 +155,7 @@ def web(target: Target, address: str, log_format: str, log_level: str) -> None:
     from rhythms.web.server import serve_web
 
     engine = target.for_reading()
-    with logbook(engine.timezone, log_format, log_level):
+    with log_to_stderr(engine.timezone, log_format, log_level):
         serve_web(engine, address)
 
 
@@ -162,7 +168,7 @@ def web(target: Target, address: str, log_format: str, log_level: str) -> None:
     multiple=True,
     help="What it may emit besides agent.reminder.",
 )
-@click.option("--quota", metavar="N", default=100, help="The most it may have. Default: 100.")
+@click.option("--quota", metavar="N", default=100, help="Its limit of rhythms. Default: 100.")
 @click.option(
     "--shortest-interval",
     metavar="LENGTH",
@@ -179,13 +185,13 @@ def mcp(
     serve(engine, agent=agent, signals=signals, quota=quota, shortest_interval=shortest_interval)
 
 
-def _leave_process_one() -> None:
+def _start_reaper_if_pid_1() -> None:
     if sys.platform == "linux" and os.getpid() == 1:
         continue_under_reaper()
 
 
 def _warn_unless_on_path(engine: Engine, program: str) -> None:
-    """Otherwise the first sign would be a failed nudge, which may be days away."""
+    """Warn now, since the first nudge that fails may be days away."""
     from rhythms.actions.environment import inherited_environment
 
     path = inherited_environment(engine.workspace().environment())["PATH"]
@@ -193,18 +199,25 @@ def _warn_unless_on_path(engine: Engine, program: str) -> None:
         log.warning('"%s" is not on the PATH, so each nudge will fail; see --flow-cmd', program)
 
 
-def _run(engine: Engine, beside: Sequence[Chore], *, seed: bool) -> None:
-    with chores() as start:
+def _run(engine: Engine, loops: Sequence[Loop], *, seed: bool) -> None:
+    stopped = threading.Event()
 
-        def started() -> None:
-            _announce(engine)
-            warn_of_unset_variables(engine)
-            for warning in crontabs_left_out(engine):
-                log.warning("%s", warning)
-            for chore in beside:
-                start(chore)
+    def repeat(loop: Loop) -> None:
+        while not stopped.wait(loop()):
+            pass
 
+    def started() -> None:
+        _announce(engine)
+        warn_of_unset_variables(engine)
+        for warning in crontabs_left_out(engine):
+            log.warning("%s", warning)
+        for loop in loops:
+            threading.Thread(target=repeat, args=(loop,), daemon=True).start()
+
+    try:
         engine.run(seed=seed, started=started)
+    finally:
+        stopped.set()
     log.info("stopped", extra={"event": "stopped"})
 
 

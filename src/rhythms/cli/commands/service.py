@@ -12,7 +12,7 @@ import click
 
 from rhythms.app.check import crontabs_left_out
 from rhythms.cli.options import command, crontab_options
-from rhythms.cli.output import complain, note
+from rhythms.cli.output import note, print_error
 from rhythms.cli.target import Target
 from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.model.secrets import redact
@@ -55,9 +55,9 @@ WantedBy={wanted_by}
 @crontab_options
 def service(target: Target, systemd: bool, crontabs: tuple[str, ...], system: bool) -> None:
     """The unit runs this Python with the present PATH. Keep secrets in the deployment's .env."""
-    engine = target.declaring(crontabs, system=system)
+    engine = target.with_declarations(crontabs, system=system)
     folder = engine.folder.folder if engine.folder else Path.cwd()
-    # -P keeps the files of the working directory from standing in for libraries.
+    # -P stops files in the working directory from shadowing installed modules.
     argv = [sys.executable, "-P", "-m", "rhythms", "run"]
     argv.append(str(folder if engine.folder else target.folder))
     argv += [part for path in crontabs for part in ("--crontab", str(Path(path).absolute()))]
@@ -72,10 +72,10 @@ def service(target: Target, systemd: bool, crontabs: tuple[str, ...], system: bo
     if not all(part.isprintable() for part in (*argv, str(folder))):
         raise InvalidInput("a path holds a control character, which no unit can; rename it")
     (_systemd if systemd else _launchd)(label, argv, folder, os.environ.get("PATH", os.defpath))
-    # A unit may be made before its database can be reached.
+    # The database need not be reachable yet.
     with suppress(DatabaseError):
         for warning in crontabs_left_out(engine):
-            complain(str(warning), "warning:")
+            print_error(str(warning), "warning:")
 
 
 def _systemd(label: str, argv: list[str], folder: Path, path: str) -> None:
@@ -116,6 +116,6 @@ def _launchd(label: str, argv: list[str], folder: Path, path: str) -> None:
 
 
 def _quoted(word: str) -> str:
-    """`word` as one word of a systemd unit."""
+    """Quote `word` for a systemd unit file."""
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     return escaped if shlex.quote(word) == word else f'"{escaped}"'

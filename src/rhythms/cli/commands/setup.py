@@ -9,9 +9,18 @@ import click
 
 from rhythms.app import check as checks
 from rhythms.cli.group import USAGE
-from rhythms.cli.log_format import silence
+from rhythms.cli.log_format import suppress_log
 from rhythms.cli.options import command, crontab_options, json_option
-from rhythms.cli.output import complain, counted, note, print_json, progress, say, show_text, table
+from rhythms.cli.output import (
+    counted,
+    note,
+    print_error,
+    print_json,
+    progress,
+    say,
+    show_text,
+    table,
+)
 from rhythms.cli.target import Target
 from rhythms.deployment import Deployment, host_zone, schemas
 from rhythms.deployment.layout import TEMPLATES
@@ -42,7 +51,7 @@ def init(target: Target, zone: str | None) -> None:
     for file, text in (_settings(target, zone) | {"workflows/hello.yaml": _WORKFLOW}).items():
         _create(target.folder / file, text)
     (target.folder / TEMPLATES).mkdir(exist_ok=True)
-    say(f'Start it with "{target.spell("run")}".')
+    say(f'Start it with "{target.command_line("run")}".')
 
 
 @command("import-crontab my.crontab -d jobs", "import-crontab /etc/crontab --system -d jobs")
@@ -72,7 +81,7 @@ def import_crontab(
     for each, text in _settings(target, zone).items() if is_new else ():
         _create(target.folder / each, text, quietly=True)
     for warning in imported.warnings:
-        complain(str(warning), "warning:")
+        print_error(str(warning), "warning:")
     if as_json:
         jobs = [asdict(job) | {"path": str(job.path)} for job in imported.jobs]
         print_json({"jobs": jobs, "warnings": imported.warnings, "cutover": imported.cutover})
@@ -98,13 +107,13 @@ def check(
     and receptors that nothing emits to. It exits 2 if there is an error.
     """
     with progress("Checking"):
-        checkup = checks.check(target.declaring(crontabs, system=system))
+        checkup = checks.check(target.with_declarations(crontabs, system=system))
     if as_json:
         print_json(checkup)
     else:
         for label, findings in (("warning:", checkup.warnings), ("error:", checkup.problems)):
             for finding in findings:
-                complain(str(finding), label)
+                print_error(str(finding), label)
         declared = f"{counted(checkup.rhythms, 'rhythm')}, {counted(checkup.receptors, 'receptor')}"
         errors, warnings = len(checkup.problems), len(checkup.warnings)
         facts = [
@@ -128,8 +137,8 @@ def apply(
     """If any file is at fault, nothing changes. In a rolling deploy, apply once and start each
     replica with "run --no-seed".
     """
-    engine = target.declaring(crontabs, system=system)
-    with silence(), progress("Applying"):
+    engine = target.with_declarations(crontabs, system=system)
+    with suppress_log(), progress("Applying"):
         changes = engine.apply(dry_run=dry_run)
     if as_json:
         print_json(changes)
@@ -139,7 +148,7 @@ def apply(
         made = "would be made" if dry_run else "made"
         say(f"{counted(len(changes), 'change')} {made}." if changes else "Nothing to change.")
     if changes and not dry_run:
-        target.say_if_stopped(engine)
+        target.warn_if_stopped(engine)
 
 
 @command("schema workflow > workflow.schema.json", "schema")
@@ -161,7 +170,7 @@ def _settings(target: Target, zone: str | None) -> dict[str, str]:
     zone = zone_name(zone) if zone else host_zone()
     if zone is None:
         note("This host's zone has no name that is known, so the deployment's is UTC.")
-    # JSON is also YAML, and keeps a name such as "2027" or "a: b" text.
+    # A JSON string is valid YAML, and keeps a name such as "2027" or "a: b" a string.
     text = f"name: {json.dumps(name, ensure_ascii=False)}\ntimezone: {zone or 'UTC'}\n"
     return {"deployment.yaml": text, ".gitignore": ".env\n.rhythms/\n"}
 
@@ -176,7 +185,7 @@ def _create(path: Path, text: str, *, quietly: bool = False) -> None:
         with stream:
             stream.write(text)
     except OSError:
-        # Half a file would be kept by the next attempt, and read as if it were whole.
+        # Remove the partial file, or the next attempt would keep it.
         path.unlink()
         raise
     if not quietly:

@@ -1,4 +1,4 @@
-"""The bus: `emit`, `signals` and `receptors`."""
+"""Signals and their receptors: `emit`, `signals` and `receptors`."""
 
 import re
 
@@ -6,13 +6,13 @@ import click
 
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import optional_instant, read_payload
-from rhythms.cli.formats import moment, offer_more, payload_in_brief
+from rhythms.cli.formats import hint_next_page, moment, payload_in_brief
 from rhythms.cli.options import (
     command,
     completing,
+    group_with_default_list,
     json_option,
     limit_option,
-    listing_by_default,
     receptor_names,
     since_option,
 )
@@ -50,7 +50,7 @@ def emit(
     else:
         say(signal_id)
     if engine.deliveries.list(signal_id=signal_id, limit=1):
-        target.say_if_stopped(engine, "the work waits until one starts")
+        target.warn_if_stopped(engine, "the work waits until one starts")
     elif not engine.rhythms.any_cued_by(name):
         note(f'No receptor listens for "{name}"{did_you_mean(name, _patterns(engine)) or "."}')
 
@@ -91,7 +91,7 @@ def signals(
         table(("EMITTED", "SIGNAL", "CAUSE", "PAYLOAD"), rows)
     else:
         note("No signal fits.")
-    offer_more(page, limit, "--before", page and page[-1].id)
+    hint_next_page(page, limit, "--before", page and page[-1].id)
 
 
 @command("receptors", "receptors list --json")
@@ -116,7 +116,7 @@ def _remove(target: Target, name: str) -> None:
     say(f'Retired "{name}". It comes back if an engine that declares it boots.')
 
 
-receptors = listing_by_default({"list": _list, "remove": _remove})
+receptors = group_with_default_list({"list": _list, "remove": _remove})
 
 
 def _patterns(engine: Engine) -> list[str]:

@@ -9,7 +9,7 @@ import click
 from rhythms.app import simulation
 from rhythms.app.simulation import Happening
 from rhythms.cli.arguments import is_time_of_day, read_instant
-from rhythms.cli.log_format import silence
+from rhythms.cli.log_format import suppress_log
 from rhythms.cli.options import command, json_option
 from rhythms.cli.output import counted, print_json, progress, say, table
 from rhythms.cli.target import Target
@@ -41,12 +41,12 @@ def simulate(
     """It uses the real engine, on a manual clock and a database in memory, and runs no action. A
     length such as 3d counts from --from.
     """
-    engine = replace(target, database=":memory:").declaring()
+    engine = replace(target, database=":memory:").with_declarations()
     zone = engine.timezone
     boot = read_instant(start, "--from", datetime.now(UTC).replace(microsecond=0), zone, ahead=True)
 
     def instant(text: str, option: str) -> datetime:
-        # An outage or a signal at the boot's own time of day is at the boot, not a day later.
+        # A time of day equal to the boot's means the boot itself, not the next day.
         origin = boot - timedelta.resolution if is_time_of_day(text.strip()) else boot
         return read_instant(text, option, origin, zone, ahead=True)
 
@@ -55,9 +55,9 @@ def simulate(
         origin = first if is_time_of_day(end.strip()) else boot
         return first, read_instant(end, "--down", origin, zone, ahead=True)
 
-    spans = [_halves(each, "..", "--down", "2027-01-03..2027-01-06") for each in down]
-    cues = [_halves(each, "@", "--emit", "user.awake@2027-01-02T07:10") for each in emit]
-    with silence(), progress("Simulating") as advance:
+    spans = [_split_pair(each, "..", "--down", "2027-01-03..2027-01-06") for each in down]
+    cues = [_split_pair(each, "@", "--emit", "user.awake@2027-01-02T07:10") for each in emit]
+    with suppress_log(), progress("Simulating") as advance:
         result = simulation.simulate(
             engine,
             boot,
@@ -86,7 +86,7 @@ def simulate(
         say("The deployment has no rhythms.")
 
 
-def _halves(text: str, mark: str, option: str, example: str) -> tuple[str, str]:
+def _split_pair(text: str, mark: str, option: str, example: str) -> tuple[str, str]:
     first, _, second = text.rpartition(mark)
     if not first.strip() or not second.strip():
         raise InvalidInput(f'{option}: "{text}" needs both halves, as in {example}')

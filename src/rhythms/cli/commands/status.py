@@ -1,4 +1,4 @@
-"""`status`: one screen on a deployment, with an exit status that serves as a health check."""
+"""`status`: a summary of a deployment. Its exit status serves as a health check."""
 
 from datetime import datetime
 
@@ -45,7 +45,7 @@ def status(target: Target, as_json: bool) -> None:
             "Deployment": [engine.deployment],
             "Health": [_verdict(health)],
             "Problems": [brief(problem, 300) for problem in health.problems],
-            "Engine": engines or [f'none; start one with "{target.spell("run")}"'],
+            "Engine": engines or [f'none; start one with "{target.command_line("run")}"'],
             "Rhythms": [_tally(rhythms)],
             "Deadlines": [f"{deadlines:,} pending"] if deadlines else [],
             "Deliveries": [_tally(deliveries)] if any(deliveries.values()) else [],
@@ -54,7 +54,10 @@ def status(target: Target, as_json: bool) -> None:
         table(None, [row for label, lines in facts.items() for row in _labelled(label, lines)])
         if soonest:
             say()
-            table(("NEXT", ""), [(name, moment(at, now, zone)) for at, name, zone in soonest])
+            table(
+                ("NEXT", ""),
+                [(name, moment(at, now, zone)) for at, name, zone in soonest],
+            )
         if failed:
             say()
             rows = [

@@ -7,7 +7,7 @@ import click
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import read_instant
 from rhythms.cli.follower import POLL_SECONDS, Follower
-from rhythms.cli.formats import rhythm_called
+from rhythms.cli.formats import get_rhythm
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option, rhythm_argument
 from rhythms.cli.output import counted, note, print_json, progress, say
@@ -17,7 +17,7 @@ from rhythms.model.limits import PAGE_ROWS
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.reports.wording import local_time
 
-_WAITS = "the work waits until one starts"
+_WORK_WAITS = "the work waits until one starts"
 
 
 @command("run-now backup", "run-now backup --wait")
@@ -29,7 +29,7 @@ def run_now(target: Target, name: str, wait: bool, as_json: bool) -> None:
     The work is done by the engine that is running.
     """
     engine = target.for_writing()
-    rhythm = rhythm_called(engine, name)
+    rhythm = get_rhythm(engine, name)
     signal_id = engine.rhythms.run_now(name)
     if not as_json:
         say(f'Fired "{name}", as signal {signal_id}.')
@@ -38,9 +38,9 @@ def run_now(target: Target, name: str, wait: bool, as_json: bool) -> None:
         note(f'Nothing receives "{rhythm.signal}", so nothing runs.')
     elif wait:
         zone = None if as_json else rhythm.timezone or "UTC"
-        deliveries = _await(target, engine, signal_id, zone)
+        deliveries = _wait_for_deliveries(target, engine, signal_id, zone)
     else:
-        target.say_if_stopped(engine, _WAITS)
+        target.warn_if_stopped(engine, _WORK_WAITS)
     if as_json:
         print_json({"signal_id": signal_id, "deliveries": deliveries})
     if wait and {each.state for each in deliveries} != {DeliveryState.SUCCEEDED}:
@@ -67,7 +67,7 @@ def backfill(
     once, oldest first, under its own id.
     """
     engine = target.for_reading() if dry_run else target.for_writing()
-    zone, now = rhythm_called(engine, name).timezone, engine.clock.now()
+    zone, now = get_rhythm(engine, name).timezone, engine.clock.now()
     span = read_instant(after, "--after", now, zone), read_instant(until, "--until", now, zone)
     with progress("Backfilling"):
         ticks = engine.rhythms.backfill(name, *span, force=force, dry_run=dry_run)
@@ -78,22 +78,22 @@ def backfill(
             say(local_time(tick, zone))
         say(f'{"Would fire" if dry_run else "Fired"} {counted(len(ticks), "tick")} of "{name}".')
     if ticks and not dry_run:
-        target.say_if_stopped(engine, _WAITS)
+        target.warn_if_stopped(engine, _WORK_WAITS)
 
 
-def _await(
+def _wait_for_deliveries(
     target: Target, engine: Engine, signal_id: str, zone: str | None
 ) -> list[DeliveryStatus]:
-    """The signal's deliveries once all have ended, or no engine is left to end them.
+    """Wait until the signal's deliveries have ended or no engine is running, and return them.
 
-    With a `zone`, their news is printed.
+    Their journals are printed meanwhile, unless `zone` is None.
     """
     follower = Follower(engine, zone)
     while True:
         deliveries = engine.deliveries.list(signal_id=signal_id, limit=PAGE_ROWS)
         for each in reversed(deliveries) if zone else ():
             if each.started_at or each.ended_at or each.state == DeliveryState.RUNNING:
-                follower.tell(each)
-        if all(each.ended_at for each in deliveries) or target.say_if_stopped(engine, _WAITS):
+                follower.print_new(each)
+        if all(each.ended_at for each in deliveries) or target.warn_if_stopped(engine, _WORK_WAITS):
             return deliveries
         time.sleep(POLL_SECONDS)

@@ -10,11 +10,11 @@ from fastapi import APIRouter, Response
 from rhythms.app.deadlines import ArmedBundle
 from rhythms.model.deadline import Deadline, Warn
 from rhythms.reports.statuses import DeadlineStatus
-from rhythms.web.addresses import Filter, Name, TheEngine, instant_in
-from rhythms.web.api.calls import Body, Cursor, Instant, Limit, Write, Zone, each_of
-from rhythms.web.api.openapi import answers
+from rhythms.web.api.openapi import responds_with
+from rhythms.web.api.requests import Body, Cursor, Instant, Limit, Write, Zone, read_items
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, page_of
+from rhythms.web.parameters import CurrentEngine, Filter, Name, read_instant
 
 router = APIRouter(prefix="/api", tags=["deadlines"])
 
@@ -33,7 +33,7 @@ class Arming(Body):
     warn: Warnings | None = None
 
     def deadline(self, key: str) -> Deadline:
-        at = instant_in(self.at, "at", self.timezone)
+        at = read_instant(self.at, "at", self.timezone)
         warn = Warn(self.warn.before, self.warn.signal) if self.warn else None
         return Deadline(
             key, at, self.signal, self.payload, min_interval=self.min_interval, warn=warn
@@ -51,15 +51,15 @@ class Cancelled:
     cancelled: int
 
 
-@router.get("/deadlines", **answers(Page[DeadlineStatus]))
+@router.get("/deadlines", **responds_with(Page[DeadlineStatus]))
 def list_deadlines(
-    engine: TheEngine,
+    engine: CurrentEngine,
     prefix: Filter = None,
     pending: bool = True,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Response:
-    """Deadlines in order of key: the `pending` ones, or the fired too."""
+    """Deadlines in order of key. With `pending=false`, those that have fired too."""
 
     def fetch(rows: int, after: str | None) -> list[DeadlineStatus]:
         return engine.deadlines.list(prefix, rows, after, pending=pending)
@@ -67,43 +67,43 @@ def list_deadlines(
     return as_json(page_of(fetch, attrgetter("key"), str, limit, cursor))
 
 
-@router.put("/deadlines", **answers())
-def arm_deadlines(engine: TheEngine, write: Write, body: list[KeyedArming]) -> Response:
+@router.put("/deadlines", **responds_with())
+def arm_deadlines(engine: CurrentEngine, write: Write, body: list[KeyedArming]) -> Response:
     """Arm many deadlines, all or none. Those that are not listed stay as they are."""
-    deadlines = each_of(body, lambda each: each.deadline(each.key))
+    deadlines = read_items(body, lambda each: each.deadline(each.key))
     return write(lambda connection: engine.deadlines.arm_many(deadlines, connection=connection))
 
 
-@router.get("/deadlines/{key:path}", **answers(DeadlineStatus))
-def get_deadline(engine: TheEngine, key: Name) -> Response:
+@router.get("/deadlines/{key:path}", **responds_with(DeadlineStatus))
+def get_deadline(engine: CurrentEngine, key: Name) -> Response:
     """A deadline as it stands."""
     return as_json(engine.deadlines.get(key))
 
 
-@router.put("/deadlines/{key:path}", **answers())
-def arm_deadline(engine: TheEngine, write: Write, key: Name, body: Arming) -> Response:
+@router.put("/deadlines/{key:path}", **responds_with())
+def arm_deadline(engine: CurrentEngine, write: Write, key: Name, body: Arming) -> Response:
     """Replace the key's pending deadline. An instant that has already fired does nothing."""
     deadline = body.deadline(key)
     return write(lambda connection: engine.deadlines.arm(deadline, connection=connection))
 
 
-@router.delete("/deadlines/{key:path}", **answers(Cancelled))
-def cancel_deadline(engine: TheEngine, write: Write, key: Name) -> Response:
+@router.delete("/deadlines/{key:path}", **responds_with(Cancelled))
+def cancel_deadline(engine: CurrentEngine, write: Write, key: Name) -> Response:
     """Cancel it, and its deliveries that wait."""
     return write(
         lambda connection: Cancelled(int(engine.deadlines.cancel(key, connection=connection)))
     )
 
 
-@router.post("/bundles", **answers(ArmedBundle))
+@router.post("/bundles", **responds_with(ArmedBundle))
 def arm_bundle(
-    engine: TheEngine,
+    engine: CurrentEngine,
     write: Write,
     bundle: Annotated[dict[str, Any], fastapi.Body()],
     run_id: str | None = None,
     min_interval: Filter = None,
 ) -> Response:
-    """Make a TrustBundle's claims all that its source and run have armed."""
+    """Arm a TrustBundle's claims, in place of those that its source and run armed before."""
     return write(
         lambda connection: engine.deadlines.arm_bundle(
             bundle, run_id, min_interval, connection=connection
@@ -111,9 +111,9 @@ def arm_bundle(
     )
 
 
-@router.delete("/bundles/{source:path}", **answers(Cancelled))
+@router.delete("/bundles/{source:path}", **responds_with(Cancelled))
 def cancel_bundle(
-    engine: TheEngine, write: Write, source: Name, run_id: str | None = None
+    engine: CurrentEngine, write: Write, source: Name, run_id: str | None = None
 ) -> Response:
     """Cancel what the bundles of a source have armed, for one run or for all."""
     return write(

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Response
 
 from rhythms.model.receptor import Event
 from rhythms.reports.statuses import DeliveryStatus
-from rhythms.web.addresses import Filter, TheEngine, optional_instant
-from rhythms.web.api.calls import Cursor, Limit, Since, Write
-from rhythms.web.api.openapi import answers
+from rhythms.web.api.openapi import responds_with
+from rhythms.web.api.requests import Cursor, Limit, Since, Write
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, page_of
+from rhythms.web.parameters import CurrentEngine, Filter, optional_instant
 from rhythms.workflows.journal import OMISSIONS, StepSummary, summarize
 
 router = APIRouter(prefix="/api", tags=["runs and deliveries"])
@@ -25,9 +25,9 @@ class Journal:
     events: list[Event]
 
 
-@router.get("/deliveries", **answers(Page[DeliveryStatus]))
+@router.get("/deliveries", **responds_with(Page[DeliveryStatus]))
 def list_deliveries(
-    engine: TheEngine,
+    engine: CurrentEngine,
     state: Filter = None,
     receptor: Filter = None,
     kind: Filter = None,
@@ -55,9 +55,9 @@ def list_deliveries(
     return as_json(page_of(fetch, attrgetter("id"), int, limit, cursor))
 
 
-@router.get("/runs", **answers(Page[DeliveryStatus]))
+@router.get("/runs", **responds_with(Page[DeliveryStatus]))
 def list_runs(
-    engine: TheEngine,
+    engine: CurrentEngine,
     state: Filter = None,
     workflow: Filter = None,
     rhythm: Filter = None,
@@ -66,22 +66,31 @@ def list_runs(
     cursor: Cursor = None,
 ) -> Response:
     """Deliveries to workflows, newest first."""
-    return list_deliveries(engine, state, workflow, "workflow", rhythm, None, since, limit, cursor)
+    return list_deliveries(
+        engine,
+        state,
+        receptor=workflow,
+        kind="workflow",
+        rhythm=rhythm,
+        since=since,
+        limit=limit,
+        cursor=cursor,
+    )
 
 
-@router.get("/runs/{delivery_id}", name="get_run", **answers(DeliveryStatus))
-@router.get("/deliveries/{delivery_id}", **answers(DeliveryStatus))
-def get_delivery(engine: TheEngine, delivery_id: int) -> Response:
+@router.get("/runs/{delivery_id}", name="get_run", **responds_with(DeliveryStatus))
+@router.get("/deliveries/{delivery_id}", **responds_with(DeliveryStatus))
+def get_delivery(engine: CurrentEngine, delivery_id: int) -> Response:
     """Where it stands, with its output or its error."""
     return as_json(engine.deliveries.get(delivery_id))
 
 
-@router.get("/runs/{delivery_id}/journal", name="run_journal", **answers(Journal))
-@router.get("/deliveries/{delivery_id}/journal", **answers(Journal))
-def delivery_journal(engine: TheEngine, delivery_id: int) -> Response:
+@router.get("/runs/{delivery_id}/journal", name="run_journal", **responds_with(Journal))
+@router.get("/deliveries/{delivery_id}/journal", **responds_with(Journal))
+def delivery_journal(engine: CurrentEngine, delivery_id: int) -> Response:
     """Its steps, failed attempts and timers."""
     events = engine.deliveries.journal(delivery_id)
-    # A digest would let a reader of the API test guesses at a secret.
+    # Leave out the digests of masked values: a reader could test guesses at a secret against them.
     shown = [
         replace(event, detail={key: part for key, part in event.detail.items() if key != OMISSIONS})
         for event in events
@@ -89,15 +98,15 @@ def delivery_journal(engine: TheEngine, delivery_id: int) -> Response:
     return as_json(Journal(summarize(events), shown))
 
 
-@router.post("/runs/{delivery_id}/retry", name="retry_run", **answers(DeliveryStatus))
-@router.post("/deliveries/{delivery_id}/retry", **answers(DeliveryStatus))
-def retry_delivery(engine: TheEngine, write: Write, delivery_id: int) -> Response:
+@router.post("/runs/{delivery_id}/retry", name="retry_run", **responds_with(DeliveryStatus))
+@router.post("/deliveries/{delivery_id}/retry", **responds_with(DeliveryStatus))
+def retry_delivery(engine: CurrentEngine, write: Write, delivery_id: int) -> Response:
     """Attempt it again now. A run resumes at its first unfinished step."""
     return write(lambda connection: engine.deliveries.retry(delivery_id, connection=connection))
 
 
-@router.post("/runs/{delivery_id}/cancel", name="cancel_run", **answers(DeliveryStatus))
-@router.post("/deliveries/{delivery_id}/cancel", **answers(DeliveryStatus))
-def cancel_delivery(engine: TheEngine, write: Write, delivery_id: int) -> Response:
+@router.post("/runs/{delivery_id}/cancel", name="cancel_run", **responds_with(DeliveryStatus))
+@router.post("/deliveries/{delivery_id}/cancel", **responds_with(DeliveryStatus))
+def cancel_delivery(engine: CurrentEngine, write: Write, delivery_id: int) -> Response:
     """End it if it is open, or dismiss it if it has failed."""
     return write(lambda connection: engine.deliveries.cancel(delivery_id, connection=connection))

@@ -1,4 +1,4 @@
-"""The OpenAPI document. An answer's schema is read off the value that the operation returns."""
+"""The OpenAPI document. Response schemas are derived from the dataclasses that routes return."""
 
 import json
 from collections.abc import Mapping
@@ -15,13 +15,13 @@ from fastapi.openapi.utils import get_openapi
 from rhythms.deployment.schemas import Schema, schema
 from rhythms.model.entrainment import Cue
 from rhythms.schedule import Schedule
-from rhythms.web.addresses import prefix_of
 from rhythms.web.errors import Refusal, as_json
 from rhythms.web.pagination import Page
+from rhythms.web.parameters import prefix_of
 
 router = APIRouter(prefix="/api")
 
-_HOME = "#/components/schemas/"
+_REF_PREFIX = "#/components/schemas/"
 _PLAIN: dict[object, Schema] = {
     str: {"type": "string"},
     int: {"type": "integer"},
@@ -40,11 +40,11 @@ _named: dict[str, Schema] = {}
 
 def named(name: str) -> Schema:
     """A reference to one of the document's schemas."""
-    return {"$ref": _HOME + name}
+    return {"$ref": _REF_PREFIX + name}
 
 
-def answers(kind: object = None) -> dict[str, Any]:
-    """The arguments of a route that answers with a value of `kind`, or else with nothing."""
+def responds_with(kind: object = None) -> dict[str, Any]:
+    """A route decorator's arguments for a response of type `kind`, or for 204 if that is None."""
     refused = _json("It was refused, and nothing was changed.", Refusal)
     responses: dict[int | str, Any] = {"4XX": refused}
     responses[503] = _json("The database cannot be reached.", Refusal)
@@ -61,7 +61,7 @@ def document(request: Request) -> Response:
         routes=request.app.routes,
         servers=[{"url": prefix_of(request) or "/"}],
     )
-    template = json.loads(json.dumps(schema("template")["$defs"]).replace("#/$defs/", _HOME))
+    template = json.loads(json.dumps(schema("template")["$defs"]).replace("#/$defs/", _REF_PREFIX))
     declaration = template["Declaration"]
     described["components"]["schemas"] |= _named | {
         "Schedule": template["Schedule"],
@@ -73,26 +73,29 @@ def document(request: Request) -> Response:
 
 
 def _json(description: str, kind: object) -> Schema:
-    return {"description": description, "content": {"application/json": {"schema": _of(kind)}}}
+    return {
+        "description": description,
+        "content": {"application/json": {"schema": _schema_of(kind)}},
+    }
 
 
-def _of(kind: Any) -> Schema:
+def _schema_of(kind: Any) -> Schema:
     """The schema of what `to_plain` makes of a `kind`."""
     origin, arguments = get_origin(kind) or kind, get_args(kind)
     if origin in _PLAIN:
         return _PLAIN[origin]
     if origin in (Union, UnionType):
-        return {"anyOf": [_of(each) for each in arguments]}
+        return {"anyOf": [_schema_of(each) for each in arguments]}
     if origin in (list, tuple):
-        return {"type": "array", "items": _of(arguments[0])}
+        return {"type": "array", "items": _schema_of(arguments[0])}
     if origin is Page:
-        items = {"type": "array", "items": _of(arguments[0])}
-        return _object({"items": items, "next_cursor": _of(str | None)})
+        items = {"type": "array", "items": _schema_of(arguments[0])}
+        return _object({"items": items, "next_cursor": _schema_of(str | None)})
     if issubclass(kind, StrEnum):
         return {"type": "string", "enum": [each.value for each in kind]}
     assert is_dataclass(kind)
     hints = get_type_hints(kind)
-    properties = {each.name: _of(hints[each.name]) for each in fields(kind)}
+    properties = {each.name: _schema_of(hints[each.name]) for each in fields(kind)}
     _named[origin.__name__] = _object(properties) | {"description": kind.__doc__}
     return named(origin.__name__)
 

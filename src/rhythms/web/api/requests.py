@@ -1,4 +1,4 @@
-"""What the API's routes share: their parameters, and writes that are safe to repeat."""
+"""What the API's routes share: parameter types, strict input, and idempotent writes."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -13,14 +13,14 @@ from rhythms.model.author import acting_as
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import storable_text
 from rhythms.model.template import TemplateError
-from rhythms.web.addresses import TheEngine, route_of
 from rhythms.web.errors import as_json
+from rhythms.web.parameters import CurrentEngine, route_of
 
 Item = TypeVar("Item")
 Read = TypeVar("Read")
 
 
-def _with_its_plus(instant: str | None) -> str | None:
+def _restore_plus(instant: str | None) -> str | None:
     # Our own instants end in +00:00, and a plus that is pasted into a query arrives as a space.
     return instant and re.sub(r"(:[\d.]+) (\d\d:\d\d)$", r"\1+\2", instant)
 
@@ -30,7 +30,7 @@ Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page 
 Since = Annotated[
     str | None,
     Query(description="An instant, such as 2027-03-01T09:00Z."),
-    AfterValidator(_with_its_plus),
+    AfterValidator(_restore_plus),
 ]
 Instant = Annotated[str, Field(examples=["2027-03-01T09:00Z"])]
 Zone = Annotated[
@@ -45,8 +45,8 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-async def refuse_strays(request: Request) -> None:
-    """Refuse what the route would pass over. A misplaced `dry_run` must not fire anything."""
+async def reject_unknown_input(request: Request) -> None:
+    """Refuse a parameter or body that the route would ignore, such as a misplaced `dry_run`."""
     route = request.scope["route"]
     known = [each.alias for each in route.dependant.query_params]
     takes = f"its query takes {', '.join(known)}" if known else "it takes no query"
@@ -57,8 +57,8 @@ async def refuse_strays(request: Request) -> None:
         raise InvalidInput(f"this route takes no body, and {takes}", "body")
 
 
-def each_of(items: Iterable[Item], read: Callable[[Item], Read]) -> list[Read]:
-    """Read a body that is a list. A refusal's field starts with the index of its item."""
+def read_items(items: Iterable[Item], read: Callable[[Item], Read]) -> list[Read]:
+    """Read each item of a list. An error's field starts with the index of its item."""
     found = []
     for index, item in enumerate(items):
         try:
@@ -73,7 +73,7 @@ def each_of(items: Iterable[Item], read: Callable[[Item], Read]) -> list[Read]:
 
 @dataclass(frozen=True, slots=True)
 class Writer:
-    """Runs one request's write. `work` passes what it is given on as `connection=`."""
+    """Runs a request's write, once per Idempotency-Key. `work` gets the `connection=` to use."""
 
     engine: Engine
     key: str | None
@@ -94,7 +94,7 @@ class Writer:
 
 async def _writer(
     request: Request,
-    engine: TheEngine,
+    engine: CurrentEngine,
     idempotency_key: Annotated[
         str | None,
         Header(

@@ -14,13 +14,13 @@ from rhythms.model.template import rhythm_from_keys
 from rhythms.reports.explain import Explanation
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord
-from rhythms.web.addresses import Filter, Name, TheEngine, instant_in, optional_instant
-from rhythms.web.api.calls import Body, Cursor, Instant, Limit, Since, Write, Zone, each_of
-from rhythms.web.api.openapi import answers, named
+from rhythms.web.api.openapi import named, responds_with
+from rhythms.web.api.requests import Body, Cursor, Instant, Limit, Since, Write, Zone, read_items
 from rhythms.web.api.signals import Emitted
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, history_page, page_of
-from rhythms.web.previews import Preview, preview, stated_schedule
+from rhythms.web.parameters import CurrentEngine, Filter, Name, optional_instant, read_instant
+from rhythms.web.previews import Preview, preview, read_schedule
 
 router = APIRouter(prefix="/api", tags=["rhythms"])
 
@@ -49,21 +49,21 @@ class Backfilled:
     ticks: list[datetime]
 
 
-@router.post("/schedules/preview", **answers(Preview))
+@router.post("/schedules/preview", **responds_with(Preview))
 def preview_schedule(
-    engine: TheEngine,
+    engine: CurrentEngine,
     keys: ScheduleKeys,
     after: Since = None,
     count: Annotated[int, Query(ge=1, le=100)] = 5,
 ) -> Response:
     """A schedule in words, and its next ticks. It changes nothing."""
     start = optional_instant(after, "after") or engine.clock.now()
-    return as_json(preview(stated_schedule(keys, engine.timezone), start, count))
+    return as_json(preview(read_schedule(keys, engine.timezone), start, count))
 
 
-@router.get("/rhythms", **answers(Page[RhythmStatus]))
+@router.get("/rhythms", **responds_with(Page[RhythmStatus]))
 def list_rhythms(
-    engine: TheEngine,
+    engine: CurrentEngine,
     prefix: Filter = None,
     containing: Filter = None,
     state: Filter = None,
@@ -78,81 +78,85 @@ def list_rhythms(
     return as_json(page_of(fetch, attrgetter("name"), str, limit, cursor))
 
 
-@router.post("/rhythms", **answers(RhythmStatus))
+@router.post("/rhythms", **responds_with(RhythmStatus))
 def add_rhythm(
-    engine: TheEngine, write: Write, keys: Annotated[Template, fastapi.Body()]
+    engine: CurrentEngine, write: Write, keys: Annotated[Template, fastapi.Body()]
 ) -> Response:
     """Add a rhythm from a template's keys, or change the one of that name."""
     rhythm = rhythm_from_keys(keys, engine.timezone)
     return write(lambda connection: engine.rhythms.add(rhythm, connection=connection))
 
 
-@router.put("/rhythms", **answers())
-def put_rhythms(engine: TheEngine, write: Write, templates: list[Template]) -> Response:
+@router.put("/rhythms", **responds_with())
+def put_rhythms(engine: CurrentEngine, write: Write, templates: list[Template]) -> Response:
     """Add or change many rhythms, all or none. Those that are not listed stay as they are."""
-    rhythms = each_of(templates, lambda keys: rhythm_from_keys(keys, engine.timezone))
+    rhythms = read_items(templates, lambda keys: rhythm_from_keys(keys, engine.timezone))
     return write(lambda connection: engine.rhythms.put_many(rhythms, connection=connection))
 
 
-@router.get("/rhythms/{name:path}/history", **answers(Page[RunRecord]))
+@router.get("/rhythms/{name:path}/history", **responds_with(Page[RunRecord]))
 def rhythm_history(
-    engine: TheEngine, name: Name, since: Since = None, limit: Limit = 100, cursor: Cursor = None
+    engine: CurrentEngine,
+    name: Name,
+    since: Since = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> Response:
     """Its fires, misses and shifts, newest first."""
     return as_json(history_page(engine, name, limit, cursor, optional_instant(since, "since")))
 
 
-@router.get("/rhythms/{name:path}/story", **answers(Explanation))
-def tick_story(engine: TheEngine, name: Name, at: Since = None) -> Response:
+@router.get("/rhythms/{name:path}/story", **responds_with(Explanation))
+def tick_story(engine: CurrentEngine, name: Name, at: Since = None) -> Response:
     """What became of its latest tick, or of the one that is nearest to `at`."""
     return as_json(engine.rhythms.explain(name, optional_instant(at, "at")))
 
 
-@router.post("/rhythms/{name:path}/pause", **answers(RhythmStatus))
+@router.post("/rhythms/{name:path}/pause", **responds_with(RhythmStatus))
 def pause_rhythm(
-    engine: TheEngine, write: Write, name: Name, body: Pause | None = None
+    engine: CurrentEngine, write: Write, name: Name, body: Pause | None = None
 ) -> Response:
     """Give it no ticks until it is resumed, or until `until`."""
     until = optional_instant(body.until, "until", body.timezone) if body else None
     return write(lambda connection: engine.rhythms.pause(name, until=until, connection=connection))
 
 
-@router.post("/rhythms/{name:path}/resume", **answers(RhythmStatus))
-def resume_rhythm(engine: TheEngine, write: Write, name: Name) -> Response:
-    """Have it count from now. Nothing is replayed."""
+@router.post("/rhythms/{name:path}/resume", **responds_with(RhythmStatus))
+def resume_rhythm(engine: CurrentEngine, write: Write, name: Name) -> Response:
+    """Start it again at its first tick after now. Nothing is replayed."""
     return write(lambda connection: engine.rhythms.resume(name, connection=connection))
 
 
-@router.post("/rhythms/{name:path}/retime", **answers(RhythmStatus))
-def retime_rhythm(engine: TheEngine, write: Write, name: Name, keys: ScheduleKeys) -> Response:
+@router.post("/rhythms/{name:path}/retime", **responds_with(RhythmStatus))
+def retime_rhythm(engine: CurrentEngine, write: Write, name: Name, keys: ScheduleKeys) -> Response:
     """Move it to a `phase`, given alone, or put it on a whole other schedule."""
     schedule, phase = None, None
     if keys.keys() == {"phase"} and isinstance(keys["phase"], str | int):
         phase = keys["phase"]
     else:
-        schedule = stated_schedule(keys, engine.rhythms.get(name).timezone or engine.timezone)
+        schedule = read_schedule(keys, engine.rhythms.get(name).timezone or engine.timezone)
     return write(
         lambda connection: engine.rhythms.retime(name, schedule, phase=phase, connection=connection)
     )
 
 
-@router.post("/rhythms/{name:path}/reset", **answers(RhythmStatus))
-def reset_rhythm(engine: TheEngine, write: Write, name: Name) -> Response:
+@router.post("/rhythms/{name:path}/reset", **responds_with(RhythmStatus))
+def reset_rhythm(engine: CurrentEngine, write: Write, name: Name) -> Response:
     """Undo a retime, and forget any phase that cues have taught it."""
     return write(lambda connection: engine.rhythms.reset(name, connection=connection))
 
 
-@router.post("/rhythms/{name:path}/run-now", **answers(Emitted))
-def run_rhythm_now(engine: TheEngine, write: Write, name: Name) -> Response:
+@router.post("/rhythms/{name:path}/run-now", **responds_with(Emitted))
+def run_rhythm_now(engine: CurrentEngine, write: Write, name: Name) -> Response:
     """Fire it once, even if it is paused."""
     return write(lambda connection: Emitted(engine.rhythms.run_now(name, connection=connection)))
 
 
-@router.post("/rhythms/{name:path}/backfill", **answers(Backfilled))
-def backfill_rhythm(engine: TheEngine, write: Write, name: Name, body: Backfill) -> Response:
+@router.post("/rhythms/{name:path}/backfill", **responds_with(Backfilled))
+def backfill_rhythm(engine: CurrentEngine, write: Write, name: Name, body: Backfill) -> Response:
     """Fire each tick in (after, until] that was missed or paused."""
-    after = instant_in(body.after, "after", body.timezone)
-    until = instant_in(body.until, "until", body.timezone)
+    after = read_instant(body.after, "after", body.timezone)
+    until = read_instant(body.until, "until", body.timezone)
     return write(
         lambda connection: Backfilled(
             engine.rhythms.backfill(
@@ -162,21 +166,21 @@ def backfill_rhythm(engine: TheEngine, write: Write, name: Name, body: Backfill)
     )
 
 
-@router.get("/rhythms/{name:path}", **answers(RhythmStatus))
-def get_rhythm(engine: TheEngine, name: Name) -> Response:
+@router.get("/rhythms/{name:path}", **responds_with(RhythmStatus))
+def get_rhythm(engine: CurrentEngine, name: Name) -> Response:
     """A rhythm as it stands."""
     return as_json(engine.rhythms.get(name))
 
 
-@router.put("/rhythms/{name:path}", **answers(RhythmStatus))
-def put_rhythm(engine: TheEngine, write: Write, name: Name, keys: Unnamed) -> Response:
+@router.put("/rhythms/{name:path}", **responds_with(RhythmStatus))
+def put_rhythm(engine: CurrentEngine, write: Write, name: Name, keys: Unnamed) -> Response:
     """Add or change the rhythm of this name. An unchanged one keeps its next tick."""
     if keys.get("name") not in (None, name):
         raise InvalidInput("name differs from the one in the path; leave it out", "name")
     return add_rhythm(engine, write, keys | {"name": name})
 
 
-@router.delete("/rhythms/{name:path}", **answers())
-def remove_rhythm(engine: TheEngine, write: Write, name: Name) -> Response:
+@router.delete("/rhythms/{name:path}", **responds_with())
+def remove_rhythm(engine: CurrentEngine, write: Write, name: Name) -> Response:
     """Delete it, and cancel its deliveries that wait. A template's rhythm cannot be deleted."""
     return write(lambda connection: engine.rhythms.remove(name, connection=connection))

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Response
 
 from rhythms.model.limits import checked_name
 from rhythms.model.signal import Signal
-from rhythms.web.addresses import Filter, Name, TheEngine, optional_instant
-from rhythms.web.api.calls import Body, Cursor, Limit, Since, Write
-from rhythms.web.api.openapi import answers
+from rhythms.web.api.openapi import responds_with
+from rhythms.web.api.requests import Body, Cursor, Limit, Since, Write
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, page_of
+from rhythms.web.parameters import CurrentEngine, Filter, Name, optional_instant
 
 router = APIRouter(prefix="/api/signals", tags=["signals"])
 
@@ -30,9 +30,9 @@ class Emitted:
     signal_id: str
 
 
-@router.get("", **answers(Page[Signal]))
+@router.get("", **responds_with(Page[Signal]))
 def list_signals(
-    engine: TheEngine,
+    engine: CurrentEngine,
     name: Filter = None,
     since: Since = None,
     limit: Limit = 100,
@@ -47,9 +47,9 @@ def list_signals(
     return as_json(page_of(fetch, attrgetter("id"), str, limit, cursor))
 
 
-@router.post("", **answers(Emitted))
-def emit_signal(engine: TheEngine, write: Write, body: Emit) -> Response:
-    """Emit a signal. One name and `key` emit once while history keeps them."""
+@router.post("", **responds_with(Emitted))
+def emit_signal(engine: CurrentEngine, write: Write, body: Emit) -> Response:
+    """Emit a signal. A repeat of a name and `key` emits nothing while the first is in history."""
     name = checked_name(body.name)
     return write(
         lambda connection: Emitted(
@@ -58,7 +58,7 @@ def emit_signal(engine: TheEngine, write: Write, body: Emit) -> Response:
     )
 
 
-@router.get("/{signal_id}", **answers(Signal))
-def get_signal(engine: TheEngine, signal_id: Name) -> Response:
+@router.get("/{signal_id}", **responds_with(Signal))
+def get_signal(engine: CurrentEngine, signal_id: Name) -> Response:
     """A signal as its receptors got it."""
     return as_json(engine.signals.get(signal_id))

@@ -4,28 +4,28 @@ from fastapi import APIRouter, Response
 
 from rhythms.reports.health import Health
 from rhythms.reports.receptors import ReceptorStatus
-from rhythms.web.addresses import Name, TheEngine
-from rhythms.web.api.calls import Write
-from rhythms.web.api.openapi import answers
+from rhythms.web.api.openapi import responds_with
+from rhythms.web.api.requests import Write
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page
+from rhythms.web.parameters import CurrentEngine, Name
 
 router = APIRouter(prefix="/api", tags=["status"])
 
 
-@router.get("/health", **answers(Health))
-def get_health(engine: TheEngine) -> Response:
+@router.get("/health", **responds_with(Health))
+def get_health(engine: CurrentEngine) -> Response:
     """What is wrong, if anything, and which replicas are live. It answers 200 either way."""
     return as_json(engine.health())
 
 
-@router.get("/receptors", **answers(Page[ReceptorStatus]))
-def list_receptors(engine: TheEngine) -> Response:
+@router.get("/receptors", **responds_with(Page[ReceptorStatus]))
+def list_receptors(engine: CurrentEngine) -> Response:
     """Every receptor, in order of name, on one page."""
     return as_json(Page(engine.receptors.list(), None))
 
 
-@router.delete("/receptors/{name:path}", **answers())
-def remove_receptor(engine: TheEngine, write: Write, name: Name) -> Response:
+@router.delete("/receptors/{name:path}", **responds_with())
+def remove_receptor(engine: CurrentEngine, write: Write, name: Name) -> Response:
     """Retire a receptor whose code has gone, and cancel its open deliveries."""
     return write(lambda connection: engine.receptors.remove(name, connection=connection))

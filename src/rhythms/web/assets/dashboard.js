@@ -24,13 +24,13 @@ function swap(part, fresh) {
   fresh.querySelectorAll("pre").forEach((each, index) => (each.scrollTop = scrolled[index] ?? 0));
   if (!focused) return;
   const after = controls(fresh);
-  const namesakes = (all) => all.filter((each) => place(each) === place(focused));
-  // A button that has gone hands the focus on only to its own opposite, such as Resume to Pause.
+  const sameTarget = (all) => all.filter((each) => place(each) === place(focused));
+  // If the focused button is gone, focus only its opposite, such as Pause after Resume.
   const stem = (each) => each.dataset.place?.replace(/(pause|resume)$/, "");
-  const heir =
-    namesakes(after)[namesakes(before).indexOf(focused)] ??
+  const successor =
+    sameTarget(after)[sameTarget(before).indexOf(focused)] ??
     after.find((each) => stem(each) && stem(each) === stem(focused));
-  heir?.focus({ preventScroll: true });
+  successor?.focus({ preventScroll: true });
 }
 
 function setStale(reason) {
@@ -178,7 +178,7 @@ const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const path = root.dataset.prefix || "/";
 document.cookie = `rhythms_zone=${encodeURIComponent(zone)}; path=${path}; max-age=31536000; samesite=lax`;
 
-// A page of refusal has no part that could change.
+// An error page has nothing to refresh.
 if (document.querySelector("main [data-live]")) {
   document.addEventListener("visibilitychange", poll);
   pollTimer = setTimeout(poll, zone === root.dataset.zone ? EVERY_MS : 0);

@@ -9,10 +9,10 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.instance import State
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.reports.wording import delivery_in_words, event_in_words
-from rhythms.web.addresses import Filter, Name
 from rhythms.web.pages.timeline import Timeline
-from rhythms.web.pages.view import Viewer
+from rhythms.web.pages.view import CurrentView
 from rhythms.web.pagination import Page, page_of
+from rhythms.web.parameters import Filter, Name
 from rhythms.workflows.journal import summarize
 
 router = APIRouter()
@@ -24,7 +24,7 @@ EVENTS = 200
 
 @router.get("/rhythms")
 def rhythms_page(
-    view: Viewer,
+    view: CurrentView,
     q: Filter = None,
     state: Filter = None,
     span: str = "24h",
@@ -45,7 +45,7 @@ def rhythms_page(
 
 @router.get("/runs")
 def runs_page(
-    view: Viewer, state: Filter = None, receptor: Filter = None, cursor: str | None = None
+    view: CurrentView, state: Filter = None, receptor: Filter = None, cursor: str | None = None
 ) -> Response:
     return view.page(
         "runs",
@@ -58,23 +58,23 @@ def runs_page(
 
 
 @router.get("/runs/{delivery_id}")
-def run_page(view: Viewer, delivery_id: int) -> Response:
+def run_page(view: CurrentView, delivery_id: int) -> Response:
     engine = view.engine
     run, journal = engine.deliveries.get(delivery_id), engine.deliveries.journal(delivery_id)
-    told = [(each, words) for each in journal if (words := event_in_words(run, each, view.zone))]
+    events = [(each, words) for each in journal if (words := event_in_words(run, each, view.zone))]
     return view.page(
         "run",
         run=run,
-        standing=delivery_in_words(run, view.zone),
+        state_in_words=delivery_in_words(run, view.zone),
         signal=engine.signals.get(run.signal_id),
         steps=summarize(journal),
-        events=told[-EVENTS:],
-        untold=max(len(told) - EVENTS, 0),
+        events=events[-EVENTS:],
+        omitted=max(len(events) - EVENTS, 0),
     )
 
 
 @router.get("/failures")
-def failures_page(view: Viewer, cursor: str | None = None) -> Response:
+def failures_page(view: CurrentView, cursor: str | None = None) -> Response:
     engine = view.engine
     return view.page(
         "failures",
@@ -87,7 +87,7 @@ def failures_page(view: Viewer, cursor: str | None = None) -> Response:
 
 @router.get("/deadlines")
 def deadlines_page(
-    view: Viewer, prefix: Filter = None, fired: bool = False, cursor: str | None = None
+    view: CurrentView, prefix: Filter = None, fired: bool = False, cursor: str | None = None
 ) -> Response:
     deadlines = view.engine.deadlines
     soonest = not (prefix or fired or cursor)
@@ -100,7 +100,7 @@ def deadlines_page(
     )
     return view.page(
         "deadlines",
-        # Where one page holds them all, the order of time says more than that of keys.
+        # If they fit on one page, order them by time instead of by key.
         page=Page(deadlines.upcoming(ROWS), None) if soonest and not page.next_cursor else page,
         soonest=deadlines.upcoming(10) if soonest and page.next_cursor else [],
         pending=deadlines.count(),
@@ -110,7 +110,7 @@ def deadlines_page(
 
 
 @router.get("/signals")
-def signals_page(view: Viewer, name: Filter = None, cursor: str | None = None) -> Response:
+def signals_page(view: CurrentView, name: Filter = None, cursor: str | None = None) -> Response:
     page = page_of(
         lambda rows, before: view.engine.signals.list(name, limit=rows, before=before),
         attrgetter("id"),
@@ -122,14 +122,14 @@ def signals_page(view: Viewer, name: Filter = None, cursor: str | None = None) -
 
 
 @router.get("/signals/{signal_id}")
-def signal_page(view: Viewer, signal_id: Name) -> Response:
+def signal_page(view: CurrentView, signal_id: Name) -> Response:
     signal = view.engine.signals.get(signal_id)
     deliveries = view.engine.deliveries.list(signal_id=signal.id)
     return view.page("signal", signal=signal, deliveries=deliveries)
 
 
 @router.get("/replicas")
-def replicas_page(view: Viewer) -> Response:
+def replicas_page(view: CurrentView) -> Response:
     engine = view.engine
     return view.page("replicas", health=engine.health(), receptors=engine.receptors.list())
 

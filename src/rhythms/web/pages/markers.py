@@ -1,4 +1,4 @@
-"""The marks by which every drawing tells outcomes apart, in shape as well as in colour."""
+"""The markers that the charts use for outcomes. They differ in shape as well as in colour."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from rhythms.schedule import Micros, RunRecord, Schedule
 
 
 class Kind(StrEnum):
-    """Each has a shape of that name in `layout.html`. A later one is drawn over an earlier."""
+    """Each has an SVG shape of that name in `layout.html`. Later kinds are drawn on top."""
 
     TO_COME = "to-come"
     ON_TIME = "on-time"
@@ -22,7 +22,7 @@ class Kind(StrEnum):
     SHIFT = "shift"
 
 
-# The outcomes that have a mark of their own, however punctual the fire was. The worst is first.
+# Outcomes whose marker does not depend on whether the fire was on time, worst first.
 _BY_OUTCOME: dict[str | None, Kind] = {
     "failed": Kind.FAILED,
     "cancelled": Kind.CANCELLED,
@@ -34,7 +34,7 @@ _BY_OUTCOME: dict[str | None, Kind] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class Marker:
     """`x` and `y` are percentages of the drawing's width and height."""
 
     kind: Kind
@@ -45,16 +45,16 @@ class Mark:
 
 
 @dataclass(frozen=True, slots=True)
-class Misses:
-    """A run of misses. It has a `schedule` if they are exactly that one's ticks in the span."""
+class MissedRun:
+    """Consecutive missed ticks. `schedule` is set if its ticks from `first` to `last` are those."""
 
     first: Micros
     last: Micros
     schedule: Schedule | None
 
 
-def misses_in(cell: Outcomes, schedule: Schedule | None) -> Misses | None:
-    """History keeps only a run's ends and its count, and the schedule may have changed since."""
+def missed_run(cell: Outcomes, schedule: Schedule | None) -> MissedRun | None:
+    """The misses in `cell`. History keeps only their ends and count, and schedules can change."""
     first, last = cell.missed_from, cell.missed_until
     if first is None or last is None:
         return None
@@ -63,23 +63,23 @@ def misses_in(cell: Outcomes, schedule: Schedule | None) -> Misses | None:
         and schedule.next_micros(first - 1) == first
         and schedule.count_micros(first - 1, last) == cell.missed
     )
-    return Misses(first, last, schedule if fits else None)
+    return MissedRun(first, last, schedule if fits else None)
 
 
 def kind_of(record: RunRecord) -> Kind:
-    """The mark of a line of history."""
+    """The marker of a line of history."""
     return _BY_OUTCOME.get(record.outcome, Kind.CAUGHT_UP if record.was_catchup else Kind.ON_TIME)
 
 
-def undone_in(cell: Outcomes) -> tuple[Kind, Micros] | None:
-    """The mark for a span's cancelled or dropped fires, and the tick that it leads to."""
+def undone_marker(cell: Outcomes) -> tuple[Kind, Micros] | None:
+    """The marker for a span's cancelled or dropped fires, and the tick that it leads to."""
     for state in UNDONE:
         if state in cell.undone_at:
             return _BY_OUTCOME[state], cell.undone_at[state]
     return None
 
 
-def summed(cells: list[Outcomes]) -> str:
+def outcomes_in_words(cells: list[Outcomes]) -> str:
     """What became of the ticks in some spans: "23 on time, 1 missed"."""
     more = "or more " if any(each.more for each in cells) else ""
     counts = {

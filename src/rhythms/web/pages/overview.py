@@ -11,9 +11,9 @@ from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.instance import State
 from rhythms.reports.health import Health
 from rhythms.reports.statuses import RhythmStatus
-from rhythms.web.addresses import Filter
 from rhythms.web.pages.timeline import Timeline
-from rhythms.web.pages.view import ASSETS, Viewer
+from rhythms.web.pages.view import ASSETS, CurrentView
+from rhythms.web.parameters import Filter
 
 router = APIRouter()
 
@@ -26,7 +26,7 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 
 
 @router.get("/")
-def overview(view: Viewer, span: str = "24h") -> Response:
+def overview(view: CurrentView, span: str = "24h") -> Response:
     engine = view.engine
     health, counts = engine.health(), engine.rhythms.count()
     quarantined = engine.rhythms.list(state=State.QUARANTINED, limit=SHOWN)
@@ -47,7 +47,7 @@ def overview(view: Viewer, span: str = "24h") -> Response:
 
 
 @router.get("/search")
-def search(view: Viewer, q: Filter = None, span: str = "24h") -> Response:
+def search(view: CurrentView, q: Filter = None, span: str = "24h") -> Response:
     engine, text = view.engine, (q or "").strip()
     if not text:
         return RedirectResponse(view.url("/rhythms"), 303)
@@ -74,7 +74,7 @@ def search(view: Viewer, q: Filter = None, span: str = "24h") -> Response:
 async def asset(name: str) -> Response:
     if name not in ASSETS:
         raise HTTPException(404)
-    # A page asks for each with a hash of them all, so none goes stale.
+    # Asset URLs carry a hash of the content, so they can be cached for ever.
     kept = {"Cache-Control": "private, max-age=31536000, immutable"}
     return Response(ASSETS[name], media_type=_MEDIA_TYPES.get(PurePath(name).suffix), headers=kept)
 
@@ -82,7 +82,7 @@ async def asset(name: str) -> Response:
 def _first_rhythms(
     engine: Engine, health: Health, quarantined: list[RhythmStatus]
 ) -> list[RhythmStatus]:
-    """If not all fit: those in trouble, then those with a template, then the first by name."""
+    """The rhythms to draw. If not all fit, failing ones come first, then declared ones."""
     troubled = list(quarantined)
     for name in [*dict.fromkeys(each.rhythm for each in health.failing if each.rhythm)][:SHOWN]:
         with suppress(NotFound):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rhythms.model.signal import Cause
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import RunRecord, format_time_of_day
-from rhythms.web.pages.marks import Kind, Mark, kind_of
+from rhythms.web.pages.markers import Kind, Marker, kind_of
 from rhythms.web.pages.view import View, length
 
 DAY = 86_400
@@ -31,26 +31,26 @@ class Point(NamedTuple):
     kind: Kind
 
 
-class Rule(NamedTuple):
+class Gridline(NamedTuple):
     y: float
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Plot:
-    """Fires are evenly spaced, oldest first. The marks of a `joined` plot have a line through."""
+    """Fires are evenly spaced, oldest first. In a `joined` plot, a line connects the markers."""
 
     title: str
     summary: str
-    marks: list[Mark]
-    rules: list[Rule]
+    markers: list[Marker]
+    gridlines: list[Gridline]
     first: datetime
     last: datetime
     joined: bool = False
 
 
 def plots(view: View, rhythm: RhythmStatus, records: Sequence[RunRecord]) -> list[Plot]:
-    """Those of the plots that `records`, newest first, have anything to show in."""
+    """The plots for which `records`, newest first, have data."""
     fires = [(each, kind_of(each)) for each in reversed(records) if each.signal_id]
     ticks = [(each, kind) for each, kind in fires if each.cause == Cause.TICK]
     late = [
@@ -62,9 +62,11 @@ def plots(view: View, rhythm: RhythmStatus, records: Sequence[RunRecord]) -> lis
         if each.duration is not None
     ]
     lengths = {"Lateness, with jitter" if rhythm.jitter else "Lateness": late, "Duration": took}
-    found = [_lengths(view, rhythm, title, points) for title, points in lengths.items() if points]
+    found = [
+        _duration_plot(view, rhythm, title, points) for title, points in lengths.items() if points
+    ]
     if late and (rhythm.entrainment or _follows_the_sun(rhythm)):
-        found.append(_drift(view, rhythm, late))
+        found.append(_drift_plot(view, rhythm, late))
     return found
 
 
@@ -75,7 +77,7 @@ def _follows_the_sun(rhythm: RhythmStatus) -> bool:
     return keys is not None
 
 
-def _lengths(view: View, rhythm: RhythmStatus, title: str, points: list[Point]) -> Plot:
+def _duration_plot(view: View, rhythm: RhythmStatus, title: str, points: list[Point]) -> Plot:
     def words(seconds: float) -> str:
         return length(timedelta(seconds=seconds)) if seconds else "0"
 
@@ -83,14 +85,16 @@ def _lengths(view: View, rhythm: RhythmStatus, title: str, points: list[Point]) 
     middle, most, least = median(values), max(values), _DECADES[0]
     summary = f"median {words(middle)}, longest {words(most)}"
     if most <= LINEAR_RANGE * max(middle, least):
-        return _plot(view, rhythm, title, summary, points, _round(0, most), float, words)
+        return _plot(view, rhythm, title, summary, points, _gridlines(0, most), words)
     low = max(each for each in _DECADES if each <= max(min(values), least))
     high = min(each for each in _DECADES if each >= most)
-    rules = [each for each in _DECADES if low <= each <= high]
-    return _plot(view, rhythm, title, summary, points, rules, lambda y: log(max(y, least)), words)
+    gridlines = [each for each in _DECADES if low <= each <= high]
+    return _plot(
+        view, rhythm, title, summary, points, gridlines, words, scaled=lambda y: log(max(y, least))
+    )
 
 
-def _drift(view: View, rhythm: RhythmStatus, ticks: list[Point]) -> Plot:
+def _drift_plot(view: View, rhythm: RhythmStatus, ticks: list[Point]) -> Plot:
     def of_day(instant: datetime) -> int:
         local = view.local(instant, rhythm.timezone)
         return local.hour * 3_600 + local.minute * 60 + local.second
@@ -105,12 +109,12 @@ def _drift(view: View, rhythm: RhythmStatus, ticks: list[Point]) -> Plot:
     points = [each._replace(seconds=origin + (of_day(each.at) - origin) % DAY) for each in ticks]
     values = [each.seconds for each in points]
     summary = f"from {words(values[0])[:5]} to {words(values[-1])[:5]}, {rhythm.timezone}"
-    rules = _round(min(values) - 60, max(values) + 60)
-    return _plot(view, rhythm, "Drift of the phase", summary, points, rules, float, words, True)
+    gridlines = _gridlines(min(values) - 60, max(values) + 60)
+    return _plot(view, rhythm, "Drift of the phase", summary, points, gridlines, words, joined=True)
 
 
-def _round(low: float, high: float) -> list[float]:
-    """A few round values that reach from `low` to `high`."""
+def _gridlines(low: float, high: float) -> list[float]:
+    """A few round values for gridlines, covering `low` to `high`."""
     step = next(each for each in _STEPS if (high - low) / each <= 3)
     first = floor(low / step)
     return [each * step for each in range(first, max(ceil(high / step), first + 1) + 1)]
@@ -122,25 +126,26 @@ def _plot(
     title: str,
     summary: str,
     points: list[Point],
-    rules: Sequence[float],
-    scaled: Callable[[float], float],
+    gridlines: Sequence[float],
     words: Callable[[float], str],
+    *,
+    scaled: Callable[[float], float] = float,
     joined: bool = False,
 ) -> Plot:
-    bottom, top = scaled(rules[0]), scaled(rules[-1])
+    bottom, top = scaled(gridlines[0]), scaled(gridlines[-1])
 
     def y(seconds: float) -> float:
         return round(100 * (top - scaled(seconds)) / (top - bottom), 2)
 
-    marks = [
-        Mark(
+    markers = [
+        Marker(
             each.kind,
             round(100 * (index + 0.5) / len(points), 2),
             f"{view.time(each.at)}: {words(each.seconds)}",
-            view.story(rhythm.name, each.at),
+            view.tick_url(rhythm.name, each.at),
             y(each.seconds),
         )
         for index, each in enumerate(points)
     ]
-    labels = [Rule(y(each), words(each)) for each in rules]
-    return Plot(title, summary, marks, labels, points[0].at, points[-1].at, joined)
+    labels = [Gridline(y(each), words(each)) for each in gridlines]
+    return Plot(title, summary, markers, labels, points[0].at, points[-1].at, joined)

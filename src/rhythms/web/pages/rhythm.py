@@ -1,4 +1,4 @@
-"""A rhythm's page, a tick's story, and the previews in the page's dialogs."""
+"""A rhythm's page, the page that explains one tick, and the previews in dialogs."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -10,13 +10,13 @@ from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.routing import matches
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration
-from rhythms.web.addresses import Name, instant_in, optional_instant
 from rhythms.web.pages.calendar import calendar
-from rhythms.web.pages.marks import kind_of
+from rhythms.web.pages.markers import kind_of
 from rhythms.web.pages.plots import plots
-from rhythms.web.pages.view import View, Viewer
+from rhythms.web.pages.view import CurrentView, View
 from rhythms.web.pagination import history_page
-from rhythms.web.previews import preview, stated_schedule
+from rhythms.web.parameters import Name, optional_instant, read_instant
+from rhythms.web.previews import preview, read_schedule
 
 router = APIRouter()
 
@@ -26,7 +26,7 @@ PREVIEWED = 5
 
 
 @router.get("/rhythms/{name:path}")
-def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response:
+def rhythm_page(view: CurrentView, name: Name, cursor: str | None = None) -> Response:
     engine = view.engine
     rhythm = engine.rhythms.get(name)
     history = history_page(engine, name, HISTORY_ROWS, cursor)
@@ -49,7 +49,7 @@ def rhythm_page(view: Viewer, name: Name, cursor: str | None = None) -> Response
 
 
 @router.get("/story")
-def story_page(view: Viewer, rhythm: str, at: str | None = None) -> Response:
+def story_page(view: CurrentView, rhythm: str, at: str | None = None) -> Response:
     engine = view.engine
     story = engine.rhythms.explain(rhythm, optional_instant(at, "at", view.zone))
     return view.page(
@@ -61,7 +61,7 @@ def story_page(view: Viewer, rhythm: str, at: str | None = None) -> Response:
 
 
 @router.get("/previews/retime")
-def retime_preview(view: Viewer, rhythm: str) -> Response:
+def retime_preview(view: CurrentView, rhythm: str) -> Response:
     status = view.engine.rhythms.get(rhythm)
     keys = {key: text for key, text in view.request.query_params.items() if key != "rhythm"}
 
@@ -69,7 +69,7 @@ def retime_preview(view: Viewer, rhythm: str) -> Response:
         if keys.keys() == {"phase"} and status.schedule is not None:
             schedule = status.schedule.with_phase(keys["phase"])
         else:
-            schedule = stated_schedule(keys, status.timezone or view.engine.timezone)
+            schedule = read_schedule(keys, status.timezone or view.engine.timezone)
         found = preview(schedule, view.now, PREVIEWED)
         retimed = (
             view.engine.rhythms.retime(rhythm, schedule, dry_run=True) if found.ticks else status
@@ -81,13 +81,13 @@ def retime_preview(view: Viewer, rhythm: str) -> Response:
 
 @router.get("/previews/backfill")
 def backfill_preview(
-    view: Viewer, rhythm: str, after: str = "", until: str = "", force: bool = False
+    view: CurrentView, rhythm: str, after: str = "", until: str = "", force: bool = False
 ) -> Response:
     status = view.engine.rhythms.get(rhythm)
 
     def ticks() -> dict[str, Any]:
-        start = instant_in(after, "after", status.timezone)
-        end = instant_in(until, "until", status.timezone)
+        start = read_instant(after, "after", status.timezone)
+        end = read_instant(until, "until", status.timezone)
         found = view.engine.rhythms.backfill(rhythm, start, end, force=force, dry_run=True)
         return {"preview": None, "ticks": found}
 
@@ -95,7 +95,7 @@ def backfill_preview(
 
 
 def _previewed(view: View, rhythm: RhythmStatus, values: Callable[[], dict[str, Any]]) -> Response:
-    # What is half typed is usually wrong, and saying so is this page's job and not its failure.
+    # Half-typed input is usually invalid, so the error is the preview's content, with status 200.
     try:
         return view.page("preview", rhythm=rhythm, fault=None, **values())
     except (InvalidInput, Conflict, ScheduleError) as error:
@@ -103,7 +103,7 @@ def _previewed(view: View, rhythm: RhythmStatus, values: Callable[[], dict[str, 
 
 
 def _backfill_form(view: View, rhythm: RhythmStatus, latest: list[RunRecord]) -> list[str]:
-    """The whole minutes around the latest run of misses, or else the last day."""
+    """The form's default span: the latest run of misses, or else the last day."""
     span = view.now - timedelta(days=1), view.now
     for each in latest:
         if each.covers_from and each.missed_count and not each.coalesced:
@@ -114,7 +114,7 @@ def _backfill_form(view: View, rhythm: RhythmStatus, latest: list[RunRecord]) ->
 
 
 def _retime_form(rhythm: RhythmStatus) -> dict[str, str]:
-    """The keys that a retime may give, each with its value now. The first is the likeliest."""
+    """The retime form's fields with their present values, the schedule's own kind first."""
     schedule, form = rhythm.schedule, {}
     keys = schedule.to_json() if schedule else {}
     while "schedule" in keys:

@@ -14,14 +14,21 @@ from rhythms.model.instance import State
 from rhythms.reports.statistics import Outcomes
 from rhythms.reports.statuses import DeadlineStatus, RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
-from rhythms.web.pages.marks import Kind, Mark, Misses, misses_in, summed, undone_in
+from rhythms.web.pages.markers import (
+    Kind,
+    Marker,
+    MissedRun,
+    missed_run,
+    outcomes_in_words,
+    undone_marker,
+)
 from rhythms.web.pages.view import View
 
 
 class Scale(NamedTuple):
-    """A timeline's `past`, the `step` between its labels, and the `cell` in which it sums fires.
+    """How far back a timeline goes, the `step` between labels, and the `cell` that sums fires.
 
-    Its future is half as long as its past.
+    It shows half as much future as past.
     """
 
     past: int
@@ -37,11 +44,12 @@ SCALES = {
     "30d": Scale(30 * DAY, 7 * DAY, 8 * HOUR),
 }
 COUNTED_IN_A_CELL = 100
-# Where ticks are mostly closer than this, they are the teeth of a comb and not dots.
+# If the median gap between ticks is under this percentage of the width, draw thin lines (a "comb")
+# instead of dots.
 COMB_GAP = 2
-MOST_MISSES = 8
-# Marks of one kind that would overlap are drawn once.
-NEAREST = 1.2
+MAX_MISS_MARKERS = 8
+# Markers of one kind that are closer than this percentage of the width are drawn once.
+MIN_MARKER_GAP = 1.2
 
 
 class Stretch(NamedTuple):
@@ -59,7 +67,7 @@ class Label(NamedTuple):
 class Lane:
     rhythm: RhythmStatus
     summary: str
-    marks: list[Mark] = field(default_factory=list)
+    markers: list[Marker] = field(default_factory=list)
     comb: list[float] = field(default_factory=list)
     comb_to_come: list[float] = field(default_factory=list)
     misses: list[Stretch] = field(default_factory=list)
@@ -85,7 +93,7 @@ class Timeline:
         self.labels = list(self._labels())
         statistics = view.engine.statistics
         self.downtime = [self._stretch(*each) for each in statistics.downtime(self._start)]
-        # The cells keep to one grid, so that marks do not hop about as time passes.
+        # Align cells to a fixed grid, so that markers do not jump between refreshes.
         grid = range(self._start // self._cell + 1, self._now // self._cell + 2)
         edges = [self._start, *(each * self._cell for each in grid)]
         found = statistics.outcomes([each.name for each in rhythms], edges, COUNTED_IN_A_CELL)
@@ -114,41 +122,43 @@ class Timeline:
 
     def _lane(self, rhythm: RhythmStatus, by_start: dict[Micros, Outcomes]) -> Lane:
         cells = [by_start[start] for start in sorted(by_start)]
-        lane = Lane(rhythm, summed(cells) or "no fires")
+        lane = Lane(rhythm, outcomes_in_words(cells) or "no fires")
         to_come = list(self._to_come(rhythm))
         places = sorted(map(self._x, (*(cell.latest for cell in cells), *to_come)))
         gaps = [right - left for left, right in pairwise(places)]
         comb = len(gaps) > 5 and median(gaps) < COMB_GAP
         marked: list[tuple[Kind, Micros, str]] = []
         for cell in cells:
-            if (run := misses_in(cell, rhythm.schedule)) is not None:
-                missed = _ends(run)
+            if (run := missed_run(cell, rhythm.schedule)) is not None:
+                missed = _missed_ticks(run)
                 lane.misses.append(
                     self._stretch(run.first, missed[-1] if run.schedule else run.last)
                 )
                 marked += [(Kind.MISSED, tick, f"{cell.missed:,} missed") for tick in missed]
             if cell.failed_at is not None:
-                marked.append((Kind.FAILED, cell.failed_at, summed([cell])))
-            elif undone := undone_in(cell):
-                marked.append((*undone, summed([cell])))
+                marked.append((Kind.FAILED, cell.failed_at, outcomes_in_words([cell])))
+            elif undone := undone_marker(cell):
+                marked.append((*undone, outcomes_in_words([cell])))
             elif cell.caught_up_at is not None:
-                marked.append((Kind.CAUGHT_UP, cell.caught_up_at, summed([cell])))
+                marked.append((Kind.CAUGHT_UP, cell.caught_up_at, outcomes_in_words([cell])))
             elif cell.on_time and comb:
                 lane.comb.append(self._x(cell.latest))
             elif cell.on_time:
-                marked.append((Kind.ON_TIME, cell.latest, summed([cell])))
+                marked.append((Kind.ON_TIME, cell.latest, outcomes_in_words([cell])))
         for tick in to_come:
             if comb and tick >= self._now:
                 lane.comb_to_come.append(self._x(tick))
             else:
                 marked.append((Kind.TO_COME, tick, "due" if tick < self._now else "to come"))
         visible = [each for each in marked if each[1] >= self._start]
-        lane.marks = _thinned([self._mark(rhythm, *each) for each in visible])
+        lane.markers = _thinned([self._marker(rhythm, *each) for each in visible])
         return lane
 
-    def _mark(self, rhythm: RhythmStatus, kind: Kind, tick: Micros, words: str) -> Mark:
+    def _marker(self, rhythm: RhythmStatus, kind: Kind, tick: Micros, words: str) -> Marker:
         at, view = from_micros(tick), self._view
-        return Mark(kind, self._x(tick), f"{view.time(at)}: {words}", view.story(rhythm.name, at))
+        return Marker(
+            kind, self._x(tick), f"{view.time(at)}: {words}", view.tick_url(rhythm.name, at)
+        )
 
     def _to_come(self, rhythm: RhythmStatus) -> Iterator[Micros]:
         """The first tick to come in each cell."""
@@ -165,31 +175,31 @@ class Timeline:
             crowded = following is not None and following < next_cell
             tick = schedule.next_micros(next_cell - 1) if crowded else following
 
-    def _deadline(self, deadline: DeadlineStatus) -> Mark | None:
+    def _deadline(self, deadline: DeadlineStatus) -> Marker | None:
         due = deadline.next_fire_at
         if due is None or to_micros(due) > self._end:
             return None
         what = "warning" if due < deadline.at else "expires"
         title = f"{deadline.key}: {what} {self._view.time(due)}"
         link = self._view.url("/deadlines", prefix=deadline.key)
-        return Mark(Kind.DEADLINE, self._x(to_micros(due)), title, link)
+        return Marker(Kind.DEADLINE, self._x(to_micros(due)), title, link)
 
 
-def _ends(run: Misses) -> list[Micros]:
+def _missed_ticks(run: MissedRun) -> list[Micros]:
     """Each tick of a short run of misses, or the ends of a long one."""
     if run.schedule is None:
         return [run.first]
-    ticks = list(islice(run.schedule.ticks(run.first - 1, run.last), MOST_MISSES + 1))
-    if len(ticks) <= MOST_MISSES:
+    ticks = list(islice(run.schedule.ticks(run.first - 1, run.last), MAX_MISS_MARKERS + 1))
+    if len(ticks) <= MAX_MISS_MARKERS:
         return ticks
     return [run.first, run.schedule.previous_micros(run.last + 1) or run.last]
 
 
-def _thinned(marks: list[Mark]) -> list[Mark]:
+def _thinned(markers: list[Marker]) -> list[Marker]:
     kept, last = [], dict[Kind, float]()
-    for mark in sorted(marks, key=lambda mark: mark.x):
-        if mark.x - last.get(mark.kind, -NEAREST) >= NEAREST:
-            kept.append(mark)
-            last[mark.kind] = mark.x
-    # Trouble is drawn last, and so on top.
-    return sorted(kept, key=lambda mark: list(Kind).index(mark.kind))
+    for marker in sorted(markers, key=lambda marker: marker.x):
+        if marker.x - last.get(marker.kind, -MIN_MARKER_GAP) >= MIN_MARKER_GAP:
+            kept.append(marker)
+            last[marker.kind] = marker.x
+    # Failures are drawn last, so that they are on top.
+    return sorted(kept, key=lambda marker: list(Kind).index(marker.kind))

@@ -19,14 +19,14 @@ from rhythms.model.declarations import origin_in_words
 from rhythms.model.routing import literal
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 from rhythms.web.access import Access
-from rhythms.web.addresses import prefix_of, route_of
+from rhythms.web.parameters import prefix_of, route_of
 
 ASSETS = {
     each.name: each.read_bytes() for each in files("rhythms.web").joinpath("assets").iterdir()
 }
 ASSETS_VERSION = sha256(b"".join(ASSETS[name] for name in sorted(ASSETS))).hexdigest()[:12]
 
-# Whoever has no token gets no assets either, so the page that says so carries its own style.
+# Assets need a token, so the sign-in page has its style inline.
 _BARE_STYLE = ASSETS["base.css"].decode().replace("\r\n", "\n")
 BARE_STYLE_SOURCE = f"'sha256-{b64encode(sha256(_BARE_STYLE.encode()).digest()).decode()}'"
 
@@ -81,12 +81,12 @@ def _html(template: str, status: int, values: dict[str, Any]) -> HTMLResponse:
 
 
 def bare_page(request: Request, status: int, **values: Any) -> HTMLResponse:
-    """The page for someone who is not let in. It says nothing of the deployment."""
+    """The sign-in or no-access page. It reveals nothing about the deployment."""
     return _html("bare", status, {"style": _BARE_STYLE, "prefix": prefix_of(request), **values})
 
 
 class View:
-    """What a template knows as `v`."""
+    """The request's context, which templates get as `v`."""
 
     def __init__(self, request: Request) -> None:
         self.engine: Engine = request.app.state.engine
@@ -111,36 +111,36 @@ class View:
         return f"{self.prefix}{path}{segments}{'?' if given else ''}{given}"
 
     def here(self, **changes: object) -> str:
-        """A link to this page with other parameters, from its first row on unless they say."""
+        """A link to this page with changed parameters. It drops the cursor unless one is given."""
         query = {**self.request.query_params, "cursor": None, **changes}
         return "?" + urlencode({key: value for key, value in query.items() if value})
 
     def asset(self, name: str) -> str:
         return self.url("/assets", name, v=ASSETS_VERSION)
 
-    def story(self, rhythm: str, tick: datetime) -> str:
+    def tick_url(self, rhythm: str, tick: datetime) -> str:
         return self.url("/story", rhythm=rhythm, at=tick.isoformat())
 
     def local(self, instant: datetime, zone: str | None = None) -> datetime:
-        """`instant` in the viewer's zone, or in another. The calendar's very ends stay in UTC."""
+        """`instant` in `zone` or the viewer's. It stays in UTC if converting would overflow."""
         try:
             return instant.astimezone(ZoneInfo(zone or self.zone))
         except OverflowError:
             return instant
 
     def time(self, instant: datetime, zone: str | None = None) -> str:
-        """ "Mon 4 Jan, 06:00", with the year and the seconds where they say something."""
+        """Such as "Mon 4 Jan, 06:00". The year is added if it differs, and seconds if not zero."""
         local = self.local(instant, zone)
         year = "" if local.year == self.local(self.now, zone).year else f" {local.year}"
         seconds = f":{local:%S}" if local.second else ""
         return f"{local:%a} {local.day} {local:%b}{year}, {local:%H:%M}{seconds}"
 
     def ago(self, instant: datetime) -> str:
-        """ "in 5 min" or "3 h ago"."""
+        """Such as "in 5 min" or "3 h ago"."""
         words = length(abs(instant - self.now), rough=True)
         if words == "0 s":
             return "now"
         return f"in {words}" if instant > self.now else f"{words} ago"
 
 
-Viewer = Annotated[View, Depends(View)]
+CurrentView = Annotated[View, Depends(View)]
