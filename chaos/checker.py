@@ -1,5 +1,6 @@
 """The verdict on a run. It knows the ticks by arithmetic, and imports nothing of the engine."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -171,7 +172,8 @@ def _check_deliveries(evidence: Evidence, verdict: Verdict) -> None:
             case "failed" if listener.name == "once":
                 return "at most once" in ending.error
             case "failed":
-                return f"died {CRASH_LIMIT} times" in ending.error
+                died = re.search(r"died (\d+) times", ending.error)
+                return died is not None and int(died[1]) >= CRASH_LIMIT
         return False
 
     for listener in LISTENERS:

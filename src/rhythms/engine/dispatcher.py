@@ -221,11 +221,7 @@ class Dispatcher:
             for worker in ready
             if worker.id in rows and rows[worker.id].definition == worker.receptor.definition
         ]
-        claimed = (
-            a for worker in self._active for a in (*worker.attempts(), *worker.pending.copy())
-        )
-        most_crashes = max((attempt.claim.crashes for attempt in claimed), default=0)
-        done.admissions = self._claimer.admit(tx, in_force, rows, most_crashes)
+        done.admissions = self._claimer.admit(tx, in_force, rows)
         started = [claim.id for each in done.admissions.values() for claim in each.start]
         tx.leases.grant(started, self._worker_id, done.lease)
         if self._services.draining.is_set():

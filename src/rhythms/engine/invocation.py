@@ -11,7 +11,7 @@ from rhythms.engine.attempt import RunningAttempt, Stop
 from rhythms.model import outcome
 from rhythms.model.attempt import active_attempt
 from rhythms.model.delivery import Ending
-from rhythms.model.errors import Outage
+from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze
 from rhythms.model.results import exited_cleanly
 from rhythms.ops import log_lines
@@ -80,10 +80,13 @@ def failed(attempt: RunningAttempt, error: BaseException) -> Ending:
         reason = str(error)
     elif stopped and (attempt.stop or isinstance(error, Interrupted) or attempt.draining):
         reason = "the engine stopped before it ended"
+        if isinstance(error.__cause__, DatabaseError) and not attempt.stop:
+            reason = str(error.__cause__)
     if reason is not None:
         once = receptor.at_most_once and attempt.called
         settlement = outcome.cut_off(claim, reason, attempt.began, now, at_most_once=once)
-        return Ending(receptor.name, claim, attempt.lease, settlement, EventKind.CUT_OFF)
+        ending = Ending(receptor.name, claim, attempt.lease, settlement, EventKind.CUT_OFF)
+        return outcome.aborted(ending, now) if once and receptor.kind == "workflow" else ending
 
     settlement = outcome.raised(receptor, claim, error, attempt.began, now)
     if isinstance(error, Snooze):

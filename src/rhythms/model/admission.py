@@ -7,10 +7,6 @@ from typing import NamedTuple
 from rhythms.model.delivery import Claim, DeliveryState
 from rhythms.model.signal import YIELDED, Overlap
 
-# From this many crashes on, a delivery runs apart from other suspects, so that the one that is
-# killing the process does not take its neighbours down with it.
-CRASHES_TO_RUN_ALONE = 3
-
 
 class Lane(NamedTuple):
     """What overlap needs to know of a lane's open deliveries, however many there are."""
@@ -28,11 +24,10 @@ class Lane(NamedTuple):
 class Room(NamedTuple):
     """What a process can take on for one receptor."""
 
+    # How many it wants, counting those that it would prefetch.
     deliveries: int
-    # The threads that are free this instant. Work that is claimed singly does not wait for one.
+    # How many of those could start this instant.
     threads: int
-    # The crashes of the most suspect delivery that the process is running.
-    suspicion: int
 
 
 @dataclass(slots=True)
@@ -42,8 +37,6 @@ class Admission:
     start: list[Claim] = field(default_factory=list)
     queue: list[int] = field(default_factory=list)
     drop: dict[int, DeliveryState] = field(default_factory=dict)
-    # How many must wait for another suspect to end.
-    passed_over: int = 0
     # The lanes of the dropped, where a queued delivery may now be first.
     cleared: set[str] = field(default_factory=set)
 
@@ -51,11 +44,13 @@ class Admission:
 def admit(
     due: Iterable[Claim], lanes: Mapping[str, Lane], room: Room, *, at_most_once: bool
 ) -> Admission:
-    """Decide on a receptor's due deliveries, oldest first. `lanes` has the crowded ones."""
+    """Decide on a receptor's due deliveries, oldest first.
+
+    `lanes` has, by name, those of their lanes that hold more than one open delivery.
+    """
     admission = Admission()
     turns = {name: lane.running or lane.retrying for name, lane in lanes.items()}
-    singles = min(room.threads, 1) if at_most_once else room.threads
-    suspicion = room.suspicion
+    free_threads = min(room.threads, 1) if at_most_once else room.threads
     for claim in due:
         takes_turns = claim.crowded and claim.overlap != YIELDED
         lane = lanes.get(claim.lane) if takes_turns and claim.lane is not None else None
@@ -63,12 +58,11 @@ def admit(
             continue
         if len(admission.start) >= room.deliveries:
             continue
+        # A crash counts against all that is claimed, so work that it could fail is not prefetched.
         if at_most_once or claim.crashes:
-            if singles <= 0 or _must_run_apart(claim.crashes, suspicion):
-                admission.passed_over += singles > 0
+            if free_threads <= 0:
                 continue
-            singles -= 1
-            suspicion = max(suspicion, claim.crashes)
+            free_threads -= 1
         admission.start.append(claim)
         if lane is not None:
             turns[lane.name] = claim.id
@@ -76,6 +70,7 @@ def admit(
 
 
 def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission) -> bool:
+    """Whether `claim` may start in its lane. If it may not, it is queued or dropped."""
     if claim.overlap == Overlap.ALLOW:
         return True
 
@@ -103,7 +98,3 @@ def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission
     elif blocked:
         admission.queue.append(claim.id)
     return not blocked
-
-
-def _must_run_apart(crashes: int, suspicion: int) -> bool:
-    return bool(crashes and suspicion) and max(crashes, suspicion) >= CRASHES_TO_RUN_ALONE

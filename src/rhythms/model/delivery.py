@@ -1,5 +1,6 @@
 """A delivery's states, and the rows by which it is claimed and settled."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -103,3 +104,5 @@ class Ending(NamedTuple):
     exception: BaseException | None = None
     """What failed the attempt, unless that was a plain refusal, and its `traceback`, masked."""
     traceback: str | None = None
+    detail: Mapping[str, object] | None = None
+    """What else the journal keeps with `event`."""

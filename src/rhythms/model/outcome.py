@@ -1,26 +1,25 @@
 """What the end of an attempt means for its delivery: success, retry, sleep or failure."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from rhythms.model.delivery import Claim, DeliveryState, Settlement
+from rhythms.model.crashes import Verdict
+from rhythms.model.delivery import Claim, DeliveryState, Ending, Settlement
 from rhythms.model.errors import RhythmsError
 from rhythms.model.limits import checked_duration, storable_text
-from rhythms.model.receptor import GiveUp, Receptor, Retry, Snooze
+from rhythms.model.receptor import Event, EventKind, GiveUp, Receptor, Retry, Snooze
 from rhythms.model.results import result_text
 from rhythms.model.retry import backoff_delay
 from rhythms.model.secrets import redact
 from rhythms.schedule.instants import Micros
 from rhythms.schedule.units import FIRST, LAST
 
-# The first crash may have been any delivery's in its batch. The rest follow single claims.
-CRASH_LIMIT = 5
-
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
 
 def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settlement:
     """The attempt returned `result`."""
+    # Positional, because this runs once for each delivery of a burst.
     return Settlement(
         claim.id,
         _SUCCEEDED,
@@ -96,19 +95,40 @@ def cut_off(
     return again
 
 
-def crashed(claim: Claim, now: Micros, *, at_most_once: bool) -> Settlement:
+def crashed(claim: Claim, verdict: Verdict, now: Micros, *, at_most_once: bool) -> Settlement:
     """The process died during the attempt."""
     ended = cut_off(
         claim, "its process died", claim.started_at or now, now, at_most_once=at_most_once
     )
-    ended = ended._replace(crashes=claim.crashes + 1)
-    if ended.crashes >= CRASH_LIMIT:
+    ended = ended._replace(crashes=verdict.crashes)
+    if verdict.fails:
         return _failed(ended, f"its process died {ended.crashes} times while it ran", now)
-    return ended
+    return ended._replace(due_at=now + verdict.delay) if verdict.delay and ended.due_at else ended
+
+
+def aborted(ending: Ending, now: Micros) -> Ending:
+    """`ending` for a run that the engine ends from outside, and that must still clean up.
+
+    The run stays open, and the journal says why it cannot go on. That fails the step it was in. Its
+    next attempt takes only the steps that follow a failure, and ends it.
+    """
+    settlement = ending.settlement._replace(state=DeliveryState.WAITING, ended_at=None, due_at=now)
+    return ending._replace(settlement=settlement, event=EventKind.ABORTED)
+
+
+def can_abort(journal: Sequence[Event]) -> bool:
+    """Whether a run may be given another attempt to clean up.
+
+    Not if it has begun no step since the last: it would never end. Each abort fails the step that
+    has begun, so a run has at most one for each of its steps.
+    """
+    marks = (EventKind.ABORTED, EventKind.RETRIED, EventKind.STEP_STARTED)
+    last = next((event.kind for event in reversed(journal) if event.kind in marks), None)
+    return last != EventKind.ABORTED
 
 
 def _in_calendar(instant: Micros) -> Micros:
-    """An instant that has no date could not be journalled, nor could the rest of its batch."""
+    """Clamp to the years that have a date. One past them would fail its whole batch's journal."""
     return max(FIRST, min(instant, LAST))
 
 
@@ -128,7 +148,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def underlying_exception(error: BaseException) -> BaseException | None:
-    """The exception whose traceback explains a failure. A refusal's own text says it all."""
+    """The cause behind Rhythms' own exceptions, whose tracebacks add nothing to their text."""
     cause: BaseException | None = error
     while isinstance(cause, Retry | GiveUp | RhythmsError):
         cause = cause.__cause__

@@ -161,6 +161,8 @@ class EventKind(StrEnum):
 
     ATTEMPT_FAILED = "attempt_failed"
     CUT_OFF = "cut_off"
+    # The engine has ended a run's steps, and the run stays open only to clean up.
+    ABORTED = "aborted"
     STUCK = "stuck"
     SNOOZED = "snoozed"
     CANCELLED = "cancelled"

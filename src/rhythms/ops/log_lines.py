@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState, Ending
 from rhythms.model.formats import iso, span
+from rhythms.model.receptor import EventKind
 from rhythms.model.signal import Fire
 from rhythms.schedule import Micros
 
@@ -91,4 +92,6 @@ def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:
             return logging.ERROR, f"failed: {ended.error}"
         case DeliveryState.CANCELLED:
             return logging.INFO, "was cancelled"
+    if ending.event == EventKind.ABORTED:
+        return logging.WARNING, f"was cut off, and cannot go on: {ended.error}"
     return logging.WARNING, f"was cut off, and runs again: {ended.error}"

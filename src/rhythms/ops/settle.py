@@ -115,6 +115,7 @@ def _entry(ending: Ending, now: Micros) -> Entry:
         "traceback": ending.traceback,
         "due_at": None if ended.due_at is None else iso(ended.due_at),
         "relative": ending.relative or None,
+        **(ending.detail or {}),
     }
     known = {name: value for name, value in detail.items() if value is not None}
     return Entry(ended.id, now, str(ending.event), None, json.dumps(known))

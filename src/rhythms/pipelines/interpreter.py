@@ -26,6 +26,7 @@ from rhythms.workflows.journal import (
     FINISHED,
     StepState,
     StepSummary,
+    abort_reason,
     after_step_event,
     printed_detail,
     since_retried,
@@ -52,12 +53,14 @@ class Interpreter:
         attempt = active_attempt.get()
         if attempt is None:
             raise RuntimeError("a workflow runs only in an engine; use engine.include(workflow)")
+        run = None
         try:
-            return _Run(self, attempt).proceed()
+            run = _Run(self, attempt)
+            return run.proceed()
         except DatabaseError as error:
             # That is no fault of the run's, so it goes on as it would after a crash.
-            if self.at_most_once:
-                raise
+            if self.at_most_once and run is not None and run.in_step:
+                raise Interrupted from error
             raise Retry(str(error), DATABASE_WAIT) from None
 
 
@@ -69,6 +72,8 @@ class _Run:
         self.states = _by_name(self.journal)
         self.failed: StepSummary | None = None
         self.has_worked = False
+        # Whether a step has begun whose end is not in the journal.
+        self.in_step = False
         self.masked_values: set[str] = set()
 
     def proceed(self) -> str | None:
@@ -96,7 +101,8 @@ class _Run:
 
     def _await_timer(self) -> None:
         # The journal alone holds the timer, so it ends as it was set whatever became of its step.
-        timers = [each for each in self.journal if each.kind.startswith("timer_")]
+        kinds = (EventKind.TIMER_SET, EventKind.TIMER_FIRED, EventKind.ABORTED)
+        timers = [each for each in self.journal if each.kind in kinds]
         if timers and timers[-1].kind == EventKind.TIMER_SET:
             wake_at = datetime.fromisoformat(timers[-1].detail["wake_at"])
             if self.attempt.now() < wake_at:
@@ -108,12 +114,17 @@ class _Run:
         alerts = {step.name for step in self.runner.on_failure}
         journal = [event for event in self.journal if event.step not in alerts]
         start = resume_at([step.name for step in steps], journal)
+        aborted = abort_reason(self.journal)
         for index, step in enumerate(steps):
             state = self.states.get(step.name)
             if state is not None and state.state in FINISHED:
                 continue
             if state is None and index < start:
                 self._record(EventKind.STEP_SKIPPED, step.name, note=PASSED)
+            elif aborted is not None:
+                # It was cut off between two steps, so the failure falls to the next.
+                self._record(EventKind.STEP_FAILED, step.name, error=aborted)
+                return self.states[step.name]
             elif (state := self._take(step, state)).state == StepState.FAILED:
                 return state
         return None
@@ -210,6 +221,7 @@ class _Run:
 
     def _record(self, kind: EventKind, step: str, **detail: Any) -> None:
         self.attempt.record(kind, step, detail)
+        self.in_step = kind == EventKind.STEP_STARTED
         self.journal.append(event := Event(self.attempt.now(), kind, step, detail))
         self.states[step] = after_step_event(self.states.get(step), event)
 

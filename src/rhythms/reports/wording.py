@@ -30,6 +30,7 @@ _DELIVERIES = {
 _EVENTS: dict[str, str] = {
     EventKind.ATTEMPT_FAILED: "attempt {attempt} failed: {error}",
     EventKind.CUT_OFF: "attempt {attempt} was cut off: {error}",
+    EventKind.ABORTED: "attempt {attempt} was cut off, and the run cannot go on: {error}",
     EventKind.STUCK: "{subject} outlived its timeout",
     EventKind.SNOOZED: "{subject} snoozed until {wake}",
     EventKind.CANCELLED: "{reason}",

@@ -108,6 +108,16 @@ class Leases(Table):
             receptor_id=receptor_id,
         )
 
+    def last_failed_by_crashes(self, crashes: int) -> int | None:
+        """When a delivery last failed after at least so many crashes."""
+        found: int | None = self.db.value(
+            f"""SELECT max(ended_at) FROM rhythms_deliveries AS d
+            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                AND crashes >= :crashes AND ended_at <= :now""",
+            crashes=crashes,
+        )
+        return found
+
     def cancelled_while_running(self, ids: Iterable[int]) -> set[int]:
         return set(
             self.db.values(

@@ -15,6 +15,7 @@ class LockedReceptor(NamedTuple):
 
     id: int
     name: str
+    kind: str
     concurrency: int | None
     at_most_once: int
     definition: str | None

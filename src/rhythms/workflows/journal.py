@@ -79,6 +79,12 @@ def since_retried(journal: Sequence[Event]) -> Sequence[Event]:
     return journal[marks[-1] + 1 :] if marks else journal
 
 
+def abort_reason(journal: Sequence[Event]) -> str | None:
+    """Why the engine has ended the run's steps, unless an operator has retried it since."""
+    aborts = (event for event in since_retried(journal) if event.kind == EventKind.ABORTED)
+    return next((str(event.detail.get("error")) for event in aborts), None)
+
+
 def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
     if step.state in FINISHED:
         return step
@@ -92,6 +98,11 @@ def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
             return replace(step, failures=0)
         case EventKind.CANCELLED if step.state != StepState.FAILED:
             return replace(step, state=StepState.CANCELLED, ended_at=step.ended_at or event.at)
+        case EventKind.ABORTED if step.state not in (StepState.FAILED, StepState.CANCELLED):
+            error = event.detail.get("error")
+            return replace(
+                step, state=StepState.FAILED, ended_at=event.at, error=error, wake_at=None
+            )
         case EventKind.CUT_OFF if step.state in (StepState.RUNNING, StepState.STUCK):
             step = replace(step, state=StepState.CUT_OFF)
     # An attempt with no other due after it has ended the run, and with it any unfinished step.
