@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from datetime import UTC, datetime
 
 import pytest
@@ -43,7 +44,8 @@ def test_every_option_reaches_the_policy():
         | {"catchup": "ALL", "grace": 5, "catchup_window": "1h", "catchup_limit": 7}
         | {"jitter": "2s", "quarantine_after": "3", "expect_success_within": "1m"}
     )
-    assert decode_policy(rhythm.policy_json)[:7] == (Catchup.ALL, 5e6, 3600e6, 7, 2e6, 3, 60e6)
+    policy = astuple(decode_policy(rhythm.policy_json))
+    assert policy[:7] == (Catchup.ALL, 5e6, 3600e6, 7, 2e6, 3, 60e6)
 
 
 def test_all_faults_come_at_once_each_with_its_key():

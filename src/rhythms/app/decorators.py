@@ -2,19 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.model.attempt import Middleware
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Receptor
-from rhythms.model.rhythm import Rhythm
+from rhythms.model.rhythm import OptionKeywords, Rhythm
 from rhythms.model.routing import literal
 from rhythms.schedule import Cron, Duration, Schedule
 from rhythms.store.sessions import check_transactional
-
-if TYPE_CHECKING:
-    from rhythms.model.entrainment import Cue
 
 AroundFunction = TypeVar("AroundFunction", bound=Middleware)
 Handler = TypeVar("Handler", bound=Callable[..., object])
@@ -35,17 +32,8 @@ class ReceptorOptions(TypedDict, total=False):
     renamed_from: str | None
 
 
-class ScheduledOptions(ReceptorOptions, total=False):
+class ScheduledOptions(ReceptorOptions, OptionKeywords):
     """The options of a receptor, and those of the rhythm that it is declared with."""
-
-    catchup: str
-    grace: Duration
-    catchup_window: Duration | None
-    catchup_limit: int
-    jitter: Duration | None
-    quarantine_after: int | None
-    expect_success_within: Duration | None
-    entrainment: "Cue | None"
 
 
 class Declared(NamedTuple):

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from rhythms.calendars import SCHEDULE_KEYS
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import NAME_LENGTH
-from rhythms.model.rhythm import Catchup
+from rhythms.model.rhythm import DURATION_SCHEMA, OPTIONS
 
 Schema = dict[str, Any]
 
@@ -71,16 +72,7 @@ def _rhythm_keys() -> Schema:
         "description": _key("string", "What it is for, for whoever reads the file."),
         **_schedule_keys(),
         "emits": _key("string object", "A signal's name, or its name and payload.") | _keys(emits),
-        "catchup": _key("string", "What becomes of missed ticks.", *map(str, Catchup)),
-        "grace": _duration(
-            "How late a tick may be and still be on time. Default: 30s, "
-            'and "skip" then still fires one that is up to a tenth of the way to the next.'
-        ),
-        "catchup_window": _duration("Ticks older than this are missed under every policy."),
-        "catchup_limit": _count('The most ticks that "all" fires at once. Default: 1,000.'),
-        "jitter": _duration("The most by which a tick is delayed."),
-        "quarantine_after": _count("Stop firing after this many failures in a row."),
-        "expect_success_within": _duration("Emit rhythms.overdue after this long with no success."),
+        **{key: _option(key) for key in OPTIONS if key not in SCHEDULE_KEYS},
     }
 
 
@@ -118,22 +110,22 @@ def _schedule_keys() -> Schema:
         "starts": _key("string", "No tick comes before this date or instant."),
         "ends": _key("string", "No tick comes after this date or instant."),
         "timezone": _key("string", "An IANA zone. Default: the deployment's.", "Europe/Berlin"),
-        "entrainment": _key("object", "What the phase follows.") | _keys(entrainment),
+        "entrainment": _option("entrainment") | _keys(entrainment),
     }
 
 
 def _key(types: str, description: str = "", *examples: object) -> Schema:
-    # Options are examples and not an enum, because they are read in any letter case.
+    # Choices are examples and not an enum, because they are read in any letter case.
     key = {"description": description, "examples": list(examples)}
     return {"type": [*types.split(), "null"], **{name: each for name, each in key.items() if each}}
 
 
 def _duration(description: str) -> Schema:
-    return _key("string number", description, "90s", "1h30m", "3d")
+    return {**DURATION_SCHEMA, "description": description}
 
 
-def _count(description: str) -> Schema:
-    return _key("integer", description) | {"minimum": 1}
+def _option(key: str) -> Schema:
+    return {**OPTIONS[key].kind.schema, "description": OPTIONS[key].description}
 
 
 def _keys(properties: Schema) -> Schema:

@@ -3,29 +3,18 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, fields
 from typing import Any
 
 from rhythms.calendars import SCHEDULE_KEYS, schedule_from_keys
 from rhythms.model.entrainment import Cue
 from rhythms.model.errors import InvalidInput, did_you_mean
 from rhythms.model.limits import NESTING, checked_name, encode_payload, unquoted
-from rhythms.model.rhythm import Rhythm
-from rhythms.schedule import Every, Schedule, ScheduleError, zone_name
+from rhythms.model.rhythm import OPTIONS, Rhythm
+from rhythms.schedule import Schedule, ScheduleError, zone_name
 from rhythms.schedule.errors import quoted
 
-POLICY_KEYS = (
-    "catchup",
-    "grace",
-    "catchup_window",
-    "catchup_limit",
-    "jitter",
-    "quarantine_after",
-    "expect_success_within",
-)
-TEMPLATE_KEYS = tuple(
-    dict.fromkeys(("name", "description", *SCHEDULE_KEYS, "emits", *POLICY_KEYS, "entrainment"))
-)
+TEMPLATE_KEYS = tuple(dict.fromkeys(("name", "description", *SCHEDULE_KEYS, "emits", *OPTIONS)))
 EMITS_KEYS = ("signal", "payload")
 CUE_KEYS = tuple(each.name for each in fields(Cue) if each.init)
 
@@ -42,8 +31,6 @@ _ELSEWHERE = {
     "enabled": 'to stop a rhythm for a while, use "rhythms pause"',
     **dict.fromkeys(("steps", "run", "command", "on"), "it belongs to a workflow, in workflows/"),
 }
-# Lets the other keys be checked when the name or the schedule is at fault.
-_STAND_IN = Rhythm("stand-in", Every("1d"))
 
 
 class TemplateError(InvalidInput):
@@ -75,13 +62,14 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
     if cue is not None and schedule is not None:
         with noting(faults, "entrainment"):
             cue.check(schedule)
-    policy = {key: unquoted(given[key]) for key in POLICY_KEYS if key in given}
-    for key, value in policy.items():
+    # `entrainment` is an option and a schedule's key too, and has been read above.
+    options = {key: unquoted(given[key]) for key in OPTIONS if key in given.keys() - SCHEDULE_KEYS}
+    for key, value in options.items():
         with noting(faults, key):
-            replace(_STAND_IN, **{key: _single(value, key)})
+            OPTIONS[key].encode(_single(value, key), key)
     if faults or schedule is None:
         raise TemplateError(faults)
-    return Rhythm(name, schedule, signal, payload, entrainment=cue, **policy)
+    return Rhythm(name, schedule, signal, payload, entrainment=cue, **options)
 
 
 def ever_fires(schedule: Schedule) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -12,7 +12,7 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.edits import Edit
 from rhythms.model.entrainment import Cue
 from rhythms.model.instance import Instance, State, decode_schedule
-from rhythms.model.rhythm import Policy, decode_policy
+from rhythms.model.rhythm import Options, Policy, decode_policy, fields_in_order, reported_options
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
@@ -22,8 +22,8 @@ from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
 DROPPED = (DeliveryState.SKIPPED, DeliveryState.SUPERSEDED)
 
 
-@dataclass(frozen=True, slots=True)
-class RhythmStatus:
+@dataclass(frozen=True, slots=True, repr=False)
+class RhythmStatus(Options[timedelta]):
     """A rhythm as it stands. A schedule is None if this process cannot read it."""
 
     name: str
@@ -39,14 +39,8 @@ class RhythmStatus:
     shift: timedelta
     signal: str
     payload: dict[str, Any]
-    catchup: str
-    grace: timedelta
-    catchup_window: timedelta | None
-    catchup_limit: int
-    jitter: timedelta | None
-    quarantine_after: int | None
-    expect_success_within: timedelta | None
-    entrainment: Cue | None
+    # Never None here: where the rhythm states none, it is the default.
+    grace: timedelta = field(kw_only=True)
     # None if the API made it.
     origin: str | None
     paused_until: datetime | None
@@ -68,32 +62,25 @@ class RhythmStatus:
         except (ValueError, LookupError, TypeError) as error:
             description = f"cannot be read here: {error}"
         return cls(
-            row.name,
-            State(row.state),
-            instant(row.due_at if row.state == State.ACTIVE else row.next_tick),
-            instant(row.last_fired_at),
-            description,
-            schedule.timezone if schedule else None,
-            schedule,
-            declared,
-            row.override is not None,
-            timedelta(seconds=row.shift),
-            row.signal,
-            payload,
-            policy.catchup,
-            timedelta(microseconds=policy.on_time_within),
-            duration(policy.catchup_window),
-            policy.catchup_limit,
-            duration(policy.jitter),
-            policy.quarantine_after,
-            duration(policy.expect_success_within),
-            policy.entrainment,
-            row.origin,
-            instant(row.due_at) if row.state == State.PAUSED else None,
-            row.reason if row.state == State.QUARANTINED else None,
-            from_micros(row.created_at),
-            from_micros(row.updated_at),
-            notice,
+            name=row.name,
+            state=State(row.state),
+            next_fire_at=instant(row.due_at if row.state == State.ACTIVE else row.next_tick),
+            last_fired_at=instant(row.last_fired_at),
+            description=description,
+            timezone=schedule.timezone if schedule else None,
+            schedule=schedule,
+            declared_schedule=declared,
+            retimed=row.override is not None,
+            shift=timedelta(seconds=row.shift),
+            signal=row.signal,
+            payload=payload,
+            origin=row.origin,
+            paused_until=instant(row.due_at) if row.state == State.PAUSED else None,
+            reason=row.reason if row.state == State.QUARANTINED else None,
+            created_at=from_micros(row.created_at),
+            updated_at=from_micros(row.updated_at),
+            notice=notice,
+            **reported_options(policy),
         )
 
 
@@ -289,7 +276,7 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, Schedule | Cue):
         return value.to_json()
     if is_dataclass(value):
-        return {each.name: to_plain(getattr(value, each.name)) for each in fields(value)}
+        return {each.name: to_plain(getattr(value, each.name)) for each in fields_in_order(value)}
     if isinstance(value, Mapping):
         return {key: to_plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

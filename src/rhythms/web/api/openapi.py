@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from importlib.metadata import version
@@ -14,6 +14,7 @@ from fastapi.openapi.utils import get_openapi
 
 from rhythms.deployment.schemas import Schema, schema
 from rhythms.model.entrainment import Cue
+from rhythms.model.rhythm import Length, fields_in_order
 from rhythms.schedule import Schedule
 from rhythms.web.errors import Refusal, as_json
 from rhythms.web.pagination import Page
@@ -30,6 +31,7 @@ _PLAIN: dict[object, Schema] = {
     NoneType: {"type": "null"},
     datetime: {"type": "string", "format": "date-time"},
     timedelta: {"type": "number", "description": "Seconds."},
+    Length: {"type": "number", "description": "Seconds."},
     Schedule: {"type": "object", "required": ["kind"]},
     Cue: {"type": "object", "required": ["signal"]},
     Mapping: {"type": "object"},
@@ -95,7 +97,7 @@ def _schema_of(kind: Any) -> Schema:
         return {"type": "string", "enum": [each.value for each in kind]}
     assert is_dataclass(kind)
     hints = get_type_hints(kind)
-    properties = {each.name: _schema_of(hints[each.name]) for each in fields(kind)}
+    properties = {each.name: _schema_of(hints[each.name]) for each in fields_in_order(kind)}
     _named[origin.__name__] = _object(properties) | {"description": kind.__doc__}
     return named(origin.__name__)
 
