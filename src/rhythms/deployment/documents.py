@@ -52,7 +52,7 @@ class Document:
         return [dotted] if dotted in self.keys else dotted.split(".")
 
     def line_of(self, path: Iterable[str | int]) -> int:
-        """The line of the key at `path`. Parts that the document lacks are passed over."""
+        """The line of the key at `path`. Parts that the document lacks are skipped."""
         value: Any = self.keys
         line = self.line
         for part in path:
@@ -85,7 +85,7 @@ def parse(text: str, file: str) -> tuple[list[Document], list[Problem]]:
                 if isinstance(item, dict):
                     documents.append(Document(item, file, item_line, builder.lines))
                 elif item is not None:
-                    builder.note(
+                    builder.add_problem(
                         'expected lines of "key: value", with a space after ":"', item_line
                     )
     except YAMLError as error:
@@ -96,7 +96,7 @@ def parse(text: str, file: str) -> tuple[list[Document], list[Problem]]:
 
 
 class _Builder:
-    """Builds values from the parser's events, so that no limit is passed before it is checked."""
+    """Builds values from the parser's events, checking the limits of size and depth as it goes."""
 
     def __init__(self, file: str) -> None:
         self.file = file
@@ -105,7 +105,7 @@ class _Builder:
         self._events: Iterator[Any] = iter(())
         # An anchor's value, its size with aliases expanded, and its levels of nesting.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        # An identity is reused once its object is freed, so everything in `lines` is held.
+        # `lines` is keyed by id(), which Python reuses once an object is freed, so keep them alive.
         self._held: list[Any] = []
         self._size = 0
         self._deepest = 0
@@ -116,7 +116,7 @@ class _Builder:
             if isinstance(event, events.DocumentStartEvent):
                 first = next(self._events)
                 value = self._value(first, 0)
-                # Only its end shows that a document is whole, and not cut short by a slip.
+                # Read its end before yielding, so that a syntax error cannot cut it short unseen.
                 next(self._events)
                 yield value, _line(first)
 
@@ -136,17 +136,17 @@ class _Builder:
             message = "asks for an unknown version of YAML; remove the %YAML line"
             raise ConfigurationError([Problem(message, self.file, line)]) from None
 
-    def note(self, message: str, line: int) -> None:
+    def add_problem(self, message: str, line: int) -> None:
         self.problems.append(Problem(message, self.file, line))
 
-    def _refusal(self, message: str, event: Any) -> ConfigurationError:
+    def _error(self, message: str, event: Any) -> ConfigurationError:
         return ConfigurationError([Problem(message, self.file, _line(event))])
 
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, events.AliasEvent):
             return self._alias(event, depth)
         if event.ctag is not None and event.tag != _TEXT_TAG:
-            raise self._refusal(f'YAML reads "!" as the start of a tag; {QUOTE_IT}', event)
+            raise self._error(f'YAML reads "!" as the start of a tag; {QUOTE_IT}', event)
         size, deepest = self._size, self._deepest
         self._deepest = depth
         value: Any
@@ -166,7 +166,7 @@ class _Builder:
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             message = f'YAML reads "*{event.anchor}" as an alias, and it has no anchor; {QUOTE_IT}'
-            raise self._refusal(message, event)
+            raise self._error(message, event)
         value, size, levels = self._anchors[event.anchor]
         self._grow(size, depth + levels, event)
         return value
@@ -175,10 +175,10 @@ class _Builder:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > NESTING:
-            raise self._refusal(f"is nested too deeply; the limit is {NESTING} levels", event)
+            raise self._error(f"is nested too deeply; the limit is {NESTING} levels", event)
         if self._size > FILE_BYTES:
             message = "with its aliases expanded the file passes the limit of 10 MiB; use fewer"
-            raise self._refusal(message, event)
+            raise self._error(message, event)
 
     def _list(self, depth: int) -> list[Any]:
         items: list[Any] = []
@@ -193,20 +193,22 @@ class _Builder:
         lines = self.lines[id(mapping)] = {}
         while not isinstance(event := next(self._events), events.MappingEndEvent):
             if not isinstance(event, events.ScalarEvent):
-                raise self._refusal(f'YAML reads "{{" as the start of a mapping; {QUOTE_IT}', event)
+                raise self._error(f'YAML reads "{{" as the start of a mapping; {QUOTE_IT}', event)
             key, line = event.value, _line(event)
             self._size += len(key) + 1
             value = self._value(next(self._events), depth)
             if key in mapping:
-                self.note(
+                self.add_problem(
                     f"{quoted(key)} is already set on line {lines[key]}; remove one, "
                     'or put a line of "---" between two declarations',
                     line,
                 )
             elif key.startswith("\xa0") and not event.style:
-                self.note(NO_BREAK_SPACE, line)
+                self.add_problem(NO_BREAK_SPACE, line)
             elif value is None and start.flow_style and not event.style and ":" in key:
-                self.note(f'{quoted(key)} is a key with no value; put a space after ":"', line)
+                self.add_problem(
+                    f'{quoted(key)} is a key with no value; put a space after ":"', line
+                )
             else:
                 mapping[key], lines[key] = value, line
         if _MERGE in mapping:
@@ -218,14 +220,14 @@ class _Builder:
         merged, line = mapping.pop(_MERGE), lines.pop(_MERGE)
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
-                self.note('"<<" takes the alias of a mapping, as in "<<: *defaults"', line)
+                self.add_problem('"<<" takes the alias of a mapping, as in "<<: *defaults"', line)
                 continue
             for key, value in other.items():
                 if key not in mapping:
                     mapping[key], lines[key] = value, self.lines[id(other)][key]
 
 
-class _Fraction(float):
+class _Float(float):
     """A number that keeps its spelling, so that 3.10 is not 3.1 where text is wanted."""
 
     def __init__(self, text: str) -> None:
@@ -242,7 +244,7 @@ def _typed(text: str) -> Any:
         return text
     if not number["fraction"]:
         return int(text)
-    return _Fraction(text) if math.isfinite(float(text)) else text
+    return _Float(text) if math.isfinite(float(text)) else text
 
 
 def _line(event: Any) -> int:

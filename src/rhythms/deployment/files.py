@@ -13,8 +13,10 @@ from rhythms.model.limits import FILE_BYTES
 YAML_SUFFIXES = (".yaml", ".yml")
 
 _WINDOWS_LINE_END = re.compile(r"(?<!\r)\r++(?:\n|\Z)")
-# Suffixes that a slip of the hand, or an editor's "save as", leaves on a file meant to be read.
-_SLIP = re.compile(r"\.(ya?ml\.(txt|rtf)|ya?ml[ .]+|yam|yal|yaaml|yamll|yalm|ymal|ylm|json)\Z")
+# Suffixes that a typo, or an editor's "save as", leaves on a file that was meant as YAML.
+_MISTYPED_SUFFIX = re.compile(
+    r"\.(ya?ml\.(txt|rtf)|ya?ml[ .]+|yam|yal|yaaml|yamll|yalm|ymal|ylm|json)\Z"
+)
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -47,14 +49,14 @@ def decode(content: bytes, file: str) -> str:
 
 
 def unreadable(error: OSError, file: str) -> Problem:
-    """The problem of a file or folder that the system will not hand over."""
+    """The problem to report for a file or folder that cannot be read."""
     remedy = "check its owner and mode" if isinstance(error, PermissionError) else "check the path"
     return Problem(f"cannot be read: {error.strerror}; {remedy}", file)
 
 
 @dataclass(slots=True)
 class Listing:
-    """A subfolder's YAML files, relative to the deployment and in order, and what is amiss."""
+    """A subfolder's YAML files, relative to the deployment and in order, and any problems."""
 
     files: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -78,10 +80,10 @@ def list_yaml(folder: Path, subfolder: str) -> Listing:
                 listing.files.append(file)
             else:
                 listing.problems.append(Problem("is not a file, or links to none; remove it", file))
-        elif slip := _SLIP.search(name):
-            meant = f"{entry.name[: slip.start()]}.yaml"
+        elif typo := _MISTYPED_SUFFIX.search(name):
+            meant = f"{entry.name[: typo.start()]}.yaml"
             # A workflow's scripts may keep their data beside it, so JSON is not surely a mistake.
-            kind = listing.warnings if slip[1] == "json" else listing.problems
+            kind = listing.warnings if typo[1] == "json" else listing.problems
             kind.append(Problem(f"is not read under this name; rename it to {meant}", file))
         elif _holds_yaml(entry):
             message = f"folders within {subfolder}/ are not read; move its files up to use them"
@@ -90,7 +92,7 @@ def list_yaml(folder: Path, subfolder: str) -> Listing:
 
 
 def near_misses(folder: Path, name: str) -> list[os.DirEntry[str]]:
-    """What lies in `folder` under a name that, up to its first dot, is `name` or a slip from it."""
+    """The entries of `folder` whose name, up to its first dot, is `name` or a typo of it."""
     try:
         entries = visible(folder)
     except OSError:
@@ -104,9 +106,9 @@ def near_misses(folder: Path, name: str) -> list[os.DirEntry[str]]:
 
 
 def is_meant_as_yaml(name: str) -> bool:
-    """Whether a file's name ends as YAML's does, or in a slip from that."""
-    slip = _SLIP.search(name.lower())
-    return name.lower().endswith(YAML_SUFFIXES) or (slip is not None and slip[1] != "json")
+    """Whether a file's name has a YAML suffix, or a typo of one."""
+    typo = _MISTYPED_SUFFIX.search(name.lower())
+    return name.lower().endswith(YAML_SUFFIXES) or (typo is not None and typo[1] != "json")
 
 
 def _misnamed(folder: Path, subfolder: str) -> list[Problem]:
@@ -124,7 +126,7 @@ def _misnamed(folder: Path, subfolder: str) -> list[Problem]:
 
 
 def visible(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What `folder` holds, in order, but for hidden files and editors' locks and copies."""
+    """What `folder` holds, in order, without hidden files and editors' locks and copies."""
     with os.scandir(folder) as entries:
         shown = [entry for entry in entries if not entry.name.startswith((".", "#", "~"))]
     return sorted(shown, key=lambda entry: entry.name)

@@ -1,4 +1,4 @@
-"""A deployment's folder. Every command opens one, so what is heavy is imported on demand."""
+"""A deployment's folder. Every command opens one, so slow imports are deferred."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The zone that this machine's clock shows."""
+"""Finds the host's time zone."""
 
 import os
 import time
@@ -13,7 +13,7 @@ _QUARTER = 91 * 86_400
 
 
 def host_zone() -> str | None:
-    """The IANA name of the host's zone, or None if no name that it gives agrees with its clock."""
+    """The IANA name of the host's zone, or None if no configured name matches its UTC offsets."""
     names = [os.environ.get("TZ", "").lstrip(":")]
     with suppress(OSError):
         names.append(str(Path("/etc/localtime").readlink()))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rhythms.deployment.files import is_meant_as_yaml, near_misses, read_text
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import checked_duration
-from rhythms.model.template import VARIABLE, checked_text, noting, unknown_keys, variables_in
+from rhythms.model.template import VARIABLE, checked_text, collecting, unknown_keys, variables_in
 from rhythms.schedule import zone_name
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _SQLITE_URL = re.compile(r"(?P<scheme>sqlite(?:\+\w+)?:///)(?P<path>[^?]+)(?P<qu
 
 
 def read_variables(folder: Path, problems: list[Problem]) -> dict[str, str]:
-    """What .env sets."""
+    """The variables that .env sets."""
     path = folder / VARIABLES_FILE
     # A virtual environment often goes by the same name.
     if not path.exists() or path.is_dir():
@@ -68,7 +68,7 @@ def _expanded(bindings: Iterable["Binding"], problems: list[Problem]) -> dict[st
             for part in parts
         )
         if is_unresolved and binding.key not in environment:
-            # The variable goes unnamed, since what looks like one may be part of a password.
+            # Do not name the variable, since what looks like one may be part of a password.
             message = (
                 f"{binding.key} uses a ${{NAME}} that is not set; set that above this line or in "
                 "the environment, or write ${NAME:-} if it may be empty"
@@ -87,7 +87,7 @@ def _problem_at(binding: "Binding", message: str) -> Problem:
 def read_settings(
     folder: Path, variables: Mapping[str, str], problems: list[Problem], *, database: bool
 ) -> dict[str, Any]:
-    """What deployment.yaml states, as a `Deployment` takes it; its `database` only if wanted."""
+    """deployment.yaml as arguments of `Deployment`. Its database is read only if `database`."""
     files = [file for file in SETTINGS_FILES if (folder / file).exists()]
     if not files:
         message = (
@@ -95,7 +95,7 @@ def read_settings(
             "(or, if it is for something else, make an empty deployment.yaml)"
         )
         strays = near_misses(folder, "deployment")
-        problems += [Problem(message, each.name) for each in strays if _is_slip(each.name)]
+        problems += [Problem(message, each.name) for each in strays if _is_typo(each.name)]
         return {}
     if len(files) > 1:
         problems.append(Problem(f"{files[0]} is here too; keep one of them", files[1]))
@@ -118,7 +118,7 @@ def read_settings(
     settings = {}
     for key, read in readers.items():
         if keys.get(key) is not None and (database or key != "database"):
-            with noting(faults, key):
+            with collecting(faults, key):
                 settings[key] = read(keys[key])
     problems += documents[0].problems_of(faults)
     return settings
@@ -137,7 +137,7 @@ def database_in(folder: Path, database: str) -> str:
     return f"{url['scheme']}{absolute}{url['query']}" if url else absolute
 
 
-def _is_slip(name: str) -> bool:
+def _is_typo(name: str) -> bool:
     # deployment.prod.yaml is a variant that someone keeps on purpose.
     return is_meant_as_yaml(name) and name.lower().split(".")[1].startswith("y")
 

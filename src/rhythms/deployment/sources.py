@@ -30,7 +30,7 @@ class FolderSource:
 
 @dataclass(frozen=True, slots=True)
 class FolderSources:
-    """The valid sources by name. It `is_whole` if no other can be hiding behind a problem."""
+    """The valid sources by name. `is_whole` means that no problem kept any from loading."""
 
     sources: Mapping[str, FolderSource]
     problems: Sequence[Problem]

@@ -1,4 +1,4 @@
-"""Says what a YAML parser's complaint means, and how to mend the line."""
+"""Turns a YAML parser's error into a message that says how to fix the line."""
 
 import re
 
@@ -27,7 +27,7 @@ def explain(error: YAMLError, text: str, file: str) -> Problem:
     assert isinstance(error, MarkedYAMLError)
     lines = text.split("\n")
     context = error.context or ""
-    # What is left open is noticed lines later, but the mistake is where it began.
+    # The parser notices an unclosed quote or bracket lines later, so point at where it opens.
     began = error.context_mark and not (error.problem_mark and "block" in context)
     complaint = error.problem or context
     index = min((error.context_mark if began else error.problem_mark).line, len(lines) - 1)

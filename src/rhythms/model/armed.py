@@ -8,22 +8,21 @@ from rhythms.model.clock import MILLISECOND
 from rhythms.model.deadline import Deadline, Warn
 from rhythms.model.ids import derived_id
 from rhythms.model.limits import checked_duration
+from rhythms.model.rhythm import DEFAULT_GRACE
 from rhythms.model.signal import Cause, Fire, Overlap
 from rhythms.schedule.instants import Micros, from_micros
 
-# A consumer treats a thing as stale only when now is later than its expiry.
+# Fire just after the instant, since consumers test for expiry with `now > expires_at`.
 MARGIN = MILLISECOND
 # The value of `sent` once the expiry itself has fired.
 EXPIRED = 0
-# A deadline that fires later than this says that it is catching up.
-GRACE = 30_000_000
 
 _DEADLINE = Cause.DEADLINE.value
 _QUEUE = Overlap.QUEUE.value
 
 
 class Armed(NamedTuple):
-    """A deadline's row. It outlives its fire, as the mark that its instant has been used."""
+    """A deadline's row. It is kept after it fires, so that the same instant never fires again."""
 
     key: str
     at: Micros
@@ -47,7 +46,7 @@ class Armed(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """What was sent for an instant that its key has since left."""
+    """What was sent for an earlier instant of a key, in case the key is armed for it again."""
 
     key: str
     at: Micros
@@ -81,7 +80,7 @@ def first_armed(deadline: Deadline, source: str | None = None, scope: str | None
 
 
 def rearmed(old: Armed, new: Armed, sent: int | None, now: Micros) -> tuple[Armed, Mark | None]:
-    """`new` in place of `old`, and the mark to keep. `sent` went out for its instant before."""
+    """`new` in place of `old`, and the mark to keep. `sent` comes from any mark of `new.at`."""
     if old.cancelled and old.scope is not None and (old.scope, old.at) == (new.scope, new.at):
         # It was cancelled by hand, and its data has not moved since.
         return old, None
@@ -120,10 +119,10 @@ def cancelled(row: Armed, *, by_hand: bool) -> Armed | None:
 def rewound_deadline(row: Armed, now: Micros) -> Armed:
     """`row` once a clock that ran ahead is back. A `min_interval` that began meanwhile is over."""
 
-    def taken_back(stamp: Micros | None) -> Micros | None:
+    def corrected(stamp: Micros | None) -> Micros | None:
         return stamp if stamp is None or stamp <= now else now - (row.min_interval or 0)
 
-    row = row._replace(fired_at=taken_back(row.fired_at), warned_at=taken_back(row.warned_at))
+    row = row._replace(fired_at=corrected(row.fired_at), warned_at=corrected(row.warned_at))
     return row if row.due_at is None else _with_due(row)
 
 
@@ -136,9 +135,9 @@ def plan_deadline(deployment: str, row: Armed, now: Micros) -> tuple[Fire | None
                 fire = _covering(fire, _merged(row, ""))
             return fire, row._replace(sent=EXPIRED, deferred=None, fired_at=now, due_at=None)
         if row.deferred is not None:
-            owed = _Deferred(*json.loads(row.deferred))
-            fire = _fire(deployment, row.key, owed.signal, owed.last, owed.payload, now)
-            return _covering(fire, owed), _with_due(row._replace(deferred=None, fired_at=now))
+            deferred = _Deferred(*json.loads(row.deferred))
+            fire = _fire(deployment, row.key, deferred.signal, deferred.last, deferred.payload, now)
+            return _covering(fire, deferred), _with_due(row._replace(deferred=None, fired_at=now))
     reached = [lead for lead in _unsent_leads(row) if row.at - lead <= now <= row.at]
     if not reached or row.warn is None:
         return None, _with_due(row, warnings=now <= row.at)
@@ -157,14 +156,16 @@ def _fire(
     deployment: str, key: str, signal: str, at: Micros, payload: str | None, now: Micros
 ) -> Fire:
     signal_id = derived_id(deployment, "deadline", key, at)
-    late = int(now - at > GRACE)
-    return Fire(signal_id, signal, _DEADLINE, at, _QUEUE, None, None, key, payload, late)
+    late = int(now - at > DEFAULT_GRACE)
+    return Fire(
+        signal_id, signal, _DEADLINE, at, _QUEUE, key=key, payload=payload, was_catchup=late
+    )
 
 
-def _covering(fire: Fire, owed: _Deferred) -> Fire:
-    if owed.total == 1:
+def _covering(fire: Fire, deferred: _Deferred) -> Fire:
+    if deferred.total == 1:
         return fire
-    return fire._replace(missed_count=owed.total - 1, missed_from=owed.first, coalesced=1)
+    return fire._replace(missed_count=deferred.total - 1, missed_from=deferred.first, coalesced=1)
 
 
 def _merged(row: Armed, payload: str) -> _Deferred:
@@ -192,7 +193,7 @@ def _with_due(row: Armed, *, warnings: bool = True) -> Armed:
     if row.sent != EXPIRED:
         instants.append(max(row.at + MARGIN, _window_end(row)))
     if warnings and (leads := _unsent_leads(row)):
-        # Warnings keep a window of their own, so that one never holds the expiry back.
+        # `min_interval` applies to warnings separately, so that one never delays the expiry.
         warning = row.at - leads[0]
         if row.warned_at is not None and row.min_interval is not None:
             warning = max(warning, row.warned_at + row.min_interval)

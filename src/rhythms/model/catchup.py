@@ -1,4 +1,4 @@
-"""What a due rhythm fires. On time, after a restart or after a clock jump: it is one decision."""
+"""Decides what a due rhythm fires, whether it is on time, or late after a restart or clock jump."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from rhythms.model.signal import Cause, Fire, Overlap
 from rhythms.schedule import Schedule
 from rhythms.schedule.instants import Micros
 
-# The most that `skip` forgives when no grace is stated.
+# The latest that a tick may still fire under `skip` when no grace is stated.
 LONGEST_SKIP_ALLOWANCE = 15 * MINUTE
 
 _TICK = Cause.TICK.value
 _MISSED = Cause.MISSED.value
-# Where each tick is meant to count, none may displace another.
+# The default overlap policy. Under `coalesce` and `all` every signal matters, so they queue.
 _OVERLAP = {
     Catchup.FIRE_ONCE: Overlap.LATEST.value,
     Catchup.SKIP: Overlap.LATEST.value,
@@ -55,7 +55,7 @@ class Advance(NamedTuple):
     id: int
     next_tick: Micros | None
     due_at: Micros | None
-    # The latest that is accounted for, if any is now.
+    # The latest tick that this fire accounts for, or None if no tick was due.
     last_tick: Micros | None
     fired: int
 
@@ -66,7 +66,7 @@ class _Unsignalled:
     def __init__(self, schedule: Schedule, signalled: Collection[Micros]) -> None:
         self.follows_last_run = schedule.follows_last_run
         self._schedule = schedule
-        self._spent = {tick for tick in signalled if is_tick(schedule, tick)}
+        self._fired = {tick for tick in signalled if is_tick(schedule, tick)}
 
     def next_micros(self, after: Micros) -> Micros | None:
         return self._skip(self._schedule.next_micros, after)
@@ -75,12 +75,12 @@ class _Unsignalled:
         return self._skip(self._schedule.previous_micros, before)
 
     def count_micros(self, after: Micros, until: Micros) -> int:
-        spent = sum(after < tick <= until for tick in self._spent)
-        return self._schedule.count_micros(after, until) - spent
+        already_fired = sum(after < tick <= until for tick in self._fired)
+        return self._schedule.count_micros(after, until) - already_fired
 
     def _skip(self, step: Callable[[Micros], Micros | None], start: Micros) -> Micros | None:
         tick = step(start)
-        while tick is not None and tick in self._spent:
+        while tick is not None and tick in self._fired:
             tick = step(tick)
         return tick
 
@@ -88,7 +88,7 @@ class _Unsignalled:
 Ticks = Schedule | _Unsignalled
 
 
-class _Verdict(NamedTuple):
+class _Entry(NamedTuple):
     """A row of history, before it has an id: `tick`'s signal, or a run of misses up to it."""
 
     tick: Micros
@@ -100,10 +100,10 @@ class _Verdict(NamedTuple):
     coalesced: int = 0
 
 
-class _Course(NamedTuple):
-    """What is decided for a rhythm, and holds for every other that stands where it does."""
+class _Decision(NamedTuple):
+    """What fires. It is the same for all rhythms with one schedule, policy and next tick."""
 
-    verdicts: Sequence[_Verdict]
+    entries: Sequence[_Entry]
     overlap: str
     next_tick: Micros | None
     due_at: Micros | None
@@ -111,7 +111,7 @@ class _Course(NamedTuple):
     fired: int
 
 
-Precedents = dict[tuple[str, str, Micros | None], _Course]
+Precedents = dict[tuple[str, str, Micros | None], _Decision]
 
 
 def plan(
@@ -123,27 +123,28 @@ def plan(
     missing_all: bool = False,
     precedents: Precedents | None = None,
 ) -> tuple[list[Fire], Advance]:
-    """Account for each of the rhythm's due ticks exactly once, and say where it goes on from.
+    """Account for each of the rhythm's due ticks exactly once, and return its new position.
 
-    The rhythms of one batch may share `precedents`, so that those alike are decided only once.
+    `signalled` are ticks that a wrong clock has fired already. `missing_all` records every due tick
+    as missed. The rhythms of a batch share `precedents`, so that equal ones are decided once.
     """
     case = rhythm.schedule, rhythm.policy, rhythm.next_tick
     if precedents is None or signalled:
         precedents = {}
-    course = precedents.get(case)
-    if course is None:
+    decision = precedents.get(case)
+    if decision is None:
         policy = decode_policy(rhythm.policy)
-        course = _decide(deployment, rhythm, policy, now, signalled, missing_all)
+        decision = _decide(deployment, rhythm, policy, now, signalled, missing_all)
         if not policy.jitter:
-            precedents[case] = course
-    verdicts, overlap, next_tick, next_due, last_tick, fired = course
-    fires = [_fire(deployment, rhythm, overlap, verdict, now) for verdict in verdicts]
+            precedents[case] = decision
+    entries, overlap, next_tick, next_due, last_tick, fired = decision
+    fires = [_fire(deployment, rhythm, overlap, entry, now) for entry in entries]
     return fires, Advance(rhythm.id, next_tick, next_due, last_tick, fired)
 
 
 def tick_fire(deployment: str, rhythm: Due, policy: Policy, tick: Micros) -> Fire:
     """The signal of one tick, from which run-now and backfill start."""
-    return _fire(deployment, rhythm, _OVERLAP[policy.catchup], _Verdict(tick), tick)
+    return _fire(deployment, rhythm, _OVERLAP[policy.catchup], _Entry(tick), tick)
 
 
 def is_tick(schedule: Schedule, instant: Micros) -> bool:
@@ -171,7 +172,7 @@ def _decide(
     now: Micros,
     signalled: Collection[Micros],
     missing_all: bool,
-) -> _Course:
+) -> _Decision:
     whole = decode_schedule(rhythm.schedule)
     name, first, jitter = rhythm.name, rhythm.next_tick, policy.jitter
     overlap = _OVERLAP[policy.catchup]
@@ -183,7 +184,7 @@ def _decide(
 
     ready_at = due_at(deployment, name, first, whole, jitter)
     if first is None or ready_at is None or ready_at > now:
-        return _Course((), overlap, first, ready_at, None, 0)
+        return _Decision((), overlap, first, ready_at, None, 0)
 
     latest = first
     following = schedule.next_micros(now if schedule.follows_last_run else first)
@@ -196,27 +197,27 @@ def _decide(
 
     late = now - ready_at
     if missing_all:
-        verdicts = [_misses(schedule, first, latest)]
+        entries = [_misses(schedule, first, latest)]
     elif latest == first and late <= policy.on_time_within:
-        verdicts = [_Verdict(first)]
+        entries = [_Entry(first)]
     else:
-        verdicts = _catch_up(schedule, policy, first, latest, late, now)
+        entries = _catch_up(schedule, policy, first, latest, late, now)
     next_due = due_at(deployment, name, following, whole, jitter)
-    return _Course(verdicts, overlap, following, next_due, latest, int(verdicts[-1].signalled))
+    return _Decision(entries, overlap, following, next_due, latest, int(entries[-1].signalled))
 
 
 def _catch_up(
     schedule: Ticks, policy: Policy, first: Micros, latest: Micros, late: int, now: Micros
-) -> list[_Verdict]:
+) -> list[_Entry]:
     window = policy.catchup_window
     too_old = window is not None and late > window
     skipped = policy.catchup is Catchup.SKIP and late > skip_allowance(policy, schedule, latest)
     if too_old or skipped:
         return [_misses(schedule, first, latest)]
 
-    def signal(tick: Micros, missed: int = 0) -> _Verdict:
+    def signal(tick: Micros, missed: int = 0) -> _Entry:
         since = first if missed else None
-        return _Verdict(tick, was_catchup=1, missed_count=missed, missed_from=since)
+        return _Entry(tick, was_catchup=1, missed_count=missed, missed_from=since)
 
     earlier = schedule.count_micros(first, latest) if latest > first else 0
     oldest = first
@@ -238,13 +239,14 @@ def _catch_up(
     return [signal(latest, earlier)]
 
 
-def _misses(schedule: Ticks, first: Micros, last: Micros) -> _Verdict:
+def _misses(schedule: Ticks, first: Micros, last: Micros) -> _Entry:
     count = 1 + (schedule.count_micros(first, last) if last > first else 0)
-    return _Verdict(last, signalled=False, missed_count=count, missed_from=first)
+    return _Entry(last, signalled=False, missed_count=count, missed_from=first)
 
 
-def _fire(deployment: str, rhythm: Due, overlap: str, verdict: _Verdict, now: Micros) -> Fire:
-    tick, signalled, was_catchup, missed_count, missed_from, accounted, coalesced = verdict
+def _fire(deployment: str, rhythm: Due, overlap: str, entry: _Entry, now: Micros) -> Fire:
+    tick, signalled, was_catchup, missed_count, missed_from, accounted, coalesced = entry
+    # By position, which takes half the time of keywords: a burst does this for every tick.
     return Fire(
         derived_id(deployment, "tick", rhythm.name, tick) if signalled else random_id(now),
         rhythm.signal if signalled else None,
@@ -265,6 +267,6 @@ def _fire(deployment: str, rhythm: Due, overlap: str, verdict: _Verdict, now: Mi
 
 
 def _last_tick_until(schedule: Ticks, instant: Micros, first: Micros) -> Micros:
-    # The stored tick is owed even where the schedule has since moved away from it.
+    # The stored tick is still due even if the schedule has changed and no longer includes it.
     tick = schedule.previous_micros(instant + 1)
     return first if tick is None else max(tick, first)

@@ -1,4 +1,4 @@
-"""The one way by which time reaches the engine."""
+"""Clocks. The engine reads the time only through one of these."""
 
 import time
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ DAY = 24 * HOUR
 
 
 class Clock(ABC):
-    """Tells the present."""
+    """A source of the current time."""
 
     # A wait stands still while the machine is suspended, so loops look at the clock this often.
     longest_wait: float = 1.0

@@ -38,7 +38,7 @@ class Declarations:
     program: Program | None = None
 
     def outline(self, zone: str) -> object:
-        """All that is declared, in a form that is the same in each process that declares it."""
+        """The declarations in a canonical form, which every process hashes to the same version."""
         receptors = sorted(
             (r.name, r.patterns, r.overlap, r.concurrency, r.at_most_once, r.definition)
             for r in self.receptors

@@ -48,16 +48,16 @@ class Edit(NamedTuple):
     author: str
     # JSON: the subject's fields as they were until `at`.
     replaced: str
-    # When the pause that the edit left in force ends by itself, which no later edit records.
+    # The end of a timed pause. It is kept here because a pause that expires makes no edit.
     paused_until: Micros | None = None
-    # What its author was told about its effect.
+    # The warning that its author was shown; see `day_notice`.
     notice: str | None = None
 
 
 def rhythm_edit(
     action: Action, author: str, before: Instance, after: Instance | None, now: Micros
 ) -> Edit:
-    """The record of making `before` into `after`, which is None if it is removed or set aside."""
+    """The record of making `before` into `after`, which is None if it is removed or quarantined."""
     replaced = {name: getattr(before, name) for name in _RECORDED}
     if after is not None and after.payload != before.payload:
         replaced["payload"] = before.payload
@@ -86,14 +86,14 @@ def day_notice(before: Instance, after: Instance, now: Micros) -> str | None:
     """What to say if an edit gives the present day a second tick, or takes its only one."""
     if (before.schedule, before.next_tick) == (after.schedule, after.next_tick):
         return None
-    # The edit may be the cure for a schedule that cannot be read.
+    # The edit may be the fix for a schedule that cannot be read.
     with suppress(ValueError, LookupError, TypeError):
         old, new = (before.schedule, before.next_tick), (after.schedule, after.next_tick)
         return _day_notice(*old, *new, after.last_tick, now)
     return None
 
 
-# A bulk edit asks the same about many rhythms.
+# Cached because a bulk edit changes many rhythms in the same way.
 @lru_cache(maxsize=256)
 def _day_notice(
     old_schedule: str,

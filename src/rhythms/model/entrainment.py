@@ -1,4 +1,4 @@
-"""Entrainment to a cue: the arithmetic by which a phase drifts toward a signal's time of day."""
+"""Entrainment: how a rhythm's phase drifts toward the time of day at which a signal arrives."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -19,7 +19,7 @@ from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.times import format_weekdays, parse_weekdays
 
 DAY = 86_400
-# Under half of the shortest day, so that a tick is always nearest to its own cycle's.
+# Under half of the shortest day, so that a shifted tick cannot be taken for another day's.
 WIDEST_WINDOW = 11 * 3_600
 
 
@@ -92,7 +92,7 @@ class Cue:
         return self.clamp(schedule, shift + min(max(round(self.gain * distance), -most), most))
 
     def to_json(self) -> dict[str, Any]:
-        """One spelling of the cue, which `Cue(**…)` reads back."""
+        """The cue in a canonical form, which `Cue(**…)` reads back."""
         start, width = self._window
         return {
             "signal": self.signal,
@@ -109,7 +109,7 @@ class Cue:
 
     @property
     def _window(self) -> tuple[int, int]:
-        """Its start and its width in seconds. It may pass midnight."""
+        """The start of `earliest` to `latest`, and its length, in seconds. It may span midnight."""
         times = []
         for name in ("earliest", "latest"):
             try:

@@ -1,4 +1,4 @@
-"""A rhythm's life, as its edits tell it: the spans in each of which one schedule and state held."""
+"""Rebuilds a rhythm's past from its edits, as eras: spans of time with one schedule and state."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
@@ -58,7 +58,7 @@ class Ticks(NamedTuple):
 
 
 class Era(NamedTuple):
-    """The span (after, until], and the rhythm as it was then, or else as it is first known."""
+    """The span (after, until], and the rhythm as it was then, or its oldest known version."""
 
     after: Micros
     until: Micros
@@ -67,7 +67,7 @@ class Era(NamedTuple):
     began_with: Edit | None = None
 
     def ticks(self) -> list[Ticks]:
-        """Where its schedule falls: nowhere, if that is corrupt or counts from each run."""
+        """The era's ticks: none if its schedule is corrupt, or counts from the last run."""
         try:
             schedule = decode_schedule(self.rhythm.schedule)
             after = self.after
@@ -80,10 +80,10 @@ class Era(NamedTuple):
 
 
 def eras_of(instance: Instance, edits: Sequence[Edit]) -> list[Era]:
-    """All of time, in order, from a rhythm and its edits, oldest first."""
+    """The eras that cover all of time, in order. `edits` are oldest first."""
     versions = [*versions_before(instance, edits), instance]
     ends = [*(edit.at for edit in edits), LAST]
-    # A row says when it last changed, so what came before the oldest edit is known back to then.
+    # The oldest version has been in force since its `updated_at`. Nothing is known before that.
     start = max(instance.created_at, min(versions[0].updated_at, ends[0]))
     eras = [
         Era(FIRST, instance.created_at, Standing.ABSENT, versions[0]),
@@ -117,10 +117,10 @@ def ticks_of_runs(runs: Iterable[Misses], eras: Sequence[Era]) -> Iterator[Ticks
         schedule, after = decode_schedule(run.schedule), run.first
         yield Ticks(At(from_micros(run.first)), run.first - 1, run.first)
         if not is_tick(schedule, run.first):
-            # The schedule has moved since the first was stored, and must not give it again.
+            # The first tick was stored before the schedule moved. Do not count its moved copy too.
             after = max(after, nearest_tick(schedule, after))
         for era in eras:
-            # A run that a wrong clock wrote reaches into eras that came after it.
+            # A run written while the clock was ahead can overlap later eras, whose ticks differ.
             its_own = era.standing is Standing.TICKING and era.rhythm.schedule == run.schedule
             ticks = Ticks(schedule, after, run.last).within(era.after, era.until)
             if (its_own or era.standing is Standing.UNKNOWN) and ticks.after < ticks.until:

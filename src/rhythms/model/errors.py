@@ -1,4 +1,4 @@
-"""What Rhythms raises when it refuses something."""
+"""The exceptions that Rhythms raises."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class RhythmsError(Exception):
-    """The base of every refusal. Its text is written for the user."""
+    """The base of Rhythms' own errors. Its text is written for the user."""
 
 
 class InvalidInput(RhythmsError, ValueError):

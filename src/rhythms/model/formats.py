@@ -12,12 +12,12 @@ def iso(instant: Micros) -> str:
 
 
 def span(micros: int) -> str:
-    """A length of time, as exactly as a reader cares."""
+    """A length of time, rounded for a reader."""
     if micros < 10 * SECOND:
         return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
     return format_duration(parse_duration(round(micros / SECOND)))
 
 
 def timed_out(seconds: float) -> str:
-    """The fault of whatever did not end within `seconds`."""
+    """The error message for work that did not end within `seconds`."""
     return f"timed out after {format_duration(timedelta(seconds=seconds))}"

@@ -22,8 +22,8 @@ def tick_id(deployment: str, rhythm: str, intended_at: datetime) -> str:
 
 def derived_id(deployment: str, kind: str, name: str, instant: Micros) -> str:
     """The id of whatever happens to `name` at `instant`."""
-    prefix, begun = _begin(deployment, kind, instant)
-    digest = begun.copy()
+    prefix, start = _shared_start(deployment, kind, instant)
+    digest = start.copy()
     digest.update(name.encode())
     return prefix + digest.hexdigest()
 
@@ -39,13 +39,13 @@ def random_id(now: Micros) -> str:
 
 
 @lru_cache(maxsize=256)
-def _begin(deployment: str, kind: str, instant: Micros) -> tuple[str, blake2b]:
-    """The part of the work that the ids of a burst share."""
+def _shared_start(deployment: str, kind: str, instant: Micros) -> tuple[str, blake2b]:
+    """The prefix and the partial hash that all the ids of one instant share."""
     return _prefix(instant), blake2b(_joined(deployment, kind, str(instant), ""), digest_size=10)
 
 
 def _joined(*parts: str) -> bytes:
-    # Formatting would spell a member of an enumeration by its name.
+    # `join` takes an enum member's value, where an f-string may take its name.
     return "\0".join(parts).encode()
 
 

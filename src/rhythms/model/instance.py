@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rhythms.calendars import schedule_from_json
 from rhythms.model.jitter import due_at
-from rhythms.model.rhythm import Policy, decode_policy
+from rhythms.model.rhythm import Policy, Rhythm, decode_policy
 from rhythms.schedule import Schedule
 from rhythms.schedule.instants import Micros
 
@@ -84,6 +84,33 @@ def first_tick(declared: str, now: Micros) -> tuple[str, Micros | None]:
 def first_check(policy: Policy, now: Micros) -> Micros | None:
     """When `expect_success_within` runs out, counted from `now`."""
     return policy.expect_success_within and now + policy.expect_success_within
+
+
+def created(
+    deployment: str, template: Rhythm, origin: str | None, zone: str, now: Micros
+) -> Instance:
+    """The row for a new template."""
+    declared = encode_schedule(template.schedule, zone)
+    policy = decode_policy(template.policy_json)
+    schedule, tick = first_tick(declared, now)
+    # By position, which takes half the time of keywords: `put_many` does this for every rhythm.
+    return Instance(
+        deployment,
+        template.name,
+        origin,
+        declared,
+        template.policy_json,
+        template.signal or template.name,
+        template.payload_json,
+        now,
+        now,
+        schedule,
+        tick,
+        due_at(deployment, template.name, tick, decode_schedule(schedule), policy.jitter),
+        State.COMPLETED if tick is None else State.ACTIVE,
+        first_check(policy, now),
+        policy.entrainment.signal if policy.entrainment else None,
+    )
 
 
 def with_next_tick(instance: Instance, tick: Micros | None) -> Instance:

@@ -1,4 +1,4 @@
-"""Clock jumps: telling a clock that has been put right from one that has gone wrong."""
+"""Detects clock jumps, and tells a clock that was corrected from one that is wrong."""
 
 import json
 from enum import Enum, auto
@@ -9,10 +9,10 @@ from rhythms.schedule.instants import Micros
 
 LONG_JUMP = 5 * MINUTE
 LONG_STEP_BACK = 5 * MINUTE
-# What has been seen is saved this often, so the clock may have been this much further on.
+# `Timeline.seen_at` is saved this often, so it may lag the clock by this much.
 SAVE_EVERY = MINUTE
 JUMP_THAT_PAUSES_PRUNING = 7 * DAY
-# Each sleep and restart is a jump too, so the one that matters may be a while back.
+# Every suspend and restart is a jump too, so keep enough that a wrong clock's is not pushed out.
 LATEST_JUMPS_KEPT = 50
 LONGEST_JUMPS_KEPT = 10
 
@@ -25,7 +25,7 @@ class Timeline(NamedTuple):
 
 
 class Finding(Enum):
-    """What the present says about the clock."""
+    """How the clock compares with the timeline."""
 
     STEADY = auto()
     # It is back inside a span that it had jumped over.
@@ -35,7 +35,7 @@ class Finding(Enum):
 
 
 def observe(timeline: Timeline, now: Micros) -> tuple[Finding, Timeline]:
-    """Compare the present with what has been seen, and return what to remember."""
+    """Compare `now` with the timeline, and return the result and the timeline to store."""
     jumps = json.loads(timeline.jumps)
     behind = timeline.seen_at - now
     jumped_over = any(start - LONG_STEP_BACK <= now < end for start, end in jumps)
@@ -50,7 +50,7 @@ def observe(timeline: Timeline, now: Micros) -> tuple[Finding, Timeline]:
 
 
 def may_prune(timeline: Timeline, now: Micros) -> bool:
-    """Whether the present can be trusted to say what is old."""
+    """Whether the clock can be trusted enough to delete history by age."""
     return abs(now - timeline.seen_at) <= LONG_JUMP and not any(
         end - start > JUMP_THAT_PAUSES_PRUNING and now < end + DAY
         for start, end in json.loads(timeline.jumps)

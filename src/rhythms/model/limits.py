@@ -1,4 +1,4 @@
-"""The stated limits, and the checks that hold values to them."""
+"""The documented limits, and the checks that enforce them."""
 
 import json
 import re

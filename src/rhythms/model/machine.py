@@ -11,7 +11,7 @@ from pathlib import Path
 
 @cache
 def this_machine() -> str:
-    """The same text for exactly those processes that can look each other up by process id."""
+    """An id that is shared by exactly the processes that see each other's process ids."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         if sys.platform == "darwin":
@@ -26,7 +26,7 @@ def this_machine() -> str:
 
 
 def has_exited(machine: str, process: int) -> bool:
-    """Whether a process is known to have exited. Of one on another machine, nothing is known."""
+    """Whether a process is known to have exited. False for any on another machine."""
     if machine != this_machine() or os.name != "posix":
         return False
     try:

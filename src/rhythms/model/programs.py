@@ -18,7 +18,7 @@ class Program(NamedTuple):
     file: str
     # The script or module that the process was started with.
     entry_point: str
-    # The lowest hashes of its lines, which are a sample that any two texts agree on.
+    # The lowest hashes of its lines: a MinHash sketch, to estimate how alike two files are.
     lines: list[int]
     # The names of its receptors.
     names: list[str]
@@ -35,7 +35,7 @@ def sample_lines(source: bytes) -> list[int]:
 def earlier_release(program: Program, known: Mapping[str, Program | None]) -> str | None:
     """The origin of which `program` is a new release, if any of the `known` ones is.
 
-    An origin of which nothing is remembered belongs to the first module that comes.
+    An origin with no stored `Program` matches any module.
     """
     shared = {
         origin: len(set(program.names).intersection(other.names))
@@ -54,7 +54,7 @@ def _resembles(one: Program, other: Program) -> bool:
     if one.file != other.file and one.triggers != other.triggers:
         return False
     if one.lines == other.lines:
-        # One text declares other things for each program that imports it.
+        # A shared module may declare different things in each program that imports it.
         return one.entry_point == other.entry_point
     sample = set(sorted({*one.lines, *other.lines})[:SAMPLED_LINES])
     ours, theirs = sample.intersection(one.lines), sample.intersection(other.lines)

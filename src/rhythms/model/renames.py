@@ -11,8 +11,8 @@ from rhythms.model.receptor import Receptor, ReceptorRow
 class Rename(NamedTuple):
     """`new` takes the place of `old`.
 
-    If `renamed_from` `stated` it, everything of `old` moves. Otherwise `new` may be unrelated code
-    for the same signals, so only the deliveries that have not started move.
+    A rename that is `stated`, by `renamed_from`, moves everything of `old`. An inferred one may be
+    unrelated code for the same signals, so it moves only the deliveries that have not started.
     """
 
     old: str
@@ -34,15 +34,15 @@ def find_renames(
         if old and old.name not in declared and (old.renamed_to, old.rename_stated) != (name, 1):
             renames[old.name] = Rename(old.name, name, stated=True)
 
-    went, came = defaultdict(list), defaultdict(list)
+    removed, added = defaultdict(list), defaultdict(list)
     for name in set(gone) - renames.keys():
-        went[frozenset(json.loads(stored[name].patterns))].append(name)
-    for name in declared.keys() - {each.new for each in renames.values()} if went else ():
+        removed[frozenset(json.loads(stored[name].patterns))].append(name)
+    for name in declared.keys() - {each.new for each in renames.values()} if removed else ():
         if name not in stored or stored[name].retired_at is not None:
-            came[frozenset(declared[name].patterns)].append(name)
+            added[frozenset(declared[name].patterns)].append(name)
     inferred = [
-        Rename(names[0], came[patterns][0], stated=False)
-        for patterns, names in went.items()
-        if len(names) == len(came[patterns]) == 1
+        Rename(names[0], added[patterns][0], stated=False)
+        for patterns, names in removed.items()
+        if len(names) == len(added[patterns]) == 1
     ]
     return [*renames.values(), *inferred]

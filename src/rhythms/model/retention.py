@@ -38,7 +38,7 @@ def retention_micros(retention: Retention) -> int | None:
 
 
 def restated(statements: Mapping[int, Micros], length: int, now: Micros) -> dict[int, Micros]:
-    """When each length that still counts was last stated, now that `length` has been."""
+    """`statements` (each length, and when it was last stated) plus `length`, less the expired."""
     return {
         other: min(at, now) for other, at in statements.items() if now - at < STATEMENT_LIFETIME
     } | {length: now}

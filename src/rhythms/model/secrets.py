@@ -50,7 +50,7 @@ def keep_secrets_of(variables: Mapping[str, str]) -> None:
 def known_secrets() -> frozenset[str]:
     """The secrets that this process has been told of, and those in its environment."""
     global _scanned_environment
-    # Reading `os.environ` decodes every variable, so its own table is checked for a change first.
+    # Iterating `os.environ` decodes every variable, so first check its raw table for a change.
     table = getattr(os.environ, "_data", os.environ)
     if table != _scanned_environment:
         scanned = dict(table)
@@ -79,7 +79,7 @@ def _mask_literals(text: str, values: list[str], literals: list[str]) -> tuple[s
 
 
 def _mask_matches(text: str, values: list[str], pattern: str) -> tuple[str, list[str]]:
-    """Mask each match but for its groups. `values` are those of the masks that `text` has now."""
+    """Mask each match, keeping its groups. `values` are what the masks already in `text` hide."""
     earlier = iter(values)
     values = []
 

@@ -1,4 +1,4 @@
-"""A rhythm from a template's plain keys, whether a file, a command or a request states them."""
+"""Builds a `Rhythm` from plain keys, which come from a YAML file, a command or a request."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -20,8 +20,8 @@ CUE_KEYS = tuple(each.name for each in fields(Cue) if each.init)
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*+)[^{}]*+\}")
 
-# What people who know other schedulers write, which no likeness of spelling would find.
-_ELSEWHERE = {
+# Hints for keys that other schedulers use, which a spelling suggestion would not find.
+_HINTS = {
     "tz": 'write "timezone"',
     "interval": 'write "every"',
     "time": 'write "phase"',
@@ -46,12 +46,12 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
 
     An instant with no offset is read in the template's own zone, else in `default_timezone`.
     """
-    faults = unknown_keys(keys, TEMPLATE_KEYS, hints=_ELSEWHERE)
+    faults = unknown_keys(keys, TEMPLATE_KEYS, hints=_HINTS)
     given = {key: keys[key] for key in TEMPLATE_KEYS if keys.get(key) is not None}
     if not isinstance(given.pop("description", ""), str):
         faults.append(InvalidInput("description must be text; put it in quotes", "description"))
     faults += variables_in(given)
-    with noting(faults, "name"):
+    with collecting(faults, "name"):
         name = checked_text(given.get("name"), "name")
     signal, payload = _emits(given.get("emits"), faults)
     entrainment = given.get("entrainment")
@@ -60,12 +60,12 @@ def rhythm_from_keys(keys: Mapping[str, Any], default_timezone: str | None = Non
         cue = _cue(given.pop("entrainment"), faults)
     schedule = _schedule(given, default_timezone, faults)
     if cue is not None and schedule is not None:
-        with noting(faults, "entrainment"):
+        with collecting(faults, "entrainment"):
             cue.check(schedule)
     # `entrainment` is an option and a schedule's key too, and has been read above.
     options = {key: unquoted(given[key]) for key in OPTIONS if key in given.keys() - SCHEDULE_KEYS}
     for key, value in options.items():
-        with noting(faults, key):
+        with collecting(faults, key):
             OPTIONS[key].encode(_single(value, key), key)
     if faults or schedule is None:
         raise TemplateError(faults)
@@ -120,8 +120,8 @@ def checked_text(value: object, field: str) -> str:
 
 
 @contextmanager
-def noting(faults: list[InvalidInput], key: str = "") -> Iterator[None]:
-    """Add a refusal to `faults`, at or under `key`, unless that key is at fault already."""
+def collecting(faults: list[InvalidInput], key: str = "") -> Iterator[None]:
+    """Catch an error into `faults`, with its field at or under `key`. A field gets one error."""
     try:
         yield
     except (InvalidInput, ScheduleError) as error:
@@ -144,17 +144,17 @@ def _single(value: Any, field: str) -> Any:
 
 def _emits(emits: object, faults: list[InvalidInput]) -> tuple[str | None, Any]:
     if not isinstance(emits, Mapping):
-        with noting(faults, "emits"):
+        with collecting(faults, "emits"):
             if isinstance(emits, list):
                 raise InvalidInput('a rhythm emits one signal; give its name, or "signal:"')
             return None if emits is None else checked_text(emits, "emits"), None
         return None, None
     faults += unknown_keys(emits, EMITS_KEYS, "emits.")
     signal, payload = emits.get("signal"), emits.get("payload")
-    with noting(faults, "emits"):
+    with collecting(faults, "emits"):
         if signal is not None:
             checked_text(signal, "signal")
-    with noting(faults, "emits"):
+    with collecting(faults, "emits"):
         encode_payload(payload)
     return signal, payload
 
@@ -167,7 +167,7 @@ def _cue(keys: Mapping[str, Any], faults: list[InvalidInput]) -> Cue | None:
     faults += unknown_keys(keys, CUE_KEYS, "entrainment.")
     given = {key: keys[key] for key in CUE_KEYS if keys.get(key) is not None}
     required = (each.name for each in fields(Cue) if each.init and each.default is MISSING)
-    with noting(faults, "entrainment"):
+    with collecting(faults, "entrainment"):
         if missing := [key for key in required if key not in given]:
             raise InvalidInput(f"following a signal needs {' and '.join(missing)} too")
         return Cue(**{key: _single(value, key) for key, value in given.items()})
@@ -180,9 +180,9 @@ def _schedule(
     keys = {key: given[key] for key in SCHEDULE_KEYS if key in given}
     if "timezone" in keys:
         stated, keys["timezone"] = keys["timezone"], "UTC"
-        with noting(faults):
+        with collecting(faults):
             keys["timezone"] = zone_name(stated)
-    with noting(faults):
+    with collecting(faults):
         schedule = schedule_from_keys(keys, default_timezone)
         if not ever_fires(schedule.in_zone(default_timezone or "UTC")):
             raise InvalidInput(

@@ -11,13 +11,13 @@ from rhythms.schedule import Micros, Schedule, from_micros, schedule_from_json, 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Timer:
-    """The end of a wait, and whether it was worked out from the time at which the wait began."""
+    """The end of a wait, and how to work it out again if the clock was wrong when it began."""
 
     wake_at: datetime
     relative: bool = False
-    """Whether it ends a duration."""
+    """Whether the wait was given as a duration."""
     schedule: Schedule | None = None
-    """The times of day of which it is the next, if that is what was asked for."""
+    """The schedule whose next tick it is, if the wait was given as one."""
 
     def detail(self) -> dict[str, Any]:
         """What the journal keeps of it."""

@@ -15,36 +15,9 @@ from rhythms.model.instance import (
     next_tick_after,
     with_next_tick,
 )
-from rhythms.model.jitter import due_at
 from rhythms.model.rhythm import Rhythm, decode_policy
 from rhythms.schedule import Every, Schedule
 from rhythms.schedule.instants import Micros, format_local, from_micros
-
-
-def created(
-    deployment: str, template: Rhythm, origin: str | None, zone: str, now: Micros
-) -> Instance:
-    """The row for a new template."""
-    declared = encode_schedule(template.schedule, zone)
-    policy = decode_policy(template.policy_json)
-    schedule, tick = first_tick(declared, now)
-    return Instance(
-        deployment,
-        template.name,
-        origin,
-        declared,
-        template.policy_json,
-        template.signal or template.name,
-        template.payload_json,
-        now,
-        now,
-        schedule,
-        tick,
-        due_at(deployment, template.name, tick, decode_schedule(schedule), policy.jitter),
-        State.COMPLETED if tick is None else State.ACTIVE,
-        first_check(policy, now),
-        policy.entrainment.signal if policy.entrainment else None,
-    )
 
 
 def is_unchanged(instance: Instance, template: Rhythm, zone: str) -> bool:

@@ -24,7 +24,7 @@ class Versions:
     seeded: str | None = None
     # Whether `apply` chose that version, in which case no other that has been seen may seed.
     applied: bool = False
-    # Since when no live process has held that version, while one has held an older version.
+    # When the last process of that version went, if one of an older version is still live.
     abandoned_at: Micros | None = None
     # For a module, the program that it belongs to.
     program: Program | None = None
@@ -76,5 +76,5 @@ def version_of(origin: str, source: str, declarations: object = None) -> str:
 
 
 def same_source(version: str | None, other: str) -> bool:
-    """Whether two versions come from one text, which declares different things as it is run."""
+    """Whether two versions have the same source, even if it declared different things in each."""
     return version is not None and version.partition(".")[0] == other.partition(".")[0]

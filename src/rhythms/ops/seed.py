@@ -10,9 +10,9 @@ from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.edits import RHYTHM, Action, Edit
 from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.formats import iso
-from rhythms.model.instance import Instance, State, decode_schedule, was_paused
+from rhythms.model.instance import Instance, State, created, decode_schedule, was_paused
 from rhythms.model.rhythm import Rhythm
-from rhythms.model.transitions import created, is_unchanged, paused, retired, revised
+from rhythms.model.transitions import is_unchanged, paused, retired, revised
 from rhythms.ops.edit import recount, save, save_edits, settle_owed, template_author
 from rhythms.ops.fire import BATCH
 from rhythms.ops.workers import live_workers

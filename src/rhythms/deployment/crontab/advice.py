@@ -1,4 +1,4 @@
-"""What is worth telling about a crontab that runs as it is."""
+"""Warnings and suggestions about a valid crontab."""
 
 import re
 import shlex
@@ -24,7 +24,7 @@ _WRAPPERS = {
 }
 
 
-def cautions(crontab: Crontab) -> list[Problem]:
+def warnings_for(crontab: Crontab) -> list[Problem]:
     """Where a crontab may not do what its author expects."""
     found = [
         Problem(message, crontab.file, crontab.settings[name])
@@ -32,7 +32,9 @@ def cautions(crontab: Crontab) -> list[Problem]:
         if name in crontab.settings
     ]
     return found + [
-        Problem(message, crontab.file, job.line) for job in crontab.jobs for message in _about(job)
+        Problem(message, crontab.file, job.line)
+        for job in crontab.jobs
+        for message in _job_warnings(job)
     ]
 
 
@@ -45,7 +47,7 @@ def suggestions(job: Job) -> list[str]:
     ]
 
 
-def _about(job: Job) -> Iterator[str]:
+def _job_warnings(job: Job) -> Iterator[str]:
     if "%" in job.text.replace("\\%", "") and _is_cut_short(job.command):
         yield (
             "cron cuts a command at its first %, even inside quotes, so this one is broken "

@@ -22,7 +22,7 @@ from rhythms.model.secrets import redact
 from rhythms.schedule import ScheduleError, zone_name
 
 # A longer comment above a job is the file's preamble, and is not about the job.
-_MOST_REMARKS = 5
+_MAX_COMMENT_LINES = 5
 _NOTES = {
     "  catchup": "A missed tick is skipped, as under cron. For one late run, write fire_once.",
     "overlap": "Runs may overlap, as under cron. For one at a time, write skip or queue.",
@@ -79,9 +79,11 @@ def import_crontab(
     present = _workflows_in(root)
     jobs, warnings = [], translator.warnings
     for each in translated:
-        job, remarks = _save(each, root, present.get(each.workflow.name))
+        job, messages = _save(each, root, present.get(each.workflow.name))
         jobs.append(job)
-        warnings += [Problem(remark, file, job.line) for remark in remarks + suggestions(each.job)]
+        warnings += [
+            Problem(message, file, job.line) for message in messages + suggestions(each.job)
+        ]
     warnings.sort(key=lambda each: each.line or 0)
     return Imported(jobs, warnings, _cutover(root, file, system=system))
 
@@ -99,19 +101,19 @@ def _save(
 ) -> tuple[ImportedJob, list[str]]:
     name = translated.workflow.name
     file = present.file if present else f"{WORKFLOWS}/{name}.yaml"
-    remarks = []
+    messages = []
     written = present is None and not os.path.lexists(folder / file)
     if written:
         text = _as_yaml(translated)
         if private := redact(text) != text:
-            remarks.append(
+            messages.append(
                 f"{file} seems to hold a secret, so only you can read it; "
                 "move the secret to .env before you commit the file"
             )
         _create(folder / file, text, 0o600 if private else 0o666)
     elif present is None or present.keys != translated.keys:
-        remarks.append(f"{file} is already there and differs; it is kept, so compare the two")
-    return ImportedJob(translated.job.line, name, folder / file, written), remarks
+        messages.append(f"{file} is already there and differs; it is kept, so compare the two")
+    return ImportedJob(translated.job.line, name, folder / file, written), messages
 
 
 def _create(path: Path, text: str, mode: int) -> None:
@@ -138,7 +140,7 @@ def _as_yaml(translated: Translated) -> str:
     yaml.dump(_escaping(translated.keys), stream)
     job, rhythm = translated.job, translated.workflow.rhythm()
     when = rhythm.schedule.describe() if rhythm else "when the machine starts"
-    header = [*job.remarks] if len(job.remarks) <= _MOST_REMARKS else []
+    header = [*job.comments] if len(job.comments) <= _MAX_COMMENT_LINES else []
     for sentence in f"from a crontab: runs {when}", *suggestions(job):
         header += [
             f"# {line}" for line in textwrap.wrap(f"{sentence[0].upper()}{sentence[1:]}.", 96)
@@ -153,7 +155,7 @@ def _as_yaml(translated: Translated) -> str:
 
 
 def _escaping(value: object) -> object:
-    # Left to itself, the writer folds a few rare line ends as if they were its own.
+    # Unless they are in double quotes, ruamel folds rare line ends such as U+2028.
     match value:
         case dict():
             return {_escaping(key): _escaping(item) for key, item in value.items()}

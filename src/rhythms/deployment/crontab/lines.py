@@ -12,7 +12,7 @@ from rhythms.schedule.errors import quoted
 from rhythms.schedule.zones import stated_zone
 
 REBOOT = "@reboot"
-# Every job carries the variables above it, so a file's cost grows with their product.
+# Every job carries the variables above it, so a file's cost is jobs times variables.
 MOST_VARIABLES = 1_000
 
 _BLANKS = " \t"
@@ -35,7 +35,7 @@ class Job:
     """One command of a crontab, with all that the lines above it have set.
 
     `text` is the command as it was written; `command` and `stdin` are what cron makes of it.
-    `timezone` is that of CRON_TZ, and `remarks` are the comments directly above the job.
+    `timezone` is that of CRON_TZ, and `comments` are the lines of comment directly above the job.
     """
 
     line: int
@@ -46,7 +46,7 @@ class Job:
     stdin: str
     variables: Mapping[str, str]
     timezone: str | None
-    remarks: tuple[str, ...]
+    comments: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -63,12 +63,12 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
     """Read every line of `text`. A `system` crontab has a user between schedule and command."""
     crontab = Crontab(file)
     variables: dict[str, str] = {}
-    remarks: list[str] = []
+    comments: list[str] = []
     zone: str | None = None
     unreadable: set[str] = set()
     for number, line in _lines(text):
         if line.startswith("#"):
-            remarks.append(line)
+            comments.append(line)
             continue
         try:
             _refuse_stray_characters(line)
@@ -92,7 +92,7 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
                     stdin=stdin,
                     variables=variables,
                     timezone=zone,
-                    remarks=tuple(remarks),
+                    comments=tuple(comments),
                 )
                 # Without its variable, "rm -r $CACHE/*" is another command.
                 if unreadable.isdisjoint(_variables_needed(command)):
@@ -104,7 +104,7 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
                 jobs = "below it" if meant[1] in _FOR_EVERY_JOB else "that name it"
                 message = f"{meant[1]}, without which the jobs {jobs} do not run: {message}"
             crontab.problems.append(Problem(message, file, number))
-        remarks.clear()
+        comments.clear()
     return crontab
 
 

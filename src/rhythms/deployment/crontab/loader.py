@@ -47,7 +47,7 @@ def _load(path: Path, translator: Translator, workspace: Workspace) -> Loaded:
             translator.problems += error.problems
             complete = False
         else:
-            translator.warnings += _exposure(file)
+            translator.warnings += _writable_warning(file)
             jobs += [(file, each) for each in translator.translate(text, str(file))]
     workflows = [each.workflow for _, each in jobs]
     declarations = Declarations(
@@ -77,7 +77,7 @@ def _files_in(folder: Path, warnings: list[Problem]) -> list[Path]:
     return files
 
 
-def _exposure(file: Path) -> list[Problem]:
+def _writable_warning(file: Path) -> list[Problem]:
     # Cron refuses such a file, but one mounted into a container from Windows has no other mode.
     with suppress(OSError):
         if file.is_file() and file.stat().st_mode & stat.S_IWOTH:

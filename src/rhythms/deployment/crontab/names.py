@@ -36,7 +36,7 @@ def _stem(command: str) -> str:
     for part in re.split(r"&&|\|\||[;|]", re.sub("[\"'()]", "", command[:1_000])):
         words = list(dropwhile(_is_lead_in, re.split(r"[0-9&]?[<>]|\s#", part)[0].split()))
         if words and _base(words[0]) not in _PRELUDES:
-            # A name is stored and shown, so it takes no option, URL or token, where secrets sit.
+            # A name is stored and shown, so leave out options and URLs, which may hold secrets.
             plain = list(takewhile(_WORD.fullmatch, words[1:]))
             paths = [word for word in words[1 + len(plain) :] if _PATH.fullmatch(word)]
             chosen = [_SCRIPT.sub("", _base(word)) for word in (words[0], *plain, *paths)]

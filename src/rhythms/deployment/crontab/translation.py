@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from rhythms.actions.action import ActionFailed
 from rhythms.actions.environment import CRON_PATH, account
 from rhythms.actions.mail import find_sendmail
-from rhythms.deployment.crontab.advice import cautions
+from rhythms.deployment.crontab.advice import warnings_for
 from rhythms.deployment.crontab.lines import REBOOT, Crontab, Job, parse
 from rhythms.deployment.crontab.names import name_of
 from rhythms.deployment.host import host_zone
@@ -47,16 +47,16 @@ class Translator:
     def translate(self, text: str, file: str) -> list[Translated]:
         """The jobs of `text` that can run. Each of the others adds to the problems."""
         crontab = parse(text, file, system=self.system)
-        problems, warnings = crontab.problems, cautions(crontab)
+        problems, warnings = crontab.problems, warnings_for(crontab)
         zone = self.timezone or host_zone()
         translated = []
         for job in crontab.jobs:
             keep_secrets_of(job.variables)
             try:
-                if obstacle := _obstacle(job):
+                if user_problem := _user_problem(job):
                     if self.here:
-                        raise InvalidInput(obstacle)
-                    warnings.append(Problem(obstacle, file, job.line))
+                        raise InvalidInput(user_problem)
+                    warnings.append(Problem(user_problem, file, job.line))
                 if not self.system and (user := _stray_user(job)):
                     message = f'"{user}" is a user, not a command; for a user column, add --system'
                     # Other accounts, such as backup, may be programs on the host that is meant.
@@ -70,7 +70,9 @@ class Translator:
             except ValidationError as error:
                 problems += [Problem(message, file, job.line) for _, message in messages(error)]
         self.problems += sorted(problems, key=lambda each: each.line or 0)
-        self.warnings += sorted(warnings + _unmet(crontab), key=lambda each: each.line or 0)
+        self.warnings += sorted(
+            warnings + _missing_on_host(crontab), key=lambda each: each.line or 0
+        )
         return translated
 
 
@@ -109,7 +111,7 @@ def _directory(job: Job) -> str:
     return "/" if homeless else "~"
 
 
-def _obstacle(job: Job) -> str | None:
+def _user_problem(job: Job) -> str | None:
     try:
         account(job.user)
     except ActionFailed as error:
@@ -138,18 +140,18 @@ def _is_account(name: str) -> bool:
     return True
 
 
-def _unmet(crontab: Crontab) -> list[Problem]:
+def _missing_on_host(crontab: Crontab) -> list[Problem]:
     """What the crontab's variables ask for that this host lacks."""
-    unmet = {}
+    missing = {}
     if "MAILTO" in crontab.settings and not find_sendmail(os.environ):
-        unmet["MAILTO"] = (
+        missing["MAILTO"] = (
             'this host has no sendmail, so no mail is sent; install one, or use "rhythms logs"'
         )
     for name, is_there in ("SHELL", shutil.which), ("HOME", os.path.isdir):
         for value in {job.variables.get(name) for job in crontab.jobs}:
             if value and not is_there(value):
-                unmet[name] = f'this host has no "{value}", so jobs that use it fail; correct it'
+                missing[name] = f'this host has no "{value}", so jobs that use it fail; correct it'
     return [
         Problem(f"{name}: {message}", crontab.file, crontab.settings[name])
-        for name, message in unmet.items()
+        for name, message in missing.items()
     ]
