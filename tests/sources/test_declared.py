@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from rhythms import ConfigurationError, Engine
 from rhythms.deployment.documents import parse
-from rhythms.deployment.sources import source_schema
+from rhythms.deployment.schemas import schema
 from rhythms.sources import Bundles, Registry
 from tests.sources.samples import armed, bundle, problems, scanned
 from tests.support.waiting import wait_until
@@ -133,7 +133,7 @@ def test_a_name_that_python_has_taken_is_refused(boot):
 
 def test_the_manuals_examples_load_and_fit_the_schema(boot, folder):
     examples = re.findall(r"```yaml\n# (sources/\S+)\n(.*?)```", MANUAL, re.DOTALL)
-    validator = Draft202012Validator(source_schema())
+    validator = Draft202012Validator(schema("source"))
     for file, text in examples:
         folder.write(file, text)
         validator.validate(parse(text, file)[0][0].keys)

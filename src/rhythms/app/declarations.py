@@ -22,7 +22,7 @@ def from_code(code: Iterable[Declared], zone: str) -> list[Declarations]:
 
 def from_files(declared: Declarations, fingerprint: str | None, zone: str) -> Declarations:
     """`declared` with its version: its files' `fingerprint`, or else a hash of what it declares."""
-    source = fingerprint or digest(declared.outline(declared.timezone or zone))
+    source = fingerprint or digest(declared.canonical(declared.timezone or zone))
     return replace(declared, version=version_of(declared.origin, source))
 
 
@@ -87,5 +87,5 @@ def _module(origin: str, own: Sequence[Declared], zone: str) -> Declarations:
         names=[each.receptor.name for each in own],
         triggers=digest(sorted(triggers)),
     )
-    version = version_of(origin, source.digest, declared.outline(zone))
+    version = version_of(origin, source.digest, declared.canonical(zone))
     return replace(declared, version=version, program=program)

@@ -119,7 +119,7 @@ class SourceSet:
         if (read := self._read) is not None:
             old = self._from_folder
             # A source whose file is broken carries on as it was, and so does one that is unchanged.
-            kept = {} if self._may_drop and read.is_whole else old
+            kept = {} if self._may_drop and read.complete else old
             self._from_folder = kept | {
                 name: old[name] if old.get(name) == each else each
                 for name, each in read.sources.items()
@@ -166,7 +166,7 @@ class SourceSet:
     def _has_left(self, tx: Transaction, name: str, note: str, ours: Collection[str]) -> bool:
         """Whether this process has read all of the place that once declared a source."""
         if not note.startswith("module:"):
-            return self._read is not None and self._read.is_whole
+            return self._read is not None and self._read.complete
         # A module may add the source in only some of its processes.
         return note in ours and not any(
             _as_origin(name) in json.loads(worker.origins) for worker in live_workers(tx)

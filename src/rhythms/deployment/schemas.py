@@ -36,9 +36,9 @@ def _workflow_file() -> Schema:
 
 
 def _source_file() -> Schema:
-    from rhythms.deployment.sources import source_schema
+    from rhythms.deployment.source_keys import SourceKeys
 
-    source = source_schema()
+    source = SourceKeys.model_json_schema()
     source["properties"]["schedule"]["anyOf"] = [_key("string"), _mapping(_schedule_keys())]
     definitions = source.pop("$defs") | {"Schedule": _mapping(_schedule_keys())}
     return _one_or_many("Rhythms source", source, definitions)

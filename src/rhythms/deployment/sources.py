@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rhythms.deployment.documents import Document
 from rhythms.deployment.folder import Deployment
@@ -30,12 +30,12 @@ class FolderSource:
 
 @dataclass(frozen=True, slots=True)
 class FolderSources:
-    """The valid sources by name. `is_whole` means that no problem kept any from loading."""
+    """The valid sources by name. `complete` means that no problem kept any from loading."""
 
     sources: Mapping[str, FolderSource]
     problems: Sequence[Problem]
     warnings: Sequence[Problem]
-    is_whole: bool
+    complete: bool
 
 
 def read_sources(
@@ -52,15 +52,8 @@ def read_sources(
             reader.problems.append(document.problem(message, ["name"]))
         elif name not in twice:
             sources[name] = each
-    is_whole = reader.complete and not reader.problems
-    return FolderSources(sources, reader.problems, reader.warnings, is_whole)
-
-
-def source_schema() -> dict[str, Any]:
-    """The JSON Schema of one source, with the definitions that it refers to under "$defs"."""
-    from rhythms.deployment.source_keys import SourceKeys
-
-    return SourceKeys.model_json_schema()
+    complete = reader.complete and not reader.problems
+    return FolderSources(sources, reader.problems, reader.warnings, complete)
 
 
 def _source(document: Document, workspace: Workspace) -> FolderSource:

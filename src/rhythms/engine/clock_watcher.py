@@ -3,7 +3,7 @@
 import logging
 
 from rhythms.model.formats import iso
-from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, Finding, observe
+from rhythms.model.jumps import LONG_JUMP, SAVE_EVERY, ClockState, observe
 from rhythms.ops.rewind import rewind
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
@@ -34,14 +34,14 @@ class ClockWatcher:
                 return
             if awake_since is not None and abs(awake_since - timeline.seen_at) < LONG_JUMP:
                 timeline = timeline._replace(seen_at=max(timeline.seen_at, tx.now))
-            finding, observed = observe(timeline, tx.now)
-            if finding is Finding.CORRECTED:
+            state, observed = observe(timeline, tx.now)
+            if state is ClockState.CORRECTED:
                 rewind(tx, reached=timeline.seen_at + LONG_JUMP)
-            if finding is not Finding.BEHIND:
+            if state is not ClockState.BEHIND:
                 tx.deployments.save_timeline(observed)
         self._looked_at = tx.now
         problem = None
-        if finding is Finding.BEHIND:
+        if state is ClockState.BEHIND:
             problem = f"the clock has gone back from {iso(timeline.seen_at)}; ticks wait for it"
             if self.problem is None:
                 log.error("%s", problem)

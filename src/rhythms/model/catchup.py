@@ -111,7 +111,7 @@ class _Decision(NamedTuple):
     fired: int
 
 
-Precedents = dict[tuple[str, str, Micros | None], _Decision]
+DecisionCache = dict[tuple[str, str, Micros | None], _Decision]
 
 
 def plan(
@@ -121,22 +121,22 @@ def plan(
     signalled: Collection[Micros] = (),
     *,
     missing_all: bool = False,
-    precedents: Precedents | None = None,
+    cache: DecisionCache | None = None,
 ) -> tuple[list[Fire], Advance]:
     """Account for each of the rhythm's due ticks exactly once, and return its new position.
 
     `signalled` are ticks that a wrong clock has fired already. `missing_all` records every due tick
-    as missed. The rhythms of a batch share `precedents`, so that equal ones are decided once.
+    as missed. The rhythms of a batch share `cache`, so that equal ones are decided once.
     """
     case = rhythm.schedule, rhythm.policy, rhythm.next_tick
-    if precedents is None or signalled:
-        precedents = {}
-    decision = precedents.get(case)
+    if cache is None or signalled:
+        cache = {}
+    decision = cache.get(case)
     if decision is None:
         policy = decode_policy(rhythm.policy)
         decision = _decide(deployment, rhythm, policy, now, signalled, missing_all)
         if not policy.jitter:
-            precedents[case] = decision
+            cache[case] = decision
     entries, overlap, next_tick, next_due, last_tick, fired = decision
     fires = [_fire(deployment, rhythm, overlap, entry, now) for entry in entries]
     return fires, Advance(rhythm.id, next_tick, next_due, last_tick, fired)

@@ -37,7 +37,7 @@ class Declarations:
     version: str = ""
     program: Program | None = None
 
-    def outline(self, zone: str) -> object:
+    def canonical(self, zone: str) -> object:
         """The declarations in a canonical form, which every process hashes to the same version."""
         receptors = sorted(
             (r.name, r.patterns, r.overlap, r.concurrency, r.at_most_once, r.definition)

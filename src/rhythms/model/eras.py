@@ -14,7 +14,7 @@ from rhythms.schedule.instants import Micros
 from rhythms.schedule.units import FIRST, LAST
 
 
-class Standing(Enum):
+class EraState(Enum):
     """What became of a schedule's ticks during an era."""
 
     # Each got a signal, or was recorded as coalesced or missed.
@@ -27,10 +27,10 @@ class Standing(Enum):
     UNKNOWN = auto()
 
 
-_STANDINGS: dict[str, Standing] = {
-    State.PAUSED: Standing.STOPPED,
-    State.QUARANTINED: Standing.STOPPED,
-    State.RETIRED: Standing.ABSENT,
+_ERA_STATES: dict[str, EraState] = {
+    State.PAUSED: EraState.STOPPED,
+    State.QUARANTINED: EraState.STOPPED,
+    State.RETIRED: EraState.ABSENT,
 }
 
 
@@ -62,7 +62,7 @@ class Era(NamedTuple):
 
     after: Micros
     until: Micros
-    standing: Standing
+    state: EraState
     rhythm: Instance
     began_with: Edit | None = None
 
@@ -71,7 +71,7 @@ class Era(NamedTuple):
         try:
             schedule = decode_schedule(self.rhythm.schedule)
             after = self.after
-            if self.standing is Standing.STOPPED:
+            if self.state is EraState.STOPPED:
                 # A cue or new zone data may have moved the last tick that fired into this span.
                 after = (next_tick_after(self.rhythm, after) or LAST) - 1
         except (ValueError, LookupError, TypeError):
@@ -86,11 +86,11 @@ def eras_of(instance: Instance, edits: Sequence[Edit]) -> list[Era]:
     # The oldest version has been in force since its `updated_at`. Nothing is known before that.
     start = max(instance.created_at, min(versions[0].updated_at, ends[0]))
     eras = [
-        Era(FIRST, instance.created_at, Standing.ABSENT, versions[0]),
-        Era(instance.created_at, start, Standing.UNKNOWN, versions[0]),
+        Era(FIRST, instance.created_at, EraState.ABSENT, versions[0]),
+        Era(instance.created_at, start, EraState.UNKNOWN, versions[0]),
     ]
     for version, began_with, end in zip(versions, [None, *edits], ends, strict=True):
-        standing = _STANDINGS.get(version.state, Standing.TICKING)
+        state = _ERA_STATES.get(version.state, EraState.TICKING)
         pause_end = began_with and began_with.paused_until
         if version.state == State.PAUSED:
             pause_end = version.due_at
@@ -99,9 +99,9 @@ def eras_of(instance: Instance, edits: Sequence[Edit]) -> list[Era]:
             paused = version._replace(state=State.PAUSED)
             if version.state != State.PAUSED:
                 paused = paused._replace(last_tick=eras[-1].rhythm.last_tick)
-            eras.append(Era(start, resumed_at, Standing.STOPPED, paused, began_with))
-            start, standing = resumed_at, Standing.TICKING
-        eras.append(Era(start, end, standing, version, began_with))
+            eras.append(Era(start, resumed_at, EraState.STOPPED, paused, began_with))
+            start, state = resumed_at, EraState.TICKING
+        eras.append(Era(start, end, state, version, began_with))
         start = max(start, end)
     return [era for era in eras if era.after < era.until]
 
@@ -121,7 +121,7 @@ def ticks_of_runs(runs: Iterable[Misses], eras: Sequence[Era]) -> Iterator[Ticks
             after = max(after, nearest_tick(schedule, after))
         for era in eras:
             # A run written while the clock was ahead can overlap later eras, whose ticks differ.
-            its_own = era.standing is Standing.TICKING and era.rhythm.schedule == run.schedule
+            its_own = era.state is EraState.TICKING and era.rhythm.schedule == run.schedule
             ticks = Ticks(schedule, after, run.last).within(era.after, era.until)
-            if (its_own or era.standing is Standing.UNKNOWN) and ticks.after < ticks.until:
+            if (its_own or era.state is EraState.UNKNOWN) and ticks.after < ticks.until:
                 yield ticks

@@ -24,7 +24,7 @@ class Timeline(NamedTuple):
     jumps: str
 
 
-class Finding(Enum):
+class ClockState(Enum):
     """How the clock compares with the timeline."""
 
     STEADY = auto()
@@ -34,19 +34,19 @@ class Finding(Enum):
     BEHIND = auto()
 
 
-def observe(timeline: Timeline, now: Micros) -> tuple[Finding, Timeline]:
+def observe(timeline: Timeline, now: Micros) -> tuple[ClockState, Timeline]:
     """Compare `now` with the timeline, and return the result and the timeline to store."""
     jumps = json.loads(timeline.jumps)
     behind = timeline.seen_at - now
     jumped_over = any(start - LONG_STEP_BACK <= now < end for start, end in jumps)
     if jumped_over and behind > LONG_STEP_BACK - SAVE_EVERY:
         earlier = [[start, end] for start, end in jumps if end <= now]
-        return Finding.CORRECTED, Timeline(now, json.dumps(earlier))
+        return ClockState.CORRECTED, Timeline(now, json.dumps(earlier))
     if behind > LONG_STEP_BACK:
-        return Finding.BEHIND, timeline
+        return ClockState.BEHIND, timeline
     if -behind > LONG_JUMP:
         jumps = _worth_keeping([*jumps, [timeline.seen_at, now]])
-    return Finding.STEADY, Timeline(max(now, timeline.seen_at), json.dumps(jumps))
+    return ClockState.STEADY, Timeline(max(now, timeline.seen_at), json.dumps(jumps))
 
 
 def may_prune(timeline: Timeline, now: Micros) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from rhythms.calendars import MissingExtra
 from rhythms.model.armed import plan_deadline
-from rhythms.model.catchup import Advance, Due, Precedents, plan
+from rhythms.model.catchup import Advance, DecisionCache, Due, plan
 from rhythms.model.edits import Action, rhythm_edit
 from rhythms.model.formats import iso
 from rhythms.model.ids import derived_id, random_id
@@ -37,14 +37,14 @@ def fire_rhythms(store: Store, unevaluable: dict[str, str]) -> bool:
     fires: list[Fire] = []
     advances: list[Advance] = []
     corrupt: list[tuple[Due, str]] = []
-    precedents: Precedents = {}
+    cache: DecisionCache = {}
     with store.write() as tx:
         due = tx.rhythms.lock_due(BATCH, unevaluable)
         signalled = already_signalled(tx, due)
         for rhythm in due:
             spent = signalled.get(rhythm.id, ())
             try:
-                planned, advance = plan(tx.deployment, rhythm, tx.now, spent, precedents=precedents)
+                planned, advance = plan(tx.deployment, rhythm, tx.now, spent, cache=cache)
             except UNEVALUABLE as error:
                 _skip_unevaluable(unevaluable, rhythm, error)
             except Exception as error:

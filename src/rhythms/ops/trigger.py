@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rhythms.model.catchup import Due, is_tick, tick_fire
 from rhythms.model.edits import RHYTHM
-from rhythms.model.eras import Era, Standing, eras_of, ticks_of_runs
+from rhythms.model.eras import Era, EraState, eras_of, ticks_of_runs
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.formats import iso
 from rhythms.model.ids import random_id
@@ -62,7 +62,7 @@ def ticks_to_backfill(
     runs = [run for run in (*tx.signals.misses_of(instance.id, after), *owed) if run.first <= until]
     wanted = list(ticks_of_runs((run for run in runs if not run.coalesced), eras))
     for era in eras:
-        if era.standing is Standing.STOPPED or (force and era.standing is not Standing.TICKING):
+        if era.state is EraState.STOPPED or (force and era.state is not EraState.TICKING):
             wanted += era.ticks()
         elif force and pruned is not None:
             wanted += [ticks.within(after, pruned) for ticks in era.ticks()]
@@ -118,7 +118,7 @@ def _refuse_unrecorded(
         )
     for era in eras:
         # A span may overhang the rhythm's life, as "today" does, so long as no tick falls there.
-        if era.standing is Standing.ABSENT and (
+        if era.state is EraState.ABSENT and (
             len(eras) == 1 or any(ticks.within(after, until).total() for ticks in era.ticks())
         ):
             if era.until == instance.created_at:

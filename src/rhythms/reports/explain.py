@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from rhythms.model.catchup import skip_allowance
 from rhythms.model.edits import RHYTHM, Action
-from rhythms.model.eras import Era, Standing, Ticks, era_at, eras_of, ticks_of_runs
+from rhythms.model.eras import Era, EraState, Ticks, era_at, eras_of, ticks_of_runs
 from rhythms.model.formats import span
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.rhythm import Catchup, Policy, decode_policy
@@ -107,7 +107,7 @@ class _Teller:
 
     def record_of(self, tick: datetime) -> RunRecord | None:
         """The tick's own record, or the later one that accounts for it."""
-        ticking = self._era(tick).standing in (Standing.TICKING, Standing.UNKNOWN)
+        ticking = self._era(tick).state in (EraState.TICKING, EraState.UNKNOWN)
         # A run of misses that a wrong clock wrote spans ticks that it does not stand for.
         settled = ticking and to_micros(tick) < (self.row.next_tick or LAST)
         covering = [
@@ -156,7 +156,7 @@ class _Teller:
     def unrecorded(self, tick: datetime) -> Iterator[str]:
         rhythm, when = self.rhythm, self.time(tick)
         era = self._era(tick)
-        if era.standing in (Standing.STOPPED, Standing.ABSENT) and tick > rhythm.created_at:
+        if era.state in (EraState.STOPPED, EraState.ABSENT) and tick > rhythm.created_at:
             yield from self._stopped(tick, era)
         elif tick > self.now:
             yield f"The tick of {when} is still to come, in {_length(tick - self.now)}."
@@ -253,7 +253,7 @@ class _Teller:
     def _policy_at(self, instant: datetime) -> Policy | None:
         era = self._era(instant)
         with suppress(ValueError, LookupError, TypeError):
-            return None if era.standing is Standing.UNKNOWN else decode_policy(era.rhythm.policy)
+            return None if era.state is EraState.UNKNOWN else decode_policy(era.rhythm.policy)
         return None
 
     def _era(self, instant: datetime) -> Era:
@@ -268,7 +268,7 @@ class _Teller:
         with suppress(ValueError, LookupError, TypeError):
             spans += ticks_of_runs(runs, self.eras)
         for era in self.eras:
-            if era.standing is not Standing.TICKING:
+            if era.state is not EraState.TICKING:
                 spans += era.ticks()
             elif self.pruned is not None and era.after < self.pruned:
                 spans += [each.within(FIRST, self.pruned) for each in era.ticks()]
