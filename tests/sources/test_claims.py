@@ -5,10 +5,10 @@ import pytest
 
 from rhythms import Warn
 from rhythms.sources.claims import read_claims
-from rhythms.sources.emitter import Emitter
+from rhythms.sources.deadline_options import DeadlineOptions
 from tests.sources.samples import bundle, day
 
-EMITTER = Emitter("evidence", signal="claim.expired")
+OPTIONS = DeadlineOptions("evidence", signal="claim.expired")
 DAY = 86_400
 
 
@@ -16,10 +16,10 @@ def on(number):
     return day(number).isoformat()
 
 
-def read(claim, *events, emitter=EMITTER, **rest):
+def read(claim, *events, options=OPTIONS, **rest):
     events = [{"claimId": "a", "status": "verified"} | event for event in events]
     claims = [{"id": "a"} | claim]
-    return read_claims(bundle() | {"claims": claims, "events": events} | rest, emitter)
+    return read_claims(bundle() | {"claims": claims, "events": events} | rest, options)
 
 
 TTL = {"ttlSeconds": DAY, "createdAt": on(1), "updatedAt": on(2)}
@@ -104,8 +104,10 @@ def test_a_policy_that_cannot_be_read_is_named():
 
 
 def test_a_claim_has_no_warning_that_each_verification_would_set_off():
-    emitter = Emitter("evidence", signal="claim.expired", warn=Warn(["7d", "1h"], "claim.expiring"))
-    [deadline] = read(TTL, VERIFIED, emitter=emitter).deadlines
+    options = DeadlineOptions(
+        "evidence", signal="claim.expired", warn=Warn(["7d", "1h"], "claim.expiring")
+    )
+    [deadline] = read(TTL, VERIFIED, options=options).deadlines
     assert deadline.warn.leads == Warn(["1h"], "claim.expiring").leads
 
 
@@ -135,7 +137,7 @@ def test_an_invalid_claim_is_named_and_kept(claim, events, fault):
 
 
 def test_a_claim_with_no_id_is_named_by_its_position():
-    claims = read_claims({"source": "ci", "claims": [*bundle(a=1)["claims"], {}, 7]}, EMITTER)
+    claims = read_claims({"source": "ci", "claims": [*bundle(a=1)["claims"], {}, 7]}, OPTIONS)
     assert (len(claims.deadlines), list(claims.invalid)) == (1, ["claims[1]", "claims[2]"])
 
 
@@ -149,7 +151,7 @@ def test_a_claim_with_no_id_is_named_by_its_position():
     ],
 )
 def test_the_run_id(keys, run_id):
-    assert read_claims(bundle() | keys, EMITTER).run_id == run_id
+    assert read_claims(bundle() | keys, OPTIONS).run_id == run_id
 
 
 def test_a_key_is_the_same_in_every_release():
@@ -159,7 +161,7 @@ def test_a_key_is_the_same_in_every_release():
 def test_every_public_bundle_reads_without_a_fault(public_data):
     files = [*public_data.glob("hachure/conformance/*"), *public_data.glob("hachure/examples/*")]
     contents = [json.loads(file.read_text()) for file in files]
-    faults = [read_claims(each.get("input", each), EMITTER).invalid for each in contents]
+    faults = [read_claims(each.get("input", each), OPTIONS).invalid for each in contents]
     assert faults == [{}] * 11
 
 
@@ -169,7 +171,7 @@ def test_the_conformance_vectors_expire_when_the_specification_has_them_go_stale
         vector = json.loads(file.read_text())
         now, statuses = datetime.fromisoformat(vector["now"]), vector["expect"]["statusByClaimId"]
         armed = {
-            d.payload["claim_id"]: d.at for d in read_claims(vector["input"], EMITTER).deadlines
+            d.payload["claim_id"]: d.at for d in read_claims(vector["input"], OPTIONS).deadlines
         }
         stale = {name for name, status in statuses.items() if status == "stale"}
         # An event made that one stale, and not the time.

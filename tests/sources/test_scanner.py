@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from rhythms import DatabaseError, Deadline, Every, InvalidInput
-from rhythms.sources import Reading, ledger
+from rhythms.sources import Reading, reconciler
 from tests.sources.samples import day, problems
 from tests.support.waiting import wait_until
 
@@ -97,7 +97,7 @@ def test_a_scan_that_the_database_refuses_is_tried_again_before_anything_fires(
     clock.advance("2d")
     trials.days = {"renewed": 9}
     with monkeypatch.context() as patch:
-        patch.setattr(ledger, "arm", refuse)
+        patch.setattr(reconciler, "arm", refuse)
         engine.start()
         wait_until(lambda: "the disk is full" in problems(engine))
     wait_until(lambda: engine.deadlines.get("renewed").at == day(9))

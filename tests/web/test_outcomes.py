@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from rhythms import Cron, Rhythm
-from rhythms.app import figures
+from rhythms.reports import statistics
 from tests.conftest import START
 from tests.support.command import call
 from tests.web.test_pages import days, marks
@@ -96,8 +96,8 @@ def test_a_failure_is_not_hidden_by_another_receptors_drop(engine, client, pile_
 def test_drops_that_are_too_many_to_list_are_still_not_on_time(
     engine, client, pile_up, monkeypatch, examined, monday, tuesday
 ):
-    monkeypatch.setattr(figures, "LISTED_UNDONE", 2)
-    monkeypatch.setattr(figures, "EXAMINED_FIRES", examined)
+    monkeypatch.setattr(statistics, "LISTED_UNDONE", 2)
+    monkeypatch.setattr(statistics, "EXAMINED_FIRES", examined)
     pile_up(14, "skip")
     engine.run_until(START + timedelta(hours=24))
     assert days(client.get("/rhythms/job").text)[:2] == [

@@ -61,18 +61,18 @@ class DeadlineOperations:
 
         Each emits "claim.expired". An invalid claim keeps its deadline, and is in the result.
         """
-        from rhythms.sources import claims, emitter, ledger
+        from rhythms.sources import claims, deadline_options, reconciler
 
         try:
             parsed = claims.parse_json(bundle) if isinstance(bundle, str | bytes) else bundle
         except InvalidInput as error:
             raise InvalidInput(f"the bundle's text {error}", "bundle") from None
-        options = emitter.Emitter(
+        options = deadline_options.DeadlineOptions(
             "(bundle)", signal=claims.CLAIM_EXPIRED, min_interval=min_interval
         )
         read = claims.read_claims(parsed, options, run_id)
         by_key = read.reading("", read.source).by_key
-        with self._context.write(connection) as tx, ledger.exclusively(tx, _scope(read.source)):
+        with self._context.write(connection) as tx, reconciler.scope_lock(tx, _scope(read.source)):
             reconcile(tx, _scope(read.source, read.run_id), by_key.values(), keep=read.keep)
         for fault in read.faults():
             log.warning("the bundle %r: %s", read.source, fault)
@@ -82,10 +82,10 @@ class DeadlineOperations:
         self, source: str, run_id: str | None = None, *, connection: Any = None
     ) -> int:
         """Undo `arm_bundle` for one run of `source`, or all. Returns how many were pending."""
-        from rhythms.sources import claims, ledger
+        from rhythms.sources import claims, reconciler
 
         scope = _scope(claims.checked_text(source, "source"))
-        with self._context.write(connection) as tx, ledger.exclusively(tx, scope):
+        with self._context.write(connection) as tx, reconciler.scope_lock(tx, scope):
             return cancel_deadlines(tx, tx.deadlines.keys_in(_scope(source, run_id), prefix=True))
 
     def get(self, key: str) -> DeadlineStatus:

@@ -101,14 +101,14 @@ class SourceSet:
         gone = [name for name in absent if self._has_left(tx, name, known[name], ours)]
         if not changed and not gone:
             return []
-        from rhythms.sources import ledger
+        from rhythms.sources import reconciler
 
         changes = []
         for name in changed:
-            ledger.revive(tx, name)
+            reconciler.revive(tx, name)
             changes.append(Change("changed" if name in known else "added", "source", name))
         for name in gone:
-            detail = f"deadlines cancelled: {ledger.retire(tx, name):,}"
+            detail = f"deadlines cancelled: {reconciler.retire(tx, name):,}"
             changes.append(Change("retired", "source", name, detail))
         tx.key_values.put(_SOURCES, changed)
         tx.key_values.delete(_SOURCES, gone)

@@ -2,7 +2,7 @@
 
 from rhythms.calendars.any_of import AnyOf
 from rhythms.calendars.between import Between
-from rhythms.calendars.excepting import Except
+from rhythms.calendars.except_ import Except
 from rhythms.calendars.extras import MissingExtra
 from rhythms.calendars.keys import SCHEDULE_KEYS, schedule_from_keys
 from rhythms.calendars.kinds import schedule_from_json

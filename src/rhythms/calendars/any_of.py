@@ -6,7 +6,7 @@ from operator import is_
 from typing import Self
 
 from rhythms.calendars.composite import Composite, part_in_words, part_in_zone, refuse_last_run
-from rhythms.calendars.counting import count_on_days
+from rhythms.calendars.distinct_count import count_distinct
 from rhythms.schedule import Micros, Schedule, ScheduleError
 from rhythms.schedule.base import Pattern
 from rhythms.schedule.units import DAY, LAST, Wall
@@ -49,7 +49,7 @@ class AnyOf(Composite):
 
     def _count(self, after: Micros, until: Micros) -> int:
         until = min(until, LAST)
-        return count_on_days(self.pattern, range(after // DAY, until // DAY + 1), after, until)
+        return count_distinct(self.pattern, range(after // DAY, until // DAY + 1), after, until)
 
     def pattern(self, low: Micros, high: Micros, origin: Micros) -> Pattern:
         return tuple(group for part in self.schedules for group in part.pattern(low, high, origin))

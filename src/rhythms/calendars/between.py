@@ -5,10 +5,10 @@ from datetime import date
 from typing import Self
 
 from rhythms.calendars.composite import Wrapper, part_in_words
-from rhythms.calendars.moments import Moment
+from rhythms.calendars.time_spec import TimeSpec
 from rhythms.schedule import Micros, Schedule, ScheduleError
 from rhythms.schedule.base import Pattern
-from rhythms.schedule.errors import blaming
+from rhythms.schedule.errors import errors_in_field
 from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.units import FIRST, LAST
 
@@ -38,10 +38,10 @@ class Between(Wrapper):
     ) -> None:
         self._wrap(schedule, timezone, "starts")
         zone = zone_table(self.timezone)
-        with blaming("starts"):
-            opening = None if starts is None else Moment.read(starts)
-        with blaming("ends"):
-            closing = None if ends is None else Moment.read(ends)
+        with errors_in_field("starts"):
+            opening = None if starts is None else TimeSpec.read(starts)
+        with errors_in_field("ends"):
+            closing = None if ends is None else TimeSpec.read(ends)
         first = max(opening.first(zone), FIRST) if opening else FIRST
         last = min(closing.last(zone), LAST) if closing else LAST
         if last < first:
@@ -71,7 +71,7 @@ class Between(Wrapper):
     def in_words(self) -> str:
         zone = zone_table(self.timezone)
         bounds = [
-            f"{word} {Moment.read(bound).in_words(zone)}"
+            f"{word} {TimeSpec.read(bound).in_words(zone)}"
             for word, bound in (("starting", self.starts), ("ending", self.ends))
             if bound
         ]
@@ -90,5 +90,5 @@ class Between(Wrapper):
         return super().starting(self._first if self.starts else first)
 
     def _seen_from(self, after: Micros) -> Schedule:
-        """Before the start there is no last run for an interval to follow."""
+        """The inner schedule. Before `starts`, an interval with no grid first ticks there."""
         return self.schedule.starting(self._first) if after < self._first else self.schedule

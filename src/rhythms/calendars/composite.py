@@ -12,15 +12,15 @@ from rhythms.schedule.zones import stated_zone
 
 
 class Composite(Schedule):
-    """A schedule that asks its parts many times to answer once.
+    """A schedule made of other schedules, its parts.
 
-    An interval with no anchor would count afresh from each of those questions, so it is first
-    anchored at the instant that the caller gave.
+    One query may call a part many times. An unanchored interval would restart at each call, so it
+    is first anchored at the instant that the caller gave.
     """
 
     @abstractmethod
     def _with_parts(self, change: Callable[[Schedule], Schedule]) -> Self:
-        """The schedule with each part changed; itself if none changes."""
+        """This schedule with `change` applied to each part, or itself if no part changes."""
 
     @abstractmethod
     def _next(self, after: Micros) -> Micros | None: ...

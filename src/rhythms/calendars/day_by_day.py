@@ -12,13 +12,13 @@ from rhythms.schedule.units import DAY, NEVER, Day, Wall
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Times:
-    """Times of day in microseconds, in order. Days share one, so it compares by identity."""
+    """Sorted times of day in microseconds. Many days share one, so it compares by identity."""
 
     values: tuple[int, ...]
 
 
 class DayByDay(WallSchedule):
-    """A schedule that picks, from `_first` to `_last`, the times that `days` lists."""
+    """A schedule of the times that `days` lists, between the wall times `_first` and `_last`."""
 
     _first: Wall
     _last: Wall

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from rhythms.calendars.composite import Wrapper, part_in_words, refuse_last_run
-from rhythms.calendars.counting import count_on_days
-from rhythms.calendars.dropping import Dropping
+from rhythms.calendars.distinct_count import count_distinct
 from rhythms.calendars.exclusions import (
     Exclusions,
     Range,
@@ -15,12 +14,13 @@ from rhythms.calendars.exclusions import (
     read_window,
     window_ranges,
 )
-from rhythms.calendars.moving import Moving
+from rhythms.calendars.kept_ticks import KeptTicks
+from rhythms.calendars.moved_ticks import MovedTicks
 from rhythms.calendars.public_holidays import place_code
 from rhythms.schedule import Micros, Schedule, ScheduleError, format_time_of_day
 from rhythms.schedule.base import Pattern
 from rhythms.schedule.cron_words import listed, weekday_names
-from rhythms.schedule.errors import blaming, not_one_of
+from rhythms.schedule.errors import errors_in_field, not_one_of
 from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.times import format_weekdays, parse_weekdays
 from rhythms.schedule.units import LAST, Wall, date_of, day_of
@@ -36,8 +36,8 @@ class Except(Wrapper):
     """The ticks of `schedule`, but not on some days or at some times of day.
 
     Each argument takes one item or several: `dates` ("2027-12-24", "2027-12-24..2027-12-31"),
-    `weekdays` ("sat,sun"), `holidays` ("DE", "DE-BE") and `windows` ("22:00-06:00", which leaves
-    06:00 itself alone). A tick on an excluded day is dropped, unless `move` is "next" or
+    `weekdays` ("sat,sun"), `holidays` ("DE", "DE-BE") and `windows` ("22:00-06:00", which does
+    not include 06:00). A tick on an excluded day is dropped, unless `move` is "next" or
     "previous": it then keeps its time on that working day. A tick in a window is always dropped.
     """
 
@@ -49,8 +49,8 @@ class Except(Wrapper):
     windows: tuple[str, ...]
     move: str | None
 
-    _kept: Dropping = field(init=False, repr=False, compare=False)
-    _moving: Moving | None = field(init=False, repr=False, compare=False)
+    _kept: KeptTicks = field(init=False, repr=False, compare=False)
+    _moved_ticks: MovedTicks | None = field(init=False, repr=False, compare=False)
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Except(Wrapper):
     ) -> None:
         self._wrap(schedule, timezone, "except")
         refuse_last_run(schedule, "except")
-        with blaming("except"):
+        with errors_in_field("except"):
             times = sorted({read_window(each) for each in _items(windows)})
             exclusions = Exclusions(
                 dates=merged(map(read_dates, _items(dates))),
@@ -80,7 +80,7 @@ class Except(Wrapper):
                 raise not_one_of(move, _STEPS)
             if _STEPS[move]:
                 _check_movable(exclusions)
-        kept = Dropping(self.schedule, exclusions, zone_table(self.timezone))
+        kept = KeptTicks(self.schedule, exclusions, zone_table(self.timezone))
         vars(self).update(
             dates=tuple(map(_format_dates, exclusions.dates)),
             weekdays=format_weekdays(exclusions.weekdays) or None,
@@ -88,33 +88,33 @@ class Except(Wrapper):
             windows=tuple("-".join(map(format_time_of_day, window)) for window in times),
             move=move if _STEPS[move] else None,
             _kept=kept,
-            _moving=Moving(kept, _STEPS[move]) if _STEPS[move] else None,
+            _moved_ticks=MovedTicks(kept, _STEPS[move]) if _STEPS[move] else None,
         )
 
     def _next(self, after: Micros) -> Micros | None:
         kept = self._kept.next_micros(after)
-        return self._moving.next_micros(after, kept) if self._moving else kept
+        return self._moved_ticks.next_micros(after, kept) if self._moved_ticks else kept
 
     def _previous(self, before: Micros) -> Micros | None:
         kept = self._kept.previous_micros(before)
-        return self._moving.previous_micros(before, kept) if self._moving else kept
+        return self._moved_ticks.previous_micros(before, kept) if self._moved_ticks else kept
 
     def _count(self, after: Micros, until: Micros) -> int:
         until = min(until, LAST)
         total = self._kept.count_micros(after, until)
-        if self._moving:
-            # A moved tick may land on one that is there already, so those days are counted anew.
-            days = sorted(self._moving.utc_days(after, until))
-            total += count_on_days(self.pattern, days, after, until)
-            total -= count_on_days(self._kept.pattern, days, after, until)
+        if self._moved_ticks:
+            # A moved tick may coincide with a kept one, so recount the days that it lands on.
+            days = sorted(self._moved_ticks.utc_days(after, until))
+            total += count_distinct(self.pattern, days, after, until)
+            total -= count_distinct(self._kept.pattern, days, after, until)
         return total
 
     def pattern(self, low: Micros, high: Micros, origin: Micros) -> Pattern:
-        moved = self._moving.pattern(low, high, origin) if self._moving else ()
+        moved = self._moved_ticks.pattern(low, high, origin) if self._moved_ticks else ()
         return self._kept.pattern(low, high, origin) + moved
 
     def skipped_wall(self, tick: Micros) -> Wall | None:
-        moved = self._moving.skipped_wall(tick) if self._moving else None
+        moved = self._moved_ticks.skipped_wall(tick) if self._moved_ticks else None
         return super().skipped_wall(tick) if moved is None else moved
 
     def in_words(self) -> str:

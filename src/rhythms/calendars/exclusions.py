@@ -1,4 +1,4 @@
-"""The readings of the clocks that `except` rules out, and which days are working days."""
+"""The wall times that `except` excludes, and which days are working days."""
 
 import re
 from bisect import bisect_right
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from rhythms.calendars.moments import Moment
 from rhythms.calendars.public_holidays import days_off_in, holidays_in
+from rhythms.calendars.time_spec import TimeSpec
 from rhythms.schedule import ScheduleError, parse_time_of_day
 from rhythms.schedule.errors import quoted
 from rhythms.schedule.units import DAY, FIRST, LAST, SECOND, Day, Wall, date_of, day_of, weekday_of
@@ -21,7 +21,7 @@ _TO = r"\.\.|\N{EN DASH}| to | - "
 
 @dataclass(frozen=True, slots=True)
 class Exclusions:
-    """Whole days, and windows in every day. Ranges are in order and apart, as `merged` gives."""
+    """Excluded days and daily windows. Ranges are sorted and disjoint, as `merged` returns them."""
 
     dates: tuple[Range, ...] = ()
     weekdays: frozenset[int] = frozenset()
@@ -29,32 +29,32 @@ class Exclusions:
     windows: tuple[Range, ...] = ()
 
     def excludes_day(self, day: Day) -> bool:
-        """Whether the whole of `day` is ruled out."""
+        """Whether the whole of `day` is excluded."""
         return (
             weekday_of(day) in self.weekdays
-            or _holding(self.dates, day) is not None
+            or _containing(self.dates, day) is not None
             or any(day in holidays_in(place, _year_of(day)) for place in self.places)
         )
 
     def is_working_day(self, day: Day) -> bool:
-        """Whether `day` is not ruled out, and is worked in all of the places."""
+        """Whether `day` is not excluded, and is worked in all of the places."""
         if self.places:
             is_off = any(day in days_off_in(place, _year_of(day)) for place in self.places)
         else:
             is_off = weekday_of(day) in _WEEKEND
         return not is_off and not self.excludes_day(day)
 
-    def closed_around(self, wall: Wall) -> Range | None:
-        """A stretch that is ruled out and holds `wall`, if `wall` is ruled out."""
+    def excluded_around(self, wall: Wall) -> Range | None:
+        """An excluded range that contains `wall`, if there is one."""
         day, time = divmod(wall, DAY)
         if self.excludes_day(day):
-            first, end = _holding(self.dates, day) or (day, day + 1)
+            first, end = _containing(self.dates, day) or (day, day + 1)
             return first * DAY, end * DAY
-        window = _holding(self.windows, time)
+        window = _containing(self.windows, time)
         return window and (day * DAY + window[0], day * DAY + window[1])
 
-    def open_between(self, low: Wall, high: Wall) -> Iterator[Range]:
-        """The stretches from `low` up to `high` that are not ruled out, in order."""
+    def allowed_between(self, low: Wall, high: Wall) -> Iterator[Range]:
+        """The ranges within [low, high) that are not excluded, in order."""
         start = low
         for day in range(low // DAY, (high - 1) // DAY + 1):
             for closes, opens in ((0, DAY),) if self.excludes_day(day) else self.windows:
@@ -66,7 +66,7 @@ class Exclusions:
 
 
 def merged(ranges: Iterable[Range]) -> tuple[Range, ...]:
-    """The same numbers as ranges that are in order and apart."""
+    """The union of `ranges`, as sorted and disjoint ranges."""
     result: list[Range] = []
     for start, end in sorted(ranges):
         if result and start <= result[-1][1]:
@@ -80,7 +80,7 @@ def read_dates(value: str) -> Range:
     """The days of "2027-12-24", or of "2027-12-24..2027-12-31" with both ends included."""
     texts = re.split(_TO, value, maxsplit=1)
     try:
-        days = [Moment.read(text).value for text in texts]
+        days = [TimeSpec.read(text).value for text in texts]
     except ScheduleError:
         days = []
     if not days or any(isinstance(day, datetime) for day in days):
@@ -106,7 +106,7 @@ def read_window(value: str) -> Range:
 
 
 def window_ranges(windows: Iterable[Range]) -> tuple[Range, ...]:
-    """What `read_window` gave as times of day, each cut in two if it passes midnight."""
+    """Windows from `read_window` in microseconds, split in two where they cross midnight."""
     ranges = []
     for start, end in windows:
         start, end = start * SECOND, end * SECOND
@@ -114,7 +114,7 @@ def window_ranges(windows: Iterable[Range]) -> tuple[Range, ...]:
     return merged(ranges)
 
 
-def _holding(ranges: tuple[Range, ...], number: int) -> Range | None:
+def _containing(ranges: tuple[Range, ...], number: int) -> Range | None:
     index = bisect_right(ranges, (number, LAST))
     return ranges[index - 1] if index and number < ranges[index - 1][1] else None
 

@@ -1,4 +1,4 @@
-"""The ticks of a schedule that its exclusions leave where they are."""
+"""The ticks of an `Except` that no exclusion applies to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ from rhythms.schedule.base import Pattern
 from rhythms.schedule.offsets import Zone
 from rhythms.schedule.units import DAY, LAST
 
-# Exclusions may leave no tick at all, so a search has to end. Any date falls on any weekday within
-# 40 years; the count begins beyond the listed dates.
-_PATIENCE = 50 * 366 * DAY
+# Exclusions may leave no tick at all, so a search gives up this far past the last listed date.
+# Every date falls on every weekday within 40 years.
+_SEARCH_LIMIT = 50 * 366 * DAY
 
 
 @dataclass(frozen=True, slots=True)
-class Dropping:
-    """A tick is dropped if what the zone's clocks show at that instant is ruled out."""
+class KeptTicks:
+    """The ticks of `schedule` whose wall time in `zone` is not excluded."""
 
     schedule: Schedule
     exclusions: Exclusions
@@ -27,9 +27,9 @@ class Dropping:
         tick = self.schedule.next_micros(after)
         if tick is None:
             return None
-        give_up = max([tick, *(end * DAY for _, end in self.exclusions.dates[-1:])]) + _PATIENCE
-        while tick is not None and (closed := self._closed_around(tick)):
-            tick = self.schedule.next_micros(closed[1] - 1) if tick < give_up else None
+        give_up = max([tick, *(end * DAY for _, end in self.exclusions.dates[-1:])]) + _SEARCH_LIMIT
+        while tick is not None and (excluded := self._excluded_around(tick)):
+            tick = self.schedule.next_micros(excluded[1] - 1) if tick < give_up else None
         return tick
 
     def previous_micros(self, before: Micros) -> Micros | None:
@@ -37,30 +37,32 @@ class Dropping:
         tick = self.schedule.previous_micros(before)
         if tick is None:
             return None
-        give_up = min([tick, *(start * DAY for start, _ in self.exclusions.dates[:1])]) - _PATIENCE
-        while tick is not None and (closed := self._closed_around(tick)):
-            tick = self.schedule.previous_micros(closed[0]) if tick > give_up else None
+        give_up = (
+            min([tick, *(start * DAY for start, _ in self.exclusions.dates[:1])]) - _SEARCH_LIMIT
+        )
+        while tick is not None and (excluded := self._excluded_around(tick)):
+            tick = self.schedule.previous_micros(excluded[0]) if tick > give_up else None
         return tick
 
     def count_micros(self, after: Micros, until: Micros) -> int:
         """The number of ticks kept in (after, until]."""
-        stretches = self._open(after + 1, min(until, LAST) + 1)
+        stretches = self._allowed(after + 1, min(until, LAST) + 1)
         return sum(self.schedule.count_micros(start - 1, end - 1) for start, end in stretches)
 
     def pattern(self, low: Micros, high: Micros, origin: Micros) -> Pattern:
         """The ticks kept, as `Schedule.pattern` gives them."""
         return tuple(
             group
-            for start, end in self._open(low, high)
+            for start, end in self._allowed(low, high)
             for group in self.schedule.pattern(start, end, origin)
         )
 
-    def _closed_around(self, tick: Micros) -> Range | None:
+    def _excluded_around(self, tick: Micros) -> Range | None:
         start, end, offset, _ = self.zone.span_at(tick)
-        walls = self.exclusions.closed_around(tick + offset)
+        walls = self.exclusions.excluded_around(tick + offset)
         return walls and (max(start, walls[0] - offset), min(end, walls[1] - offset))
 
-    def _open(self, low: Micros, high: Micros) -> Iterator[Range]:
+    def _allowed(self, low: Micros, high: Micros) -> Iterator[Range]:
         for start, end, (_, _, offset, _) in self.zone.split(low, high):
-            for opens, closes in self.exclusions.open_between(start + offset, end + offset):
+            for opens, closes in self.exclusions.allowed_between(start + offset, end + offset):
                 yield opens - offset, closes - offset

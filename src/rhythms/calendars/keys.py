@@ -7,18 +7,18 @@ from typing import Any
 
 from rhythms.calendars.any_of import AnyOf
 from rhythms.calendars.between import Between
-from rhythms.calendars.excepting import Except
-from rhythms.calendars.moments import Moment
+from rhythms.calendars.except_ import Except
 from rhythms.calendars.rrule import Rrule
 from rhythms.calendars.sun import Sun
+from rhythms.calendars.time_spec import TimeSpec
 from rhythms.schedule import At, Cron, Every, Period, Schedule, ScheduleError, parse_instant
-from rhythms.schedule.errors import blaming, not_one_of, quoted
+from rhythms.schedule.errors import errors_in_field, not_one_of, quoted
 from rhythms.schedule.every import is_last_run
 from rhythms.schedule.zones import stated_zone
 
 _KINDS = "cron", "period", "every", "at", "rrule", "schedules"
 
-# Each of these keys means something only beside one of the kinds that it lists.
+# Keys that are valid only with certain kinds of schedule.
 _COMPANIONS = {
     "seconds": ("cron", "schedules"),
     "phase": ("period",),
@@ -36,8 +36,8 @@ _DEEPEST = 8
 def schedule_from_keys(keys: Mapping[str, Any], default_timezone: str | None = None) -> Schedule:
     """Build the schedule that `keys` state. Other keys, and null values, are ignored.
 
-    `default_timezone` serves only to read an `at` or `anchor` that has no offset; `in_zone` fills
-    it in. A refusal's `field` is the key at fault.
+    `default_timezone` is used only to read an `at` or `anchor` that has no offset. It does not
+    become the schedule's zone: call `in_zone` for that. An error's `field` is the key at fault.
     """
     return _build(keys, default_timezone, 0)
 
@@ -47,10 +47,10 @@ def _build(keys: Mapping[str, Any], default_timezone: str | None, depth: int) ->
     schedule = _plain(_kind(given), given, default_timezone, depth)
     entrainment = given.get("entrainment")
     if isinstance(entrainment, Mapping) and "sun" in entrainment:
-        with blaming("entrainment"):
+        with errors_in_field("entrainment"):
             schedule = _sun(schedule, entrainment)
     if given.get("except") not in (None, [], {}):
-        with blaming("except"):
+        with errors_in_field("except"):
             schedule = Except(schedule, **_exceptions(given["except"]))
     if "starts" in given or "ends" in given:
         schedule = Between(schedule, _text(given.get("starts")), _text(given.get("ends")))
@@ -88,11 +88,11 @@ def _plain(kind: str, given: Mapping[str, Any], default: str | None, depth: int)
     if kind == "at":
         return At(_instant(value, zone or default, "at"), zone)
     if kind == "rrule":
-        with blaming("starts"):
-            start = str(Moment.read(str(given["starts"]))) if "starts" in given else None
+        with errors_in_field("starts"):
+            start = str(TimeSpec.read(str(given["starts"]))) if "starts" in given else None
         return Rrule(value, start, zone)
     if kind == "schedules":
-        with blaming("schedules"):
+        with errors_in_field("schedules"):
             return AnyOf(_members(value, seconds, zone or default, depth), zone)
     anchor = given.get("anchor")
     if kind == "period":
@@ -163,10 +163,10 @@ def _mapping(value: object) -> Mapping[str, Any]:
 
 
 def _instant(value: object, zone: str | None, field: str) -> datetime:
-    with blaming(field):
+    with errors_in_field(field):
         return parse_instant(str(value), zone)
 
 
 def _text(value: object) -> str | None:
-    # YAML gives a naive datetime for a local time, which only text may state.
+    # YAML parses a local time into a naive datetime, which `Between` accepts only as text.
     return None if value is None else str(value)

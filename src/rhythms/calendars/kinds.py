@@ -1,11 +1,11 @@
-"""Every kind of schedule, back from its JSON."""
+"""Reads every kind of schedule from JSON."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from rhythms.calendars.any_of import AnyOf
 from rhythms.calendars.between import Between
-from rhythms.calendars.excepting import Except
+from rhythms.calendars.except_ import Except
 from rhythms.calendars.rrule import Rrule
 from rhythms.calendars.sun import Sun
 from rhythms.schedule import Schedule, kinds

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import chain
 
 from rhythms.calendars.day_by_day import DayByDay, Times
-from rhythms.calendars.dropping import Dropping
 from rhythms.calendars.exclusions import Exclusions
+from rhythms.calendars.kept_ticks import KeptTicks
 from rhythms.schedule import Micros
 from rhythms.schedule.base import Pattern
 from rhythms.schedule.offsets import Zone
@@ -16,12 +16,12 @@ from rhythms.schedule.units import DAY, Day, Wall, date_of
 _FARTHEST = 10 * 366
 
 
-class Moving:
-    """The ticks that `kept` drops for their day, moved by `step`: 1 for next, -1 for previous."""
+class MovedTicks:
+    """The ticks on excluded days, moved to the next (`step` 1) or previous (-1) working day."""
 
-    def __init__(self, kept: Dropping, step: int) -> None:
+    def __init__(self, kept: KeptTicks, step: int) -> None:
         self._step, self._zone, self._exclusions = step, kept.zone, kept.exclusions
-        # A window holds on every day, so a tick in one has nowhere to go.
+        # A window applies on every day, so a tick in one is dropped instead of moved.
         self._source = replace(kept, exclusions=Exclusions(windows=kept.exclusions.windows))
 
     def next_micros(self, after: Micros, best: Micros | None) -> Micros | None:
@@ -63,7 +63,7 @@ class Moving:
         )
 
     def skipped_wall(self, tick: Micros) -> Wall | None:
-        """The time that a moved tick stands in for, if the clocks skip it on the day it lands."""
+        """If a moved tick replaces a wall time that the clocks skipped, that wall time."""
         walls = (moved.skipped_wall(tick) for moved in self._landing_near(tick, tick))
         return next((wall for wall in walls if wall is not None), None)
 
@@ -97,7 +97,7 @@ class Moving:
             origin = midnight - span.offset
             low, high = max(start, origin), min(end, origin + DAY)
             if low == span.start and (skipped := self._source.schedule.skipped_wall(low)):
-                # On another day the clocks do show the time that this tick stands in for.
+                # This tick replaces a skipped wall time. Move that time, which other days have.
                 if low < high and self._source.count_micros(low - 1, low):
                     groups += (((skipped - midnight) % DAY,),)
                 low += 1
@@ -105,7 +105,7 @@ class Moving:
         return _Landed(self._zone, self._working_day(day, self._step), _times(groups))
 
     def _working_day(self, day: Day, step: int) -> Day:
-        # A country's weekend has moved over the years, so even a checked calendar may run dry.
+        # Bounded, since weekends change over the years and some may have no working day.
         days = range(day, day + step * _FARTHEST, step)
         return next(filter(self._exclusions.is_working_day, days), days[-1])
 

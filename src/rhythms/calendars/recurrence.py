@@ -1,7 +1,7 @@
-"""The days and times of a recurrence rule, for any one year, without a walk from its start.
+"""Computes a recurrence rule's days and times for any year, without iterating from its start.
 
 python-dateutil says which days of a year the BY parts select. It can only iterate from a rule's
-start, and for ever if the rule never occurs, so INTERVAL, BYSETPOS and times are arithmetic here.
+start, and never ends if the rule never occurs, so INTERVAL, BYSETPOS and times are computed here.
 """
 
 from calendar import isleap
@@ -108,7 +108,7 @@ def _within_days(rule: Recurrence, year: int) -> Iterator[tuple[Day, Times]]:
 
 @lru_cache(16)
 def _times_by_phase(parts: Parts) -> dict[int, Times]:
-    """A day's times, by how many hours, minutes or seconds into it INTERVAL first falls."""
+    """A day's times, keyed by the day's first hour, minute or second that is on the INTERVAL."""
     unit = WITHIN_A_DAY[parts.freq]
     phases: dict[int, list[int]] = {}
     for period, group in groupby(_times_of_day(parts), lambda time: time // unit):

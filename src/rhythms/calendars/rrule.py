@@ -10,18 +10,18 @@ from rhythms.calendars import rrule_words
 from rhythms.calendars.between import Between
 from rhythms.calendars.day_by_day import DayByDay, Times
 from rhythms.calendars.extras import require
-from rhythms.calendars.moments import Moment
 from rhythms.calendars.recurrence import Recurrence, leaves_day_open, year_of
 from rhythms.calendars.rrule_parts import WITHIN_A_DAY, Parts, parse_parts, split_lines
+from rhythms.calendars.time_spec import TimeSpec
 from rhythms.schedule import Schedule, ScheduleError
 from rhythms.schedule.alias import Alias
-from rhythms.schedule.errors import blaming
-from rhythms.schedule.offsets import SETTLED, zone_table
+from rhythms.schedule.errors import errors_in_field
+from rhythms.schedule.offsets import CHANGE_REACH, zone_table
 from rhythms.schedule.units import DAY, FIRST, HOUR, LAST, SECOND, Day, Wall, date_of
 from rhythms.schedule.zones import stated_zone
 
 # The calendar repeats after 400 years. A rule that has not occurred by then is taken never to.
-_PATIENCE = 146_097 * DAY
+_SEARCH_LIMIT = 146_097 * DAY
 
 
 @dataclass(frozen=True, init=False)
@@ -43,20 +43,20 @@ class Rrule(Alias):
         self, rule: str, start: date | str | None = None, timezone: str | None = None
     ) -> None:
         require("dateutil.rrule", "a recurrence rule", "rrule")
-        with blaming("rrule"):
+        with errors_in_field("rrule"):
             rule, own_start, own_zone = split_lines(rule)
             parts = parse_parts(rule)
             timezone = _zone(stated_zone(timezone), own_zone)
             start = own_start or start
             if timezone is None and isinstance(start, datetime):
                 timezone = stated_zone(getattr(start.tzinfo, "key", None))
-            begins = None if start is None else Moment.read(start)
+            begins = None if start is None else TimeSpec.read(start)
             if begins is None and (parts.interval > 1 or parts.count or leaves_day_open(parts)):
                 raise ScheduleError(
                     "this rule depends on when it starts; give starts, "
                     "or put a line such as DTSTART:20270105T090000 before it"
                 )
-            until = None if parts.until is None else Moment.read(parts.until)
+            until = None if parts.until is None else TimeSpec.read(parts.until)
             occurrences = _Occurrences(parts, begins, until, timezone)
         vars(self).update(
             rule=rule,
@@ -67,13 +67,13 @@ class Rrule(Alias):
 
 
 class _Occurrences(DayByDay):
-    """A rule on a zone's clocks. UNTIL may be an instant, so here it only ends the search."""
+    """A rule's wall times. UNTIL may be an instant, so `Between` enforces it, not this class."""
 
     _rule: Recurrence
     _words: str
 
     def __init__(
-        self, parts: Parts, begins: Moment | None, until: Moment | None, timezone: str | None
+        self, parts: Parts, begins: TimeSpec | None, until: TimeSpec | None, timezone: str | None
     ) -> None:
         zone = zone_table(timezone)
         first = min(max(begins.wall(zone) // SECOND * SECOND, FIRST), LAST) if begins else 0
@@ -90,7 +90,7 @@ class _Occurrences(DayByDay):
             _rule=rule,
             _words=words,
             _first=first,
-            _last=min(first + _PATIENCE, LAST),
+            _last=min(first + _SEARCH_LIMIT, LAST),
         )
         tick = self.next_micros(first - DAY)
         if tick is None or (until and tick > until.last(zone)):
@@ -100,7 +100,7 @@ class _Occurrences(DayByDay):
         if parts.count:
             vars(self).update(_last=_nth(rule, parts.count))
         else:
-            vars(self).update(_last=min(until.last(zone) + SETTLED, LAST) if until else LAST)
+            vars(self).update(_last=min(until.last(zone) + CHANGE_REACH, LAST) if until else LAST)
 
     def days(self, first: Day, last: Day, step: int) -> Iterator[tuple[Day, Times]]:
         return _days(self._rule, first, last, step)
@@ -118,7 +118,7 @@ def _days(rule: Recurrence, first: Day, last: Day, step: int) -> Iterator[tuple[
 
 @lru_cache(4096)
 def _nth(rule: Recurrence, count: int) -> Wall:
-    """The occurrence with that number, which turns COUNT into an end."""
+    """The wall time of occurrence number `count`, which is where a COUNT ends the rule."""
     for day, times in _days(rule, rule.start // DAY, LAST // DAY, 1):
         skipped = bisect_left(times.values, rule.start - day * DAY)
         if count <= len(times.values) - skipped:
@@ -133,7 +133,7 @@ def _zone(stated: str | None, in_rule: str | None) -> str | None:
     except ScheduleError as error:
         error.field = "rrule"
         raise
-    # A start in UTC is just an instant, which any zone can show.
+    # A DTSTART in UTC is only an instant, so it does not conflict with any zone.
     if stated and in_rule not in (None, "UTC", stated):
         raise ScheduleError(f"DTSTART is in {in_rule} but the timezone is {stated}; state only one")
     return stated or in_rule

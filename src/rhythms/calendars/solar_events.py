@@ -27,7 +27,7 @@ def solar_event(event: str, latitude: float, longitude: float, day: Day) -> Micr
     noon = sun.noon(observer, date)
     if event == "noon":
         return to_micros(noon)
-    # On a sundial's clock a day holds one morning and one evening, which a zone's day need not.
+    # Ask in solar time, in which a day has exactly one morning and one evening.
     sundial = timezone(datetime.combine(date, time(12), UTC) - noon)
     try:
         return to_micros(getattr(sun, event)(observer, date, tzinfo=sundial))

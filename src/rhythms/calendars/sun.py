@@ -20,7 +20,7 @@ from rhythms.schedule import (
 )
 from rhythms.schedule.cron_words import weekday_names
 from rhythms.schedule.daylight import WallSchedule
-from rhythms.schedule.errors import blaming, not_one_of, quoted
+from rhythms.schedule.errors import errors_in_field, not_one_of, quoted
 from rhythms.schedule.offsets import zone_table
 from rhythms.schedule.times import parse_weekdays
 from rhythms.schedule.units import (
@@ -34,7 +34,7 @@ from rhythms.schedule.units import (
 )
 from rhythms.schedule.zones import stated_zone
 
-# Roughly when a sundial shows each event. It tells on which side of midnight a bound is meant.
+# Each event's typical solar time. It decides which side of midnight a bound is on.
 _USUAL = {
     "dawn": 6 * HOUR,
     "sunrise": 6 * HOUR,
@@ -70,7 +70,7 @@ class Sun(WallSchedule):
     _cycles: Cron = field(init=False, repr=False, compare=False)
     """Midnight on each day that has a tick."""
 
-    _sundial: int = field(init=False, repr=False, compare=False)
+    _solar_offset: int = field(init=False, repr=False, compare=False)
     """How far the place's mean solar time is ahead of UTC."""
 
     # These are measured from a cycle's midnight, and may lie in the day before or after.
@@ -91,7 +91,7 @@ class Sun(WallSchedule):
         timezone: str | None = None,
     ) -> None:
         require("astral", "following the sun", "entrainment")
-        with blaming("entrainment"):
+        with errors_in_field("entrainment"):
             if not isinstance(period, Period) or period.period not in ("daily", "weekly"):
                 raise ScheduleError("only a daily or weekly period can follow the sun; give one")
             event = str(event).strip().lower()
@@ -108,8 +108,10 @@ class Sun(WallSchedule):
         timezone = stated_zone(timezone) or period.timezone
         days, _, phase = str(period.phase).rpartition(" ")
         zone = zone_table(timezone)
-        sundial = round(longitude * 4 * MINUTE)
-        usual = _USUAL[event] + shift + _nearest(zone.span_at(_SOME_INSTANT).offset - sundial, 0)
+        solar_offset = round(longitude * 4 * MINUTE)
+        usual = (
+            _USUAL[event] + shift + _nearest(zone.span_at(_SOME_INSTANT).offset - solar_offset, 0)
+        )
         low, high = _window(bounds[0], bounds[1], usual)
         earliest, latest = (None if each is None else format_time_of_day(each) for each in bounds)
         vars(self).update(
@@ -122,7 +124,7 @@ class Sun(WallSchedule):
             latest=latest,
             timezone=timezone,
             _zone=zone,
-            _sundial=sundial,
+            _solar_offset=solar_offset,
             _fixed=True,
             _cycles=Cron(f"0 0 * * {days or '*'}"),
             _earliest=low,
@@ -167,16 +169,16 @@ class Sun(WallSchedule):
             day += step
 
     def _tick(self, day: Day) -> Wall:
-        """The tick of one day's cycle. Whatever happens, it follows that of the day before."""
-        return max(self._wanted(day), self._wanted(day - 1) + SECOND)
+        """The tick of one day's cycle, always later than that of the day before."""
+        return max(self._event_wall(day), self._event_wall(day - 1) + SECOND)
 
-    def _wanted(self, day: Day) -> Wall:
+    def _event_wall(self, day: Day) -> Wall:
         # Near the date line the zone's date is a day away from the sun's.
-        solar_day = (self._zone.instant_at(day * DAY + 12 * HOUR) + self._sundial) // DAY
+        solar_day = (self._zone.instant_at(day * DAY + 12 * HOUR) + self._solar_offset) // DAY
         event = solar_event(self.event, self.latitude, self.longitude, solar_day)
         if event is None:
             return day * DAY + self._phase
-        noon = self._zone.wall_at(solar_day * DAY + 12 * HOUR - self._sundial)
+        noon = self._zone.wall_at(solar_day * DAY + 12 * HOUR - self._solar_offset)
         time = self._zone.wall_at(event + self.offset // MICROSECOND) - noon // DAY * DAY
         return day * DAY + min(max(time - time % SECOND, self._earliest), self._latest)
 
@@ -189,7 +191,7 @@ def _degrees(value: float, name: str, limit: int) -> float:
 
 
 def _window(earliest: int | None, latest: int | None, usual: int) -> tuple[int, int]:
-    """Where the bounds lie from a cycle's midnight: around the event's `usual` time."""
+    """The bounds as offsets from a cycle's midnight, placed around the event's `usual` time."""
     if earliest is not None and latest is not None:
         length = (latest - earliest) * SECOND % DAY
         low = _nearest(earliest * SECOND, usual - length // 2)
@@ -206,7 +208,7 @@ def _nearest(time: int, target: int) -> int:
 
 
 def _nearest_inside(phase: int, low: int, high: int) -> int:
-    """The phase on the cycle's own day, else on the next or last if that is inside the bounds."""
+    """The phase on whichever adjacent day puts it within the bounds, or else clamped to them."""
     inside = (each for each in (phase, phase + DAY, phase - DAY) if low <= each <= high)
     if high - low < DAY and (found := next(inside, None)) is not None:
         return found

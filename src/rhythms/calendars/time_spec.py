@@ -1,4 +1,4 @@
-"""Dates and times that may be local, and so name an instant only once the zone is known."""
+"""Dates and times as users give them, which may need a zone to become instants."""
 
 import re
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from rhythms.schedule.units import DAY, Wall
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class TimeSpec:
     """A whole day, a local time (naive) or an instant (in UTC)."""
 
     value: date
 
     @classmethod
-    def read(cls, value: date | str) -> "Moment":
+    def read(cls, value: date | str) -> "TimeSpec":
         """From a date, an aware `datetime`, or ISO 8601 text with or without an offset."""
         if isinstance(value, datetime):
             return cls(as_instant(value, None))

@@ -1,11 +1,11 @@
-"""A schedule that is another way to write one that already exists."""
+"""The base of schedules that are another way to write an existing one."""
 
 from rhythms.schedule.base import Pattern, Schedule
 from rhythms.schedule.units import Micros, Wall
 
 
 class Alias(Schedule):
-    """A schedule that keeps what the user wrote, and leaves evaluation to its `equivalent`."""
+    """Keeps what the user wrote, and delegates evaluation to `equivalent`."""
 
     equivalent: Schedule
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rhythms.schedule.base import Schedule
-from rhythms.schedule.errors import blaming
+from rhythms.schedule.errors import errors_in_field
 from rhythms.schedule.instants import as_instant, format_local, to_micros
 from rhythms.schedule.units import Micros
 from rhythms.schedule.zones import stated_zone
@@ -12,7 +12,10 @@ from rhythms.schedule.zones import stated_zone
 
 @dataclass(frozen=True, init=False)
 class At(Schedule):
-    """One tick, at an aware `datetime` or ISO 8601 text. The zone serves to read and show it."""
+    """One tick, at an aware `datetime` or ISO 8601 text.
+
+    `timezone` is used to read text that has no offset, and to display the instant.
+    """
 
     kind = "at"
 
@@ -22,7 +25,7 @@ class At(Schedule):
 
     def __init__(self, instant: datetime | str, timezone: str | None = None) -> None:
         timezone = stated_zone(timezone)
-        with blaming("at"):
+        with errors_in_field("at"):
             instant = as_instant(instant, timezone)
         vars(self).update(instant=instant, timezone=timezone, _tick=to_micros(instant))
 

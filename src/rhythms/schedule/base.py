@@ -1,4 +1,4 @@
-"""What every schedule can answer."""
+"""The base class of all schedules."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -16,13 +16,13 @@ from rhythms.schedule.units import DAY, LAST, SECOND, Micros, Wall
 
 
 class Group(Iterable[int], Hashable, Protocol):
-    """A description of ticks, such as a `range`, that is cheap however many it stands for."""
+    """A compact, hashable collection of ticks, such as a `range`."""
 
 
 Pattern: TypeAlias = tuple[Group, ...]
-"""Ticks as distances from some origin, in groups that may overlap.
+"""Ticks as offsets from some origin, in groups that may overlap.
 
-Two days with equal patterns have the same ticks, so a long count need only look at one of them.
+Days with equal patterns have the same ticks, so a count over many days expands each pattern once.
 """
 
 
@@ -49,7 +49,7 @@ class Schedule(ABC):
 
     @abstractmethod
     def count_micros(self, after: Micros, until: Micros) -> int:
-        """The exact number of ticks in (after, until], found without walking them."""
+        """The exact number of ticks in (after, until], computed without iterating."""
 
     @abstractmethod
     def in_words(self) -> str:
@@ -79,7 +79,7 @@ class Schedule(ABC):
             tick = following(tick)
 
     def count(self, after: datetime, until: datetime) -> int:
-        """The exact number of occurrences in (after, until], found without walking them."""
+        """The exact number of occurrences in (after, until], computed without iterating."""
         return self.count_micros(to_micros(after), to_micros(until))
 
     def describe(self) -> str:
@@ -87,7 +87,7 @@ class Schedule(ABC):
         return f"{self.in_words()}, {self.timezone or 'UTC'}"
 
     def offset_note(self, occurrence: datetime) -> str | None:
-        """How a change of offset bears on one of this schedule's occurrences, if it does."""
+        """A note on how a daylight-saving change affects `occurrence`, if one does."""
         tick, zone = to_micros(occurrence), zone_table(self.timezone)
         if (skipped := self.skipped_wall(tick)) is not None:
             return f"moved from {_clock(skipped)}, which the clocks skip"
@@ -99,13 +99,13 @@ class Schedule(ABC):
         return None
 
     def skipped_wall(self, tick: Micros) -> Wall | None:
-        """The time that `tick` stands in for, if the clocks skipped that time."""
+        """If `tick` replaces a wall time that the clocks skipped, that wall time."""
         return None
 
     def pattern(self, low: Micros, high: Micros, origin: Micros) -> Pattern:
-        """The ticks from `low` up to `high`, as distances from `origin`.
+        """The ticks in [low, high), as offsets from `origin`.
 
-        A kind that can tick many times a day overrides this to describe them without a walk.
+        A kind that can tick many times a day overrides this to avoid listing every tick.
         """
         return (tuple(tick - origin for tick in self.ticks(low - 1, high - 1)),)
 
@@ -119,11 +119,11 @@ class Schedule(ABC):
         return self if self.timezone else replace(self, timezone=default)
 
     def anchored(self, origin: Micros) -> "Schedule":
-        """The same schedule, but an interval with no anchor first ticks one interval on."""
+        """This schedule, with any unanchored interval first ticking one interval after `origin`."""
         return self
 
     def starting(self, first: Micros) -> "Schedule":
-        """The same schedule, but an interval with no fixed grid first ticks at `first`."""
+        """This schedule, with any interval that has no fixed grid first ticking at `first`."""
         return self
 
     def with_phase(self, phase: str | int) -> "Schedule":
@@ -142,7 +142,7 @@ class Schedule(ABC):
         return self.describe()
 
     def __reduce__(self) -> tuple[Callable[[], "Schedule"], tuple[()]]:
-        # A copy is built afresh, so that it shares this process's tables and carries none.
+        # Rebuild from the arguments, so that a copy uses the shared caches instead of its own.
         return partial(type(self), **self._arguments()), ()
 
     def _arguments(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rhythms.schedule.cron_days import Days
 from rhythms.schedule.cron_expression import check_day_fields, split_fields
 from rhythms.schedule.cron_fields import (
     DATES,
-    FIELDS_KEPT,
+    FIELD_CACHE_SIZE,
     HOURS,
     MINUTES,
     MONTH,
@@ -21,7 +21,7 @@ from rhythms.schedule.cron_fields import (
     set_bits,
 )
 from rhythms.schedule.daylight import WallSchedule
-from rhythms.schedule.errors import blaming
+from rhythms.schedule.errors import errors_in_field
 from rhythms.schedule.instants import not_an_instant
 from rhythms.schedule.offsets import SteadyOffsets, zone_table
 from rhythms.schedule.times import parse_time_of_day
@@ -54,7 +54,8 @@ class Cron(WallSchedule):
     def __init__(
         self, expression: str, timezone: str | None = None, *, seconds: bool = False
     ) -> None:
-        # What is not text may not be fit for the cache, and is refused in the parse.
+        # A value that is not a string may be unhashable, so bypass the cache. The parser rejects
+        # it.
         parse = _parse if isinstance(expression, str) else _parse.__wrapped__
         vars(self).update(parse(expression, stated_zone(timezone), bool(seconds)))
 
@@ -117,16 +118,16 @@ class Cron(WallSchedule):
     def with_phase(self, phase: str | int) -> Schedule:
         if self._minutes.bit_count() * self._seconds.bit_count() != 1:
             return super().with_phase(phase)
-        with blaming("phase"):
+        with errors_in_field("phase"):
             time = parse_time_of_day(str(phase))
         days = " ".join(split_fields(self.expression, self.seconds)[3:])
         return cron_at(time, days, self.timezone)
 
     def _next_if_steady(self, after: int) -> int | None:
-        """The next tick after a minute, as a minute, if no change of offset is near either.
+        """The fast path: the next tick after the minute `after`, in minutes since the epoch.
 
-        That is nearly always so, and then daylight saving has no say. Minutes since the epoch are
-        small integers, on which Python is much quicker than on microseconds.
+        Returns None if a change of offset is near either, which is rare. It counts in minutes
+        because Python's arithmetic is much faster on small integers.
         """
         steady = self._steady
         if steady is None:
@@ -193,7 +194,7 @@ class _Times:
 
 @lru_cache(256)
 def _parse(expression: str, timezone: str | None, seconds: bool) -> dict[str, object]:
-    """A `Cron`'s attributes. A program that makes thousands has few different ones."""
+    """A `Cron`'s attributes. They are cached, since many rhythms share few expressions."""
     second, minute, hour, dates, months, weekdays = split_fields(expression, seconds)
     zone = zone_table(timezone)
     second_bits = parse_field(second, SECONDS).bits
@@ -212,13 +213,16 @@ def _parse(expression: str, timezone: str | None, seconds: bool) -> dict[str, ob
     }
 
 
-@lru_cache(FIELDS_KEPT)
+@lru_cache(FIELD_CACHE_SIZE)
 def _hour_starts(text: str) -> int:
-    """A bit for the first minute of each hour. Multiplying by it copies minutes into each."""
+    """A bit at the first minute of each selected hour.
+
+    Multiplying the minute field's bits by this repeats them in each of those hours.
+    """
     return sum(1 << 60 * hour for hour in parse_field(text, HOURS).values)
 
 
-@lru_cache(FIELDS_KEPT)
+@lru_cache(FIELD_CACHE_SIZE)
 def _days(dates: str, months: str, weekdays: str) -> Days | None:
     """The selected days, or None for the common case of every day."""
     if dates == months == weekdays == "*":

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from rhythms.schedule.cron_fields import (
     DATES,
-    FIELDS_KEPT,
+    FIELD_CACHE_SIZE,
     LAST_IN_MONTH,
     MONTH,
     WEEKDAY,
@@ -19,7 +19,8 @@ from rhythms.schedule.tables import Table
 from rhythms.schedule.units import DAY, NEVER, Day, weekday_of
 
 _NO_DAY = NEVER // DAY
-_RARE = 8 * 366  # A longer wait makes it worth asking whether any day is selected at all.
+# After searching this many days, check whether the expression selects any day at all.
+_LONG_SEARCH = 8 * 366
 _SUNDAY, _SATURDAY = 0, 6
 
 # The calendar repeats every 400 years, and has only 14 shapes of year: the weekday of 1 January,
@@ -38,7 +39,7 @@ class YearBits(Table[int]):
 
     __slots__ = ("field", "unit")
 
-    most_rows = len(_SHAPES)
+    max_rows = len(_SHAPES)
 
     def __init__(self, field: Field, unit: Unit) -> None:
         self.field, self.unit = field, unit
@@ -57,22 +58,24 @@ class YearBits(Table[int]):
             return -(bits >> month & 1)
         # Multiplying repeats the week's seven bits six times over.
         days = bits >> 1 if self.unit is DATES else bits * 0x810204081 >> first_weekday
-        for mark in self.field.marks:
-            if date := _marked_date(*mark, length, first_weekday):
+        for special in self.field.specials:
+            if date := _special_date(*special, length, first_weekday):
                 days |= 1 << date - 1
         return days
 
 
-@lru_cache(FIELDS_KEPT)
+@lru_cache(FIELD_CACHE_SIZE)
 def _year_bits(text: str, unit: Unit) -> YearBits:
     """The shared table for the text of a day-of-month, month or weekday field."""
     return YearBits(parse_field(text, unit), unit)
 
 
-def _marked_date(mark: str, value: int, nth: int, length: int, first_weekday: int) -> int | None:
-    if mark == "L":
+def _special_date(
+    special: str, value: int, nth: int, length: int, first_weekday: int
+) -> int | None:
+    if special == "L":
         return length
-    if mark == "#":
+    if special == "#":
         dates = range((value - first_weekday) % 7 + 1, length + 1, 7)
         if nth == LAST_IN_MONTH:
             return dates[-1]
@@ -94,7 +97,7 @@ class Days(Table[int]):
 
     __slots__ = ("_dates", "_either", "_months", "_weekdays")
 
-    most_rows = 24
+    max_rows = 24
 
     def __init__(self, dates: str, months: str, weekdays: str) -> None:
         self._dates = _year_bits(dates, DATES)
@@ -103,8 +106,8 @@ class Days(Table[int]):
         self._either = either_day(self._dates.field, self._weekdays.field)
 
     def next(self, day: Day) -> Day:
-        """The first selected day at or after `day`, or one beyond every calendar."""
-        give_up = day + _RARE
+        """The first selected day at or after `day`, or `_NO_DAY`."""
+        give_up = day + _LONG_SEARCH
         while not (later := self[day >> 8] >> (day & 255)):
             day = (day | 255) + 1
             if day > give_up and self._is_empty():
@@ -112,8 +115,8 @@ class Days(Table[int]):
         return day + (later & -later).bit_length() - 1
 
     def previous(self, day: Day) -> Day:
-        """The last selected day at or before `day`, or one before every calendar."""
-        give_up = day - _RARE
+        """The last selected day at or before `day`, or `-_NO_DAY`."""
+        give_up = day - _LONG_SEARCH
         while not (earlier := self[day >> 8] & (2 << (day & 255)) - 1):
             day = (day & ~255) - 1
             if day < give_up and self._is_empty():
@@ -121,7 +124,7 @@ class Days(Table[int]):
         return (day & ~255) + earlier.bit_length() - 1
 
     def count(self, low: Day, high: Day) -> int:
-        """The number of selected days from `low` up to `high`."""
+        """The number of selected days in [low, high)."""
         total = 0
         while low < high:
             end = min(high, (low | 255) + 1)

@@ -2,7 +2,7 @@
 
 import re
 
-from rhythms.schedule.cron_fields import DATES, WEEKDAY, parse_field, refusal
+from rhythms.schedule.cron_fields import DATES, WEEKDAY, cron_error, parse_field
 from rhythms.schedule.errors import not_one_of, quoted
 
 LONGEST_EXPRESSION = 1000
@@ -16,17 +16,17 @@ _MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-# A path, or a word that is longer than any name of a month or a day with its mark.
-_NO_FIELD = r"[./~]|.*[A-Za-z_.]{5}"
+# Matches the start of a command: a path, or a word too long for a month or a weekday.
+_COMMAND_WORD = r"[./~]|.*[A-Za-z_.]{5}"
 _FIVE = "minute, hour, day of month, month and weekday"
 
 
 def split_fields(expression: str, seconds: bool) -> list[str]:
     """The text of all six fields, seconds first."""
     if not isinstance(expression, str):
-        raise refusal(f'{quoted(expression)} is not text; write five fields, as in "0 6 * * *"')
+        raise cron_error(f'{quoted(expression)} is not text; write five fields, as in "0 6 * * *"')
     if len(expression) > LONGEST_EXPRESSION:
-        raise refusal(f"a cron expression has at most {LONGEST_EXPRESSION:,} characters")
+        raise cron_error(f"a cron expression has at most {LONGEST_EXPRESSION:,} characters")
     texts = expression.split()
     if len(texts) == 5 + seconds and texts[0][0] != "@":
         return texts if seconds else ["0", *texts]
@@ -34,7 +34,7 @@ def split_fields(expression: str, seconds: bool) -> list[str]:
         return ["0", *_expand(" ".join(texts).lower()).split()]
     if texts and "=" in texts[0]:
         remedy = "leave out the variable, and state any zone as the timezone"
-    elif any(re.match(_NO_FIELD, text) for text in texts[5:]):
+    elif any(re.match(_COMMAND_WORD, text) for text in texts[5:]):
         remedy = "leave out any command, and in a shell put the expression in quotes"
     elif seconds:
         remedy = f"with seconds there are six: second, {_FIVE}"
@@ -46,7 +46,7 @@ def split_fields(expression: str, seconds: bool) -> list[str]:
     else:
         remedy = f'write five: {_FIVE}, as in "0 6 * * *"'
     plural = "" if len(texts) == 1 else "s"
-    raise refusal(f"{quoted(expression)} has {len(texts)} field{plural}; {remedy}")
+    raise cron_error(f"{quoted(expression)} has {len(texts)} field{plural}; {remedy}")
 
 
 def check_day_fields(dates: str, weekdays: str) -> None:
@@ -54,13 +54,13 @@ def check_day_fields(dates: str, weekdays: str) -> None:
     if dates == "*" or weekdays == "*":
         return
     for text, unit, other in (dates, DATES, weekdays), (weekdays, WEEKDAY, dates):
-        if parse_field(text, unit).marks and other != "?":
-            raise refusal(
+        if parse_field(text, unit).specials and other != "?":
+            raise cron_error(
                 f"the {unit.name} field {quoted(text)} uses L, W or #, so the other day field "
                 f"cannot be {quoted(other)}; write * there, or use two schedules"
             )
     if dates == "?" and re.search(r"(^|[,-])[0-9]", weekdays):
-        raise refusal(
+        raise cron_error(
             f"the weekday {quoted(weekdays)} beside ? is ambiguous, as Quartz counts Sunday as 1 "
             "and cron as 0; write names such as MON, or * in place of ?"
         )
@@ -70,7 +70,7 @@ def _expand(macro: str) -> str:
     if macro in _MACROS:
         return _MACROS[macro]
     if macro == "@reboot":
-        raise refusal("@reboot names no time; have your service manager run that at start-up")
+        raise cron_error("@reboot names no time; have your service manager run that at start-up")
     if macro.startswith("@every"):
-        raise refusal(f'{quoted(macro)} is not cron; write an interval, as in every: "90s"')
+        raise cron_error(f'{quoted(macro)} is not cron; write an interval, as in every: "90s"')
     raise not_one_of(macro, _MACROS, "cron")

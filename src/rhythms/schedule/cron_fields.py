@@ -16,13 +16,13 @@ MONTHS = (
 LAST_IN_MONTH = -1
 """Stands for the number in `L`, `LW` and `nL`."""
 
-FIELDS_KEPT = 2048
+FIELD_CACHE_SIZE = 2048
 """The size of each cache of fields. Expressions are many, but they share few fields."""
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    """What a field counts."""
+    """A kind of cron field: its name, its range of values and their names."""
 
     name: str
     low: int
@@ -52,9 +52,9 @@ class Field(NamedTuple):
     """Bit n is set if the field selects the value n. Sunday is 0."""
 
     starred: bool
-    """Whether the text starts with `*`, on which the day rule turns."""
+    """Whether the text starts with `*`. See `either_day`."""
 
-    marks: tuple[tuple[str, int, int], ...] = ()
+    specials: tuple[tuple[str, int, int], ...] = ()
     """Days that depend on the month: ("L", 0, 0), ("W", date, 0) and ("#", weekday, nth)."""
 
     @property
@@ -68,33 +68,33 @@ def set_bits(bits: int) -> list[int]:
     return [position for position, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
 
 
-@lru_cache(FIELDS_KEPT)
+@lru_cache(FIELD_CACHE_SIZE)
 def parse_field(text: str, unit: Unit) -> Field:
-    """Read a comma list of values, ranges, steps and marks."""
+    """Read a comma-separated list of values, ranges, steps and special days (L, W and #)."""
     if text == "?" and unit in (DATES, WEEKDAY):
         text = "*"
-    bits, marks = 0, []
+    bits, specials = 0, []
     for item in text.upper().split(",") if text.isascii() else [text]:
-        if unit in (DATES, WEEKDAY) and (mark := _mark(item, unit)):
-            marks.append(mark)
+        if unit in (DATES, WEEKDAY) and (special := _special(item, unit)):
+            specials.append(special)
         else:
             bits |= _range(item, unit, text)
     if unit is WEEKDAY:
         bits = (bits | bits >> 7) & 0b1111111
-    return Field(bits, text[0] == "*", tuple(dict.fromkeys(marks)))
+    return Field(bits, text[0] == "*", tuple(dict.fromkeys(specials)))
 
 
 def either_day(dates: Field, weekdays: Field) -> bool:
-    """The day rule: a day need match only one of the day fields, unless either starts with `*`."""
+    """Whether a day need match only one day field. It must match both if either starts with `*`."""
     return not (dates.starred or weekdays.starred)
 
 
-def refusal(message: str) -> ScheduleError:
-    """The refusal of a cron expression."""
+def cron_error(message: str) -> ScheduleError:
+    """An error in a cron expression."""
     return ScheduleError(message, "cron")
 
 
-def _mark(item: str, unit: Unit) -> tuple[str, int, int] | None:
+def _special(item: str, unit: Unit) -> tuple[str, int, int] | None:
     if unit is DATES:
         if item == "L":
             return "L", 0, 0
@@ -103,7 +103,7 @@ def _mark(item: str, unit: Unit) -> tuple[str, int, int] | None:
     elif match := re.fullmatch(r"([0-9]+|[A-Z]{3})(?:#?L|#([0-9]+))", item):
         nth = int(match[2] or LAST_IN_MONTH)
         if match[2] and not 1 <= nth <= 5:
-            raise refusal(
+            raise cron_error(
                 f"the weekday {quoted(item)} counts weeks that no month has; "
                 f"write {match[1]}#1 to {match[1]}#5, or {match[1]}L for the last"
             )
@@ -114,11 +114,11 @@ def _mark(item: str, unit: Unit) -> tuple[str, int, int] | None:
 def _range(item: str, unit: Unit, text: str) -> int:
     match = re.fullmatch(r"(?:\*|([0-9]+|[A-Z]{3})(?:-([0-9]+|[A-Z]{3}))?)(?:/([0-9]+))?", item)
     if not match:
-        raise refusal(f"the {unit.name} field {quoted(text)} {_diagnosis(item, unit)}")
+        raise cron_error(f"the {unit.name} field {quoted(text)} {_diagnosis(item, unit)}")
     start, end, stride = match.groups()
     step = int(stride or 1)
     if step == 0:
-        raise refusal(f"the {unit.name} step in {quoted(item)} is 0; write a step of 1 or more")
+        raise cron_error(f"the {unit.name} step in {quoted(item)} is 0; write a step of 1 or more")
     if start is None:
         first, last = unit.low, unit.high
     elif end is not None:
@@ -132,12 +132,12 @@ def _range(item: str, unit: Unit, text: str) -> int:
     else:
         first, last = _value(start, unit), unit.high
         if unit is WEEKDAY:
-            raise refusal(
+            raise cron_error(
                 f"the weekday step {quoted(item)} has no end, and tools differ on whether it "
                 f"reaches Sunday; write {first % 7}-6/{step} or {first % 7}-7/{step}"
             )
         if step > last:
-            raise refusal(
+            raise cron_error(
                 f"the {unit.name} step in {quoted(item)} is above {last}, and a step starts over "
                 f"with its field; write {first}, or use an interval (every) for a longer cycle"
             )
@@ -148,9 +148,9 @@ def _value(text: str, unit: Unit) -> int:
     if text in unit.names:
         return unit.low + unit.names.index(text)
     if not text.isdigit():
-        raise refusal(f"the {unit.name} {quoted(text)} is unknown; write {unit.example}")
+        raise cron_error(f"the {unit.name} {quoted(text)} is unknown; write {unit.example}")
     if not unit.low <= int(text) <= unit.high:
-        raise refusal(
+        raise cron_error(
             f"the {unit.name} {quoted(text)} is out of range; write {unit.low} to {unit.high}"
         )
     return int(text)
@@ -171,7 +171,7 @@ def _wrapped(item: str, first: int, last: int, step: int, unit: Unit) -> Schedul
         if piece
     )
     edge = "midnight" if unit is HOURS else "the end of the field"
-    return refusal(f"the {unit.name} range {item} wraps past {edge}; write {remedy}")
+    return cron_error(f"the {unit.name} range {item} wraps past {edge}; write {remedy}")
 
 
 def _diagnosis(item: str, unit: Unit) -> str:

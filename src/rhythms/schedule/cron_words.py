@@ -27,7 +27,7 @@ def describe(
 
 
 def describe_days(dates: Field, months: Field, weekdays: Field) -> str:
-    """The three day fields as one phrase, which makes the day rule plain."""
+    """The three day fields as one phrase, which says whether a day must match both or either."""
     any_date, any_weekday = len(dates.values) == 31, len(weekdays.values) == 7
     either = either_day(dates, weekdays)
     all_year = len(months.values) == 12
@@ -37,9 +37,9 @@ def describe_days(dates: Field, months: Field, weekdays: Field) -> str:
     if (any_date or any_weekday) if either else (any_date and any_weekday):
         return f"every day{during}"
     if any_date:
-        return f"on {_weekdays(weekdays)}{of_months if weekdays.marks else during}"
+        return f"on {_weekdays(weekdays)}{of_months if weekdays.specials else during}"
     if any_weekday:
-        short = all_year and not dates.marks and dates.values[0] > 28
+        short = all_year and not dates.specials and dates.values[0] > 28
         return f"on {_dates(dates)}{of_months}{' that has one' * short}"
     months_too = during and f",{during}"
     if either:
@@ -109,8 +109,8 @@ def _dates(dates: Field) -> str:
         words = ["every odd date"]
     else:
         words = [f"the {_ranges(dates.values, ordinal)}"] if dates.values else []
-    for mark, date, _ in dates.marks:
-        if mark == "L":
+    for special, date, _ in dates.specials:
+        if special == "L":
             words.append("the last day")
         elif date == LAST_IN_MONTH:
             words.append("the last weekday")
@@ -124,7 +124,7 @@ def _weekdays(weekdays: Field) -> str:
     if weekdays.values:
         names = weekday_names(weekdays.values)
         words.append(names if " to " in names else f"every {names}")
-    return listed(words + [f"the {_NTH[nth]} {WEEKDAYS[day]}" for _, day, nth in weekdays.marks])
+    return listed(words + [f"the {_NTH[nth]} {WEEKDAYS[day]}" for _, day, nth in weekdays.specials])
 
 
 def _ranges(values: list[int], name: Callable[[int], str], conjunction: str = "and") -> str:

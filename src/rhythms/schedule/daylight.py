@@ -1,4 +1,6 @@
-"""The daylight-saving rule: how readings of a zone's clocks become instants.
+"""The daylight-saving rule: how wall times become instants.
+
+A schedule is fixed if it names its hour and its minute, and wildcard otherwise. It ticks:
 
 |                           | Fixed                          | Wildcard    |
 |---------------------------|--------------------------------|-------------|
@@ -12,17 +14,17 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from rhythms.schedule.base import Pattern, Schedule
-from rhythms.schedule.offsets import SETTLED, Span, Zone
+from rhythms.schedule.offsets import CHANGE_REACH, Span, Zone
 from rhythms.schedule.units import DAY, FIRST, HOUR, LAST, Micros, Wall
 
-# Vixie cron takes any larger change for a correction of the clock, and makes up for none of it.
+# Vixie cron treats a larger change as a correction of the clock, and does not compensate for it.
 _LARGE_SHIFT = 3 * HOUR
 
 
 class WallSchedule(Schedule):
-    """A schedule that picks readings of a zone's clocks, and leaves their changes to this class.
+    """A schedule that selects wall times. This class turns them into instants.
 
-    A subclass sees a calendar on which every day has 24 hours.
+    A subclass works on a calendar in which every day has 24 hours.
     """
 
     _zone: Zone
@@ -30,18 +32,18 @@ class WallSchedule(Schedule):
 
     @abstractmethod
     def next_wall(self, wall: Wall) -> Wall:
-        """The first reading picked at or after `wall`, or `NEVER`."""
+        """The first selected wall time at or after `wall`, or `NEVER`."""
 
     @abstractmethod
     def previous_wall(self, wall: Wall) -> Wall:
-        """The last reading picked at or before `wall`, or `-NEVER`."""
+        """The last selected wall time at or before `wall`, or `-NEVER`."""
 
     @abstractmethod
     def count_walls(self, low: Wall, high: Wall) -> int:
-        """The number of readings picked from `low` up to `high`."""
+        """The number of selected wall times in [low, high)."""
 
     def wall_pattern(self, low: Wall, high: Wall, origin: Wall) -> Pattern:
-        """The readings picked from `low` up to `high`, as distances from `origin`."""
+        """The selected wall times in [low, high), as offsets from `origin`."""
         found = []
         while (low := self.next_wall(low)) < high:
             found.append(low - origin)
@@ -55,13 +57,13 @@ class WallSchedule(Schedule):
             if shift:
                 if low == start and self._skipped(span) is not None:
                     return start
-                low = max(low, self._opening(span))
+                low = max(low, self._first_eligible(span))
             wall = self.next_wall(low + offset)
             if (tick := wall - offset) < end:
                 return tick if tick <= LAST else None
-            # Unless the clocks may soon go back over readings that the search began beyond,
-            # nothing fires until the day before the reading that it found.
-            low = wall - DAY if low + SETTLED < end < wall - DAY else end
+            # Jump to the day before the wall time that was found. Near the end of a span, go to the
+            # next span instead: the clocks may go back and repeat earlier wall times.
+            low = wall - DAY if low + CHANGE_REACH < end < wall - DAY else end
         return None
 
     def previous_micros(self, before: Micros) -> Micros | None:
@@ -69,11 +71,11 @@ class WallSchedule(Schedule):
         while high >= FIRST:
             start, _, offset, _ = span = self._zone.span_at(high)
             wall = self.previous_wall(high + offset)
-            if (tick := wall - offset) >= self._opening(span):
+            if (tick := wall - offset) >= self._first_eligible(span):
                 return tick if tick >= FIRST else None
             if self._skipped(span) is not None:
                 return start
-            high = wall + DAY if wall + DAY < start < high - SETTLED else start - 1
+            high = wall + DAY if wall + DAY < start < high - CHANGE_REACH else start - 1
         return None
 
     def count_micros(self, after: Micros, until: Micros) -> int:
@@ -94,14 +96,14 @@ class WallSchedule(Schedule):
         span = self._zone.span_at(tick)
         return self._skipped(span) if tick == span.start else None
 
-    def _opening(self, span: Span) -> Micros:
-        """The first instant of `span` whose reading counts: a fixed time has no second pass."""
+    def _first_eligible(self, span: Span) -> Micros:
+        """The first instant of `span` that may tick. A fixed schedule skips repeated wall times."""
         if self._fixed and -_LARGE_SHIFT <= span.shift < 0:
             return span.start - span.shift
         return span.start
 
     def _skipped(self, span: Span) -> Wall | None:
-        """The first reading in the gap before `span` that is made up for at its start."""
+        """The first selected wall time in the gap before `span`, if its start ticks instead."""
         if self._fixed and 0 < span.shift < _LARGE_SHIFT:
             gap_end = span.start + span.offset
             if (wall := self.next_wall(gap_end - span.shift)) < gap_end:
@@ -111,9 +113,12 @@ class WallSchedule(Schedule):
     def _stretches(
         self, low: Micros, high: Micros
     ) -> Iterator[tuple[Micros, Micros, int, Micros | None]]:
-        """Each stretch whose readings count, its offset, and any tick before it for a gap."""
+        """Yield (start, end, offset, stand_in) for each part of [low, high) that may tick.
+
+        `stand_in` is the tick just before `start` that replaces skipped wall times, or None.
+        """
         for start, end, span in self._zone.split(low, high):
             if start == span.start and self._skipped(span) is not None:
                 yield start + 1, end, span.offset, start
-            elif (opening := max(start, self._opening(span))) < end:
+            elif (opening := max(start, self._first_eligible(span))) < end:
                 yield opening, end, span.offset, None

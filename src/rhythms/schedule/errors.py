@@ -26,8 +26,8 @@ class UnknownScheduleKind(ScheduleError):
 
 
 @contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Attribute to `field` any refusal that does not yet name one."""
+def errors_in_field(field: str) -> Iterator[None]:
+    """Set `field` on any `ScheduleError` raised in the block that has none."""
     try:
         yield
     except ScheduleError as error:
@@ -45,7 +45,7 @@ def quoted(value: object) -> str:
 
 def closest(text: object, choices: Iterable[str]) -> str | None:
     """The choice that `text` most likely misspells, if any is near."""
-    from difflib import get_close_matches  # Only a mistake pays for this import.
+    from difflib import get_close_matches  # Slow to import, and needed only for errors.
 
     spellings = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(str(text)[:_LONGEST_QUOTE].lower(), spellings, 1, 0.7)
@@ -53,7 +53,7 @@ def closest(text: object, choices: Iterable[str]) -> str | None:
 
 
 def not_one_of(value: object, choices: Iterable[str], field: str | None = None) -> ScheduleError:
-    """The refusal of a word that is not among `choices`."""
+    """The error for a value that is not among `choices`."""
     choices = list(choices)
     guess = closest(value, choices)
     remedy = f'did you mean "{guess}"?' if guess else f"write one of {', '.join(choices)}"

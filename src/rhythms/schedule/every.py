@@ -1,4 +1,4 @@
-"""Intervals: elapsed time, which no change of offset moves."""
+"""Intervals of elapsed time, which daylight saving does not affect."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Literal
 
 from rhythms.schedule.base import Pattern, Schedule
 from rhythms.schedule.durations import Duration, duration_micros, format_duration
-from rhythms.schedule.errors import ScheduleError, blaming, quoted
+from rhythms.schedule.errors import ScheduleError, errors_in_field, quoted
 from rhythms.schedule.instants import as_instant, format_local, from_micros, to_micros
 from rhythms.schedule.units import FIRST, LAST, MICROSECOND, SECOND, Micros
 from rhythms.schedule.zones import stated_zone
@@ -19,9 +19,9 @@ _SHORTEST = SECOND // 10
 class Every(Schedule):
     """A tick every `interval`, such as `Every("90s")`.
 
-    An `anchor` is the first tick of a fixed grid. With none, the schedule counts from whatever
-    instant it is given. "last_run" does too, and tells the engine to give it the last fire.
-    The zone only serves to read and show the anchor.
+    An `anchor` is the first tick of a fixed grid. With none, the next tick is one interval after
+    the instant asked about. With "last_run", the engine counts from the last actual fire.
+    `timezone` is used only to read and display the anchor.
     """
 
     kind = "every"
@@ -36,14 +36,14 @@ class Every(Schedule):
         self, interval: Duration, anchor: datetime | str | None = None, timezone: str | None = None
     ) -> None:
         timezone = stated_zone(timezone)
-        with blaming("every"):
+        with errors_in_field("every"):
             step = duration_micros(interval)
             if step < _SHORTEST:
                 raise ScheduleError(f"{quoted(interval)} is under the shortest interval, 100ms")
         if is_last_run(anchor):
             anchor = "last_run"
         elif anchor is not None:
-            with blaming("anchor"):
+            with errors_in_field("anchor"):
                 anchor = as_instant(anchor, timezone)
         vars(self).update(
             interval=MICROSECOND * step,

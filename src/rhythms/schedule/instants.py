@@ -1,4 +1,4 @@
-"""Instants: between `datetime`, integers and text."""
+"""Converts instants between `datetime`, integers and text."""
 
 import re
 from datetime import date, datetime
@@ -29,7 +29,7 @@ def from_micros(instant: Micros) -> datetime:
 
 
 def not_an_instant(value: object) -> ScheduleError:
-    """The refusal of anything but an aware `datetime`."""
+    """The error for a value that is not an aware `datetime`."""
     if isinstance(value, datetime):
         return ScheduleError(
             f"the datetime {value} is naive; give it a time zone, as in datetime.now(UTC)"
@@ -53,12 +53,16 @@ def parse_instant(text: str, timezone: str | None = None) -> datetime:
             f"{quoted(text)} has no offset; state a timezone, "
             f'or write "{written.isoformat().removesuffix(":00")}Z" for UTC'
         )
-    return _held(instant)
+    return _checked_datetime(instant)
 
 
 def as_instant(value: datetime | str, timezone: str | None) -> datetime:
     """An argument that may be an aware `datetime` or text, as a `datetime` in UTC."""
-    return parse_instant(value, timezone) if isinstance(value, str) else _held(to_micros(value))
+    return (
+        parse_instant(value, timezone)
+        if isinstance(value, str)
+        else _checked_datetime(to_micros(value))
+    )
 
 
 def read_datetime(text: str) -> datetime:
@@ -86,14 +90,14 @@ def read_datetime(text: str) -> datetime:
 
 
 def wall_of(value: date) -> Wall:
-    """The reading of the clocks that a date (its midnight) or a `datetime` shows."""
+    """The wall time of a `datetime`, or of a date's midnight."""
     if isinstance(value, datetime):
         return to_micros(value.replace(tzinfo=EPOCH.tzinfo))
     return day_of(value) * DAY
 
 
 def format_wall(wall: Wall) -> str:
-    """A reading of the clocks as "2027-03-01 09:00", with seconds only where there are some."""
+    """A wall time as "2027-03-01 09:00", with seconds if they are not zero."""
     shown = from_micros(min(max(wall, FIRST), LAST))
     return f"{shown.date()} {format_time_of_day(wall % DAY // SECOND)}"
 
@@ -103,7 +107,7 @@ def format_local(instant: datetime, timezone: str | None) -> str:
     return format_wall(zone_table(timezone).wall_at(to_micros(instant)))
 
 
-def _held(instant: Micros) -> datetime:
+def _checked_datetime(instant: Micros) -> datetime:
     if not FIRST <= instant <= LAST:
         raise ScheduleError("an instant must lie between the years 1 and 9999 in UTC")
     return from_micros(instant)

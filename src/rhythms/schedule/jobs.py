@@ -1,4 +1,4 @@
-"""A job that someone else runs, and the record of a fire."""
+"""`ScheduledJob`, for using schedules without the engine, and `RunRecord`, a line of history."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from rhythms.schedule.instants import to_micros
 
 @dataclass(frozen=True, slots=True)
 class ScheduledJob:
-    """A schedule and how far its job has got. It counts from the last run, else its creation."""
+    """A schedule and its job's last run. A job that has never run counts from `created_at`."""
 
     schedule: Schedule
     created_at: datetime

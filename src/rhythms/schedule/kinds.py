@@ -1,4 +1,4 @@
-"""Schedules back from their JSON."""
+"""Reads the core kinds of schedule from JSON."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -23,19 +23,19 @@ from rhythms.schedule.units import (
 
 _BLOCK_BITS = 45  # About 407 days.
 
-# `zoneinfo` does not list a zone's changes, so they are found by asking. No two in the zone data
-# are less than three days apart, which leaves no room for a pair to hide between two probes.
+# `zoneinfo` does not list a zone's transitions, so they are found by sampling at this interval. No
+# two in the zone data are less than three days apart, so none is missed.
 _PROBE = 2 * DAY
 
 # Every offset is under a day, so no change affects anything that is two days away from it.
-SETTLED = 2 * DAY
+CHANGE_REACH = 2 * DAY
 
 
 class Span(NamedTuple):
     """The instants from `start` up to `end`, in which the clocks are `offset` ahead of UTC.
 
     At `start` the clocks jumped by `shift`: forward if it is positive, back if negative. It is 0
-    where the table merely cuts a longer stretch.
+    if the span starts only because a new row of the table does.
     """
 
     start: Micros
@@ -45,11 +45,11 @@ class Span(NamedTuple):
 
 
 class Zone(Table[list[Span]]):
-    """The spans of one zone, a block of time to a row."""
+    """The spans of one zone. Each row holds those of one block of time."""
 
     __slots__ = ("info", "local_epoch", "steady")
 
-    most_rows = 64
+    max_rows = 64
 
     def __init__(self, name: str) -> None:
         self.info: tzinfo = UTC if name == "UTC" else ZoneInfo(name)
@@ -66,7 +66,7 @@ class Zone(Table[list[Span]]):
     def split(self, low: Micros, high: Micros) -> Iterator[tuple[Micros, Micros, Span]]:
         """The instants from `low` up to `high` in pieces, each with the span that it starts in.
 
-        Only a change of offset ends a piece, so that days which are alike are cut alike.
+        Only a change of offset ends a piece, so that identical days are split identically.
         """
         while low < high:
             span = self.span_at(low)
@@ -91,8 +91,8 @@ class Zone(Table[list[Span]]):
         if self.info is UTC:
             return [Span(4 * FIRST, 4 * LAST, 0, 0)]
         low, high = key << _BLOCK_BITS, key + 1 << _BLOCK_BITS
-        # A change just before the block still bears on it, so its span is not cut short.
-        changes = list(self._changes(low - SETTLED, high))
+        # A change just before the block still affects it, so keep that span's true start.
+        changes = list(self._changes(low - CHANGE_REACH, high))
         edges = [*changes, high] if changes and changes[0] <= low else [low, *changes, high]
         return [
             Span(start, end, offset := self._offset(start), offset - self._offset(start - 1))
@@ -123,7 +123,7 @@ class SteadyOffsets(Table[list[int | None]]):
 
     __slots__ = ("_zone",)
 
-    most_rows = 32
+    max_rows = 32
 
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
@@ -131,11 +131,11 @@ class SteadyOffsets(Table[list[int | None]]):
     def compute(self, key: int) -> list[int | None]:
         first = key << 8
         row: list[int | None] = [None] * 256
-        instant = max(first * DAY - SETTLED, FIRST)
+        instant = max(first * DAY - CHANGE_REACH, FIRST)
         while instant < min((first + 256) * DAY, LAST):
             start, instant, offset, _ = self._zone.span_at(instant)
-            low = max(-(-(max(start, FIRST) + SETTLED) // DAY) - first, 0)
-            high = min((min(instant, LAST) - SETTLED) // DAY - first, 256)
+            low = max(-(-(max(start, FIRST) + CHANGE_REACH) // DAY) - first, 0)
+            high = min((min(instant, LAST) - CHANGE_REACH) // DAY - first, 256)
             if low < high and offset % MINUTE == 0:
                 row[low:high] = [offset // MINUTE] * (high - low)
         return row

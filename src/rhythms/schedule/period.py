@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rhythms.schedule.alias import Alias
 from rhythms.schedule.base import Schedule
 from rhythms.schedule.cron import Cron, cron_at
-from rhythms.schedule.errors import ScheduleError, blaming, not_one_of, quoted
+from rhythms.schedule.errors import ScheduleError, errors_in_field, not_one_of, quoted
 from rhythms.schedule.every import Every
 from rhythms.schedule.times import (
     format_time_of_day,
@@ -49,7 +49,7 @@ class Period(Alias):
             seconds = f"{equivalent.interval.total_seconds():f}".rstrip("0").rstrip(".")
             name, phase = f"interval:{seconds}", None
         elif name in _PERIODS:
-            with blaming("phase"):
+            with errors_in_field("phase"):
                 phase, equivalent = _calendar(name, text, timezone)
         else:
             raise not_one_of(period, _PERIODS, "period")

@@ -1,4 +1,4 @@
-"""A table that fills itself and stays small."""
+"""A small bounded cache with integer keys."""
 
 from typing import ClassVar, TypeVar
 
@@ -6,21 +6,21 @@ Row = TypeVar("Row")
 
 
 class Table(dict[int, Row]):
-    """Rows computed on first use. A hit costs one plain subscript, which no `lru_cache` matches.
+    """Rows computed on first use. A hit is a plain dict lookup, which is faster than `lru_cache`.
 
     Threads may share one: a race only computes a row twice.
     """
 
     __slots__ = ()
 
-    most_rows: ClassVar[int]
+    max_rows: ClassVar[int]
 
     def compute(self, key: int) -> Row:
         """The row for `key`."""
         raise NotImplementedError
 
     def __missing__(self, key: int) -> Row:
-        if len(self) >= self.most_rows:
+        if len(self) >= self.max_rows:
             self.clear()
         row = self[key] = self.compute(key)
         return row

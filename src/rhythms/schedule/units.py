@@ -1,4 +1,4 @@
-"""Time as integers. Everything computes on microseconds, where no `fold` or float can mislead."""
+"""Time as integer microseconds, which avoids the traps of `fold` and of floats."""
 
 from datetime import UTC, date, datetime, timedelta
 from typing import TypeAlias
@@ -7,7 +7,7 @@ Micros: TypeAlias = int
 """An instant: microseconds since 1970-01-01 00:00 UTC."""
 
 Wall: TypeAlias = int
-"""A reading of a zone's clocks: microseconds since they showed 1970-01-01 00:00."""
+"""A wall time: microseconds since a zone's clocks showed 1970-01-01 00:00."""
 
 Day: TypeAlias = int
 """A date: days since 1970-01-01."""
@@ -24,19 +24,19 @@ MICROSECOND = timedelta(microseconds=1)
 FIRST: Micros = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 LAST: Micros = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 
-# A search that finds nothing answers with a reading so far away that it loses every comparison.
+# What a search returns when it finds nothing. It is later than any real wall time.
 NEVER: Wall = 2 * LAST
 
 _EPOCH_ORDINAL = EPOCH.toordinal()
 
 
 def day_of(value: date) -> Day:
-    """The number of a date."""
+    """A date as days since the epoch."""
     return value.toordinal() - _EPOCH_ORDINAL
 
 
 def date_of(day: Day) -> date:
-    """The date with a number."""
+    """The inverse of `day_of`."""
     return date.fromordinal(day + _EPOCH_ORDINAL)
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from rhythms.schedule.errors import UnknownZone, closest, quoted
 
-# These stand for whatever zone the host is in, or for none, in whichever folder they are.
+# Files in the zone data that alias the host's zone, or that are no zone at all.
 _NOT_ZONES = {"localtime", "posixrules", "Factory"}
 
 
@@ -43,7 +43,7 @@ def zone_data_version() -> str:
     """Text that changes whenever the zone data in use does.
 
     `zoneinfo` prefers the host's files to the `tzdata` package, and hosts do not agree on where
-    they state a version, so the host's share is a checksum of the files themselves.
+    they state a version, so this includes a checksum of the host's files.
     """
     from pathlib import Path
     from zlib import crc32

@@ -14,7 +14,7 @@ from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import storable_text
 from rhythms.sources.file_search import Found, is_pattern
 from rhythms.sources.files import Files, absolute
-from rhythms.sources.keys import key_within
+from rhythms.sources.keys import source_key
 from rhythms.sources.source import Reading
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CERTIFICATE_EXPIRED = "certificate.expired"
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:[^-]|-(?!----))*+-----END \1-----)?")
-# What lies beside certificates under the same suffix, and has no expiry to watch.
+# Other PEM blocks that are often stored with certificates. They have no expiry to watch.
 _COMPANIONS = (" KEY", " PARAMETERS", " REQUEST", " CRL")
 
 
@@ -57,12 +57,12 @@ class Certificates(Files):
         for written, folder, place, pattern in self._searches:
             own = Found()
             own.search(folder, place, pattern)
-            if not own.files and not own.unseen:
-                # A slip in a pattern would otherwise show only on the day of the expiry.
+            if not own.files and not own.failures:
+                # Otherwise a typo in a pattern would go unnoticed until the certificate expired.
                 problem = Problem('matches no file; write a pattern like "certs/*.pem"', written)
-                own.unseen.append(Reading.failed(f"\0{written}", problem))
+                own.failures.append(Reading.failed(f"\0{written}", problem))
             found.files |= own.files
-            found.unseen += own.unseen
+            found.failures += own.failures
         return found
 
     def read(self, place: str, path: str, content: bytes) -> Reading:
@@ -84,7 +84,7 @@ class Certificates(Files):
             raise InvalidInput(
                 "is not an X.509 certificate in PEM or DER, or is only half written"
             ) from None
-        key = key_within(self.name, place)
+        key = source_key(self.name, place)
         end = first.not_valid_after_utc
         lifetime = end - first.not_valid_before_utc
         return Reading(place, [self.deadline(key, end, payload, lifetime=lifetime)])

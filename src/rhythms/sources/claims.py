@@ -9,8 +9,8 @@ from typing import Any
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.schedule.errors import quoted
-from rhythms.sources.emitter import Emitter
-from rhythms.sources.keys import marked_key
+from rhythms.sources.deadline_options import DeadlineOptions
+from rhythms.sources.keys import hashed_key
 from rhythms.sources.source import Reading
 from rhythms.sources.validity import ValidityRules
 
@@ -37,13 +37,13 @@ class Claims:
         return [f"the claim {quoted(name)}: {fault}" for name, fault in self.invalid.items()]
 
     def reading(self, place: str, file: str) -> Reading:
-        """The bundle as all that `place` holds. Its problems call the place `file`."""
+        """The bundle as the reading of `place`. Its problems are reported against `file`."""
         problems = [Problem(fault, file) for fault in self.faults()]
         return Reading(place, self.deadlines, keep=self.keep, problems=problems)
 
 
 def parse_json(content: str | bytes) -> Any:
-    """The value that `content` spells, or `InvalidInput`."""
+    """Parse JSON, or raise `InvalidInput`."""
     try:
         return json.loads(content)
     except json.JSONDecodeError as error:
@@ -55,7 +55,7 @@ def parse_json(content: str | bytes) -> Any:
     raise InvalidInput(f"is not JSON, or is only half written ({fault})")
 
 
-def read_claims(bundle: object, emitter: Emitter, run_id: str | None = None) -> Claims:
+def read_claims(bundle: object, options: DeadlineOptions, run_id: str | None = None) -> Claims:
     """The claims of `bundle`, or `InvalidInput` if it is no bundle. `run_id` overrides its own."""
     if not isinstance(bundle, Mapping):
         raise InvalidInput('a bundle is a JSON object with "source" and "claims"', "bundle")
@@ -79,13 +79,13 @@ def read_claims(bundle: object, emitter: Emitter, run_id: str | None = None) -> 
         if not isinstance(name, str) or not name:
             read.invalid[f"claims[{index}]"] = 'it needs an "id" that is text'
             continue
-        key = marked_key(f"{emitter.name}:{run_id}:{name}", emitter.name, run_id, source, name)
+        key = hashed_key(f"{options.name}:{run_id}:{name}", options.name, run_id, source, name)
         try:
             if validity := rules.validity(claim):
                 payload = {"source": source, "run_id": run_id, "claim_id": name}
                 payload["expires_at"] = validity.end.isoformat()
                 read.deadlines.append(
-                    emitter.deadline(key, validity.end, payload, lifetime=validity.length)
+                    options.deadline(key, validity.end, payload, lifetime=validity.length)
                 )
         except InvalidInput as error:
             read.invalid[name] = str(error)

@@ -1,4 +1,4 @@
-"""`run`: a command that prints deadlines as JSON Lines, which is the way to any other data."""
+"""`run`: a source that runs a command, which prints deadlines as JSON Lines."""
 
 import json
 import re
@@ -15,10 +15,10 @@ from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_pay
 from rhythms.model.secrets import keep_secrets_of, redact
 from rhythms.model.template import unknown_keys
 from rhythms.schedule import Duration, Every, Schedule
-from rhythms.sources.emitter import Emitter
-from rhythms.sources.keys import key_within
+from rhythms.sources.deadline_options import DeadlineOptions
+from rhythms.sources.keys import source_key
 from rhythms.sources.source import Reading
-from rhythms.sources.validity import instant_in
+from rhythms.sources.validity import first_instant
 from rhythms.workflows.redaction import hide
 
 DEFAULT_SCHEDULE = Every("5m")
@@ -33,7 +33,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 @dataclass(eq=False)
-class Command(Emitter):
+class Command(DeadlineOptions):
     """The deadlines that `run` prints: a string for the shell, or a program and its arguments.
 
     `signal` defaults to the source's name.
@@ -68,7 +68,7 @@ class Command(Emitter):
         return [self._read(ending.stdout)]
 
     def _execute(self, stopping: Event) -> Ending:
-        # That module brings pydantic, which the other sources should not wait for.
+        # Imported here because it loads pydantic, which the other sources do not need.
         from rhythms.actions.environment import inherited_environment
 
         return run_process(
@@ -92,12 +92,12 @@ class Command(Emitter):
             try:
                 fields = _fields(text)
                 name = str(fields["key"])
-                key = key_within(self.name, redact(name) if has_secrets else name)
+                key = source_key(self.name, redact(name) if has_secrets else name)
                 faults = unknown_keys(fields, _FIELDS)
                 problems += [f"line {number} of its output: {fault}" for fault in faults]
                 if fields.keys().isdisjoint(_INSTANT_FIELDS):
                     raise InvalidInput('"at" is missing; write an instant, or null for none')
-                if at := instant_in(fields, *_INSTANT_FIELDS):
+                if at := first_instant(fields, *_INSTANT_FIELDS):
                     payload = fields.get("payload")
                     if has_secrets:
                         _refuse_secrets(key=name, payload=encode_payload(payload))
@@ -125,7 +125,7 @@ def _fields(line: str) -> Mapping[str, Any]:
 
 
 def _refuse_secrets(**fields: str) -> None:
-    # A secret may not be stored, and a receptor would take a mask for the data.
+    # A secret must not be stored, and masking it would hand the receptor wrong data.
     for name, text in fields.items():
         if redact(text) != text:
             raise InvalidInput(f"its {name} holds a secret, which cannot be stored; leave that out")

@@ -1,4 +1,4 @@
-"""What the built-in sources share: a name, and how their deadlines fire."""
+"""The base of the built-in sources: a name, and the options of the deadlines that they make."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -12,8 +12,8 @@ from rhythms.schedule.units import MICROSECOND
 
 
 @dataclass(eq=False)
-class Emitter:
-    """Its deadlines emit `signal`, with `min_interval` and `warn` as a `Deadline` has them."""
+class DeadlineOptions:
+    """Makes deadlines that emit `signal`. `min_interval` and `warn` are as in `Deadline`."""
 
     name: str
     _: KW_ONLY
@@ -22,7 +22,7 @@ class Emitter:
     warn: Warn | None = None
 
     def __post_init__(self) -> None:
-        # Options that no deadline would take are refused now, and not at each scan.
+        # Build one deadline now, so that invalid options fail here and not at each scan.
         self.deadline(checked_name(self.name), datetime.fromtimestamp(0, UTC), None)
 
     def deadline(
@@ -33,7 +33,7 @@ class Emitter:
         *,
         lifetime: timedelta | None = None,
     ) -> Deadline:
-        """One of its deadlines, for a thing that is valid for `lifetime` after each renewal."""
+        """A deadline with these options, for something valid for `lifetime` after each renewal."""
         warn = self.warn
         if warn is not None and lifetime is not None:
             # A warning as long as the lifetime would be due at every renewal.

@@ -1,4 +1,4 @@
-"""Finds files by pattern. Unlike `glob`, it tells what is absent from what it could not see."""
+"""Finds files by pattern. Unlike `glob`, it tells a missing file from an unreadable one."""
 
 import os
 import re
@@ -24,25 +24,25 @@ def is_pattern(part: str) -> bool:
 
 
 def unreadable(place: str, path: str, error: OSError) -> Reading:
-    """The reading of a file or folder that the system will not hand over."""
+    """The failed reading of a file or folder that cannot be read."""
     remedy = "check its owner and mode" if isinstance(error, PermissionError) else "check the path"
     return Reading.failed(place, Problem(f"cannot be read: {error.strerror}; {remedy}", path))
 
 
 @dataclass(slots=True)
 class Found:
-    """By place, each file's path and status. `unseen` are the places that could not be searched."""
+    """Each file's path and stat result by place, and the places that could not be searched."""
 
     files: dict[str, tuple[str, os.stat_result]] = field(default_factory=dict)
-    unseen: list[Reading] = field(default_factory=list)
+    failures: list[Reading] = field(default_factory=list)
 
     def search(self, folder: str, place: str, pattern: Sequence[str]) -> None:
-        """Add what matches the parts of `pattern` in `folder`, which must exist, as `place`."""
+        """Add the files in `folder` that match `pattern`, as places under `place`."""
         try:
             status = os.stat(os.path.join(folder, ""))  # noqa: PTH116, PTH118
             self._enter(folder, place, pattern, [(status.st_dev, status.st_ino)])
         except OSError as error:
-            self.unseen.append(unreadable(place, folder, error))
+            self.failures.append(unreadable(place, folder, error))
 
     def _enter(
         self, folder: str, place: str, pattern: Sequence[str], above: list[tuple[int, int]]
@@ -79,7 +79,7 @@ class Found:
             except OSError as error:
                 # A link whose target is missing has not been deleted: the target may come back.
                 if not isinstance(error, FileNotFoundError) or os.path.lexists(path):
-                    self.unseen.append(unreadable(inner, path, error))
+                    self.failures.append(unreadable(inner, path, error))
 
 
 @lru_cache(maxsize=256)

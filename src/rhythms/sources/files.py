@@ -1,4 +1,4 @@
-"""What the sources that read files share: they read a file again only if it may have changed."""
+"""The base of the sources that read files. A file is read again only if it may have changed."""
 
 import os
 import time
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import SOURCE_FILE_BYTES
-from rhythms.sources.emitter import Emitter
+from rhythms.sources.deadline_options import DeadlineOptions
 from rhythms.sources.file_search import Found, unreadable
 from rhythms.sources.source import Reading
 
@@ -20,20 +20,20 @@ from rhythms.sources.source import Reading
 COARSEST_STAMP_NANOSECONDS = 2_000_000_000
 
 
-class _Known(NamedTuple):
-    # None while the file is too young for its status to vouch for its content.
+class _CachedFile(NamedTuple):
+    # None if the file changed so recently that another write could leave its stat result the same.
     stamp: tuple[int, ...] | None
     content_hash: bytes
     reading: Reading
 
 
 @dataclass(eq=False)
-class Files(Emitter, ABC):
+class Files(DeadlineOptions, ABC):
     """A source in which each file is one place."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._known: dict[str, _Known] = {}
+        self._cache: dict[str, _CachedFile] = {}
         self._search_seconds = 0.0
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Files(Emitter, ABC):
 
     @abstractmethod
     def read(self, place: str, path: str, content: bytes) -> Reading:
-        """What one file holds. To raise `InvalidInput` keeps the file's deadlines."""
+        """Parse one file. If this raises `InvalidInput`, the file's deadlines are kept."""
 
     @abstractmethod
     def watched(self) -> tuple[Sequence[str], bool]:
@@ -57,11 +57,11 @@ class Files(Emitter, ABC):
             if stopping.is_set():
                 return [Reading.failed("")]
             try:
-                known[place] = self._look(place, path, status)
+                known[place] = self._read_cached(place, path, status)
             except OSError as error:
-                found.unseen.append(unreadable(place, path, error))
-        self._known = known
-        return [*found.unseen, *(each.reading for each in known.values())]
+                found.failures.append(unreadable(place, path, error))
+        self._cache = known
+        return [*found.failures, *(each.reading for each in known.values())]
 
     def watch(self, changed: Callable[[], None], stopping: Event) -> None:
         """Call `changed` whenever a file may have changed, until `stopping` is set."""
@@ -70,14 +70,14 @@ class Files(Emitter, ABC):
         folders, recursive = self.watched()
         watch_folders(folders, recursive, lambda: self._search_seconds, changed, stopping)
 
-    def _look(self, place: str, path: str, status: os.stat_result) -> _Known:
+    def _read_cached(self, place: str, path: str, status: os.stat_result) -> _CachedFile:
         stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        known = self._known.get(place)
+        known = self._cache.get(place)
         if known is not None and known.stamp == stamp:
             return known
         if status.st_size > SOURCE_FILE_BYTES:
             problem = Problem("is larger than the limit of 50 MiB; split it", path)
-            return _Known(stamp, b"", Reading.failed(place, problem))
+            return _CachedFile(stamp, b"", Reading.failed(place, problem))
         is_young = abs(time.time_ns() - status.st_ctime_ns) < COARSEST_STAMP_NANOSECONDS
         content = Path(path).read_bytes()
         content_hash = sha256(content).digest()
@@ -88,9 +88,9 @@ class Files(Emitter, ABC):
                 reading = self.read(place, path, content)
             except InvalidInput as error:
                 reading = Reading.failed(place, Problem(str(error), path))
-        return _Known(None if is_young else stamp, content_hash, reading)
+        return _CachedFile(None if is_young else stamp, content_hash, reading)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """`path` from the root. Its links stay as they are, so that a scan follows a swap."""
+    """`path` made absolute. Symlinks are not resolved, so that a scan sees when one is swapped."""
     return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's can raise

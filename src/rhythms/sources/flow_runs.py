@@ -74,7 +74,7 @@ class BundlesAndRuns(FlowRuns):
         if os.path.lexists(f"{self._root}/{RUNS}"):
             found.search(f"{self._root}/{RUNS}", RUNS, ("*", *MANIFEST))
         else:
-            found.unseen.append(Reading.failed(RUNS))
+            found.failures.append(Reading.failed(RUNS))
         return found
 
     def read(self, place: str, path: str, content: bytes) -> Reading:

@@ -1,4 +1,9 @@
-"""Remembers which place gave which deadlines, and who saw it, so that a scan can cancel safely."""
+"""Brings a source's deadlines in line with its latest scan.
+
+For each place, such as a file, the key-value table stores its deadlines and the hosts that have
+seen it. A missing place is cancelled only by a host that has seen it, since replicas may see
+different files.
+"""
 
 import json
 import os
@@ -20,14 +25,17 @@ from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
-# By source, a token that changes with its entries.
+# Maps each source to a token that changes whenever its entries do.
 _REVISIONS = "source revisions"
 _RETIRED = "retired"
 _LOCKS = "locks"
 
 
-class _Noted(NamedTuple):
-    """A deadline in full. Its place may be unreadable on the day that another yields the key."""
+class _StoredDeadline(NamedTuple):
+    """A whole deadline. It may have to be armed later, while its place cannot be read.
+
+    That happens when two places have the same key, and the one that was armed drops it.
+    """
 
     at: Micros
     payload: str
@@ -37,7 +45,7 @@ class _Noted(NamedTuple):
     warn: str | None
 
     @classmethod
-    def of(cls, deadline: Deadline) -> "_Noted":
+    def of(cls, deadline: Deadline) -> "_StoredDeadline":
         row = first_armed(deadline)
         return cls(row.at, deadline.payload_json, row.signal, row.min_interval, row.warn)
 
@@ -56,24 +64,24 @@ class _Noted(NamedTuple):
 class _Entry(NamedTuple):
     place: str
     hosts: list[str]
-    held: dict[str, _Noted]
+    deadlines: dict[str, _StoredDeadline]
 
 
-class Ledger:
-    """One process's view of one source's entries, which are notes in the database."""
+class Reconciler:
+    """Reconciles one source in one process, and caches that source's stored entries."""
 
     def __init__(self, store: Store, source: str) -> None:
         self._store = store
         self._source = source
         self._host = _this_host(store)
         self._recorded: Mapping[str, Reading] = {}
-        # None until the copy of the entries below is known to match a revision.
+        # The revision that the cached entries below match, or None if that is unknown.
         self._revision: str | None = None
         self._entries: dict[str, _Entry] = {}
-        self._holders: dict[str, set[str]] = {}
+        self._places_by_key: dict[str, set[str]] = {}
 
     def lacks_places(self, readings: Mapping[str, Reading]) -> bool:
-        """Whether a place of the last scan is not among `readings`."""
+        """Whether `readings` lacks a place that the last scan had."""
         return not self._recorded.keys() <= readings.keys()
 
     def is_behind(self) -> bool:
@@ -81,29 +89,32 @@ class Ledger:
         with self._store.read() as tx:
             return bool(_revision(tx, self._source) != self._revision)
 
-    def record(self, readings: Mapping[str, Reading], *, audit: bool, insist: bool) -> bool:
+    def record(self, readings: Mapping[str, Reading], *, audit: bool, overwrite: bool) -> bool:
         """Bring the deadlines in line with a scan, in one transaction, if anything has changed.
 
-        An `audit` also restores places that another process has dropped. To `insist` puts these
-        readings over whatever another process has recorded.
+        With `audit`, also restore places that another process has dropped. With `overwrite`,
+        replace whatever another process has recorded. Returns whether it wrote.
         """
-        fresh = {
+        changed_places = {
             place
             for place, reading in readings.items()
             if (old := self._recorded.get(place)) is not reading and old != reading
         }
-        if (audit or insist) and self.is_behind():
-            fresh = set(readings) if insist else fresh
-        elif not fresh and not self.lacks_places(readings) and self._revision is not None:
+        if (audit or overwrite) and self.is_behind():
+            changed_places = set(readings) if overwrite else changed_places
+        elif not changed_places and not self.lacks_places(readings) and self._revision is not None:
             return False
-        with self._store.write() as tx, exclusively(tx, _scope(self._source)):
+        with self._store.write() as tx, scope_lock(tx, _scope(self._source)):
             known, self._revision = self._revision, None
             revision = _revision(tx, self._source)
             if revision == _RETIRED:
                 raise Conflict("it has been retired by another process; reload this one")
             if revision != known:
                 self._load(tx)
-            entries = [*self._read(readings, fresh), *self._gone(readings, fresh)]
+            entries = [
+                *self._updated_entries(readings, changed_places),
+                *self._removed_entries(readings, changed_places),
+            ]
             if self._write(tx, entries, readings):
                 revision = random_id(tx.now)
                 tx.key_values.put(_REVISIONS, {self._source: revision})
@@ -111,82 +122,94 @@ class Ledger:
         return True
 
     def _load(self, tx: Transaction) -> None:
-        self._entries, self._holders = {}, {}
-        for place, hosts, held in tx.key_values.all(_scope(self._source)).values():
-            self._enter(_Entry(place, hosts, {key: _Noted(*each) for key, each in held.items()}))
+        self._entries, self._places_by_key = {}, {}
+        for place, hosts, deadlines in tx.key_values.all(_scope(self._source)).values():
+            self._cache(
+                _Entry(
+                    place, hosts, {key: _StoredDeadline(*each) for key, each in deadlines.items()}
+                )
+            )
 
-    def _read(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
+    def _updated_entries(
+        self, readings: Mapping[str, Reading], changed_places: Collection[str]
+    ) -> Iterator[_Entry]:
         for place, reading in readings.items():
             old = self._entries.get(place)
-            if place not in fresh and old is not None:
+            if place not in changed_places and old is not None:
                 # Another host may have dropped the place and entered it again.
                 if reading.deadlines and self._host not in old.hosts:
                     yield old._replace(hosts=sorted([*old.hosts, self._host]))
             # A host that could read nothing there has not seen the place.
             elif reading.deadlines or (reading.complete and old is not None):
-                hosts, before = (old.hosts, old.held) if old else ([], {})
+                hosts, before = (old.hosts, old.deadlines) if old else ([], {})
                 keep = set(reading.keep) if reading.complete else before
-                held = {key: each for key, each in before.items() if key in keep}
-                held |= {key: _Noted.of(each) for key, each in reading.by_key.items()}
-                yield _Entry(place, sorted({*hosts, self._host}), held)
+                deadlines = {key: each for key, each in before.items() if key in keep}
+                deadlines |= {key: _StoredDeadline.of(each) for key, each in reading.by_key.items()}
+                yield _Entry(place, sorted({*hosts, self._host}), deadlines)
 
-    def _gone(self, readings: Mapping[str, Reading], fresh: Collection[str]) -> Iterator[_Entry]:
+    def _removed_entries(
+        self, readings: Mapping[str, Reading], changed_places: Collection[str]
+    ) -> Iterator[_Entry]:
         for place in self._entries.keys() - readings.keys():
             above = next((readings[each] for each in places_above(place) if each in readings), None)
             if above is None:
                 is_gone = self._host in self._entries[place].hosts
             else:
-                is_gone = above.complete and (above.place in fresh or place in self._recorded)
+                is_gone = above.complete and (
+                    above.place in changed_places or place in self._recorded
+                )
             if is_gone:
                 yield _Entry(place, [], {})
 
     def _write(
         self, tx: Transaction, entries: list[_Entry], readings: Mapping[str, Reading]
     ) -> bool:
-        """Arm and cancel as `entries` say, note them, and say whether any of them is new."""
+        """Arm and cancel as `entries` say, store them, and return whether any has changed."""
         touched: set[str] = set()
         changed = []
         for entry in entries:
             old = self._entries.get(entry.place)
-            before = old.held if old else {}
-            # The first scan arms everything, which mends what was done behind the ledger's back.
-            touched.update(() if self._recorded else entry.held)
-            touched.update(key for key, _ in entry.held.items() ^ before.items())
-            if entry != old and (old or entry.held):
+            before = old.deadlines if old else {}
+            # The first scan arms everything, to undo any changes made outside this source.
+            touched.update(() if self._recorded else entry.deadlines)
+            touched.update(key for key, _ in entry.deadlines.items() ^ before.items())
+            if entry != old and (old or entry.deadlines):
                 changed.append(entry)
-                self._enter(entry)
+                self._cache(entry)
         scope = _scope(self._source)
-        if vanished := [key for key in touched if key not in self._holders]:
+        if vanished := [key for key in touched if key not in self._places_by_key]:
             cancel_deadlines(tx, vanished)
-        latest = (self._latest(key, readings) for key in touched if key in self._holders)
+        latest = (self._latest(key, readings) for key in touched if key in self._places_by_key)
         arm(tx, latest, source=self._source, scope=scope)
-        tx.key_values.put(scope, {digest(each.place): each for each in changed if each.held})
-        tx.key_values.delete(scope, [digest(each.place) for each in changed if not each.held])
+        tx.key_values.put(scope, {digest(each.place): each for each in changed if each.deadlines})
+        tx.key_values.delete(scope, [digest(each.place) for each in changed if not each.deadlines])
         return bool(changed)
 
-    def _enter(self, entry: _Entry) -> None:
+    def _cache(self, entry: _Entry) -> None:
         if old := self._entries.pop(entry.place, None):
-            for key in old.held:
-                self._holders[key].remove(entry.place)
-                if not self._holders[key]:
-                    del self._holders[key]
-        if entry.held:
+            for key in old.deadlines:
+                self._places_by_key[key].remove(entry.place)
+                if not self._places_by_key[key]:
+                    del self._places_by_key[key]
+        if entry.deadlines:
             self._entries[entry.place] = entry
-            for key in entry.held:
-                self._holders.setdefault(key, set()).add(entry.place)
+            for key in entry.deadlines:
+                self._places_by_key.setdefault(key, set()).add(entry.place)
 
     def _latest(self, key: str, readings: Mapping[str, Reading]) -> Deadline:
-        """Of the places that hold `key`, the one with the latest instant counts."""
-        place = max(sorted(self._holders[key]), key=lambda each: self._entries[each].held[key].at)
-        noted = self._entries[place].held[key]
+        """The deadline to arm for `key`: the latest of those that its places have."""
+        place = max(
+            sorted(self._places_by_key[key]), key=lambda each: self._entries[each].deadlines[key].at
+        )
+        stored = self._entries[place].deadlines[key]
         read = readings[place].by_key.get(key) if place in readings else None
-        return read if read and _Noted.of(read) == noted else noted.deadline(key)
+        return read if read and _StoredDeadline.of(read) == stored else stored.deadline(key)
 
 
 def retire(tx: Transaction, source: str) -> int:
     """Cancel a source's deadlines and refuse its scans. Returns how many were pending."""
     scope = _scope(source)
-    with exclusively(tx, scope):
+    with scope_lock(tx, scope):
         tx.key_values.put(_REVISIONS, {source: _RETIRED})
         tx.key_values.delete(scope, tx.key_values.all(scope))
         return cancel_deadlines(tx, tx.deadlines.keys_in(scope))
@@ -199,9 +222,9 @@ def revive(tx: Transaction, source: str) -> None:
 
 
 @contextmanager
-def exclusively(tx: Transaction, scope: str) -> Iterator[None]:
+def scope_lock(tx: Transaction, scope: str) -> Iterator[None]:
     """Wait for any other transaction that is changing `scope`, and hold off the next."""
-    # Whoever inserts the same note waits until this transaction ends, though it is deleted by then.
+    # Another insert of this key blocks until the transaction ends, even after the delete below.
     tx.key_values.put(_LOCKS, {scope: None})
     yield
     tx.key_values.delete(_LOCKS, [scope])

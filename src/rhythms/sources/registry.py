@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from threading import Event, Lock
 
 from rhythms.sources.claims import CLAIM_EXPIRED, Bundle, checked_text, read_claims
-from rhythms.sources.emitter import Emitter
+from rhythms.sources.deadline_options import DeadlineOptions
 from rhythms.sources.keys import digest
 from rhythms.sources.source import Reading
 
 
 @dataclass(eq=False)
-class Registry(Emitter):
+class Registry(DeadlineOptions):
     """The claims of the bundles that are registered. Any thread may call it."""
 
     name: str = "registry"
@@ -19,7 +19,7 @@ class Registry(Emitter):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # What an earlier process registered is not gone merely because this one lacks it.
+        # A failed root reading stops a scan from cancelling what earlier processes registered.
         self._readings = {"": Reading.failed("")}
         self._listeners: list[Callable[[], None]] = []
         self._lock = Lock()

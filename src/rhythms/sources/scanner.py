@@ -1,4 +1,4 @@
-"""Scans one source: on a thread of its own, so that it holds up no other, or stepped by hand."""
+"""Scans one source, on a thread of its own or stepped by hand."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from rhythms.model.outcome import describe_error
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import redact
 from rhythms.schedule import Micros, Schedule
-from rhythms.sources.ledger import Ledger
+from rhythms.sources.reconciler import Reconciler
 from rhythms.sources.source import Reading, Source
 from rhythms.store.database import Wake
 from rhythms.store.store import Store
@@ -25,10 +25,10 @@ STUCK_AFTER = 10 * MINUTE
 PROBLEMS_SHOWN = 10
 # Seconds after a fault of the database before a scan is tried again.
 RETRY_INTERVAL = 0.5
-# Seconds for which a place must stay away. Some editors save by moving the old file aside first.
-ABSENCE = 0.1
-# Seconds between two scans at the least, however many hints arrive.
-REST = 0.05
+# Seconds to wait before believing that a file is gone. Some editors save by moving it aside.
+MISSING_FILE_GRACE = 0.1
+# The fewest seconds between two scans, however many change notifications arrive.
+MIN_SCAN_INTERVAL = 0.05
 
 
 class SourceScanner:
@@ -40,12 +40,12 @@ class SourceScanner:
         schedule: Schedule | None = getattr(source, "schedule", None)
         self._schedule = None if schedule is None else schedule.in_zone(zone)
         self._store = store
-        self._ledger = Ledger(store, source.name)
+        self._reconciler = Reconciler(store, source.name)
         self._timed_at: Micros | None = None
         self._due: Micros | None = None
         self._began: Micros | None = None
         self._faults: Sequence[str] = ()
-        self._hinted = threading.Event()
+        self._scan_requested = threading.Event()
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -68,8 +68,8 @@ class SourceScanner:
         is_due = self._is_due()
         if not is_due and self._schedule is not None:
             return False
-        # With no watcher running, only a scan shows a change. It asks for no further step, or a
-        # source that differs at every scan would never let the engine become idle.
+        # No watcher is running, so scan even when not due. Such a scan returns False, or a source
+        # that differs at every scan would keep the engine from becoming idle.
         return self._scan(is_due) and is_due
 
     def start(self) -> None:
@@ -81,10 +81,10 @@ class SourceScanner:
     def stop(self) -> None:
         """Record no scan from now on."""
         self._stopping.set()
-        self._hinted.set()
+        self._scan_requested.set()
 
     def join(self, until: float) -> None:
-        """Wait for its threads, but not past that reading of `time.monotonic`."""
+        """Wait for its threads, at most until `time.monotonic()` reaches `until`."""
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join(max(until - time.monotonic(), 0))
@@ -96,7 +96,7 @@ class SourceScanner:
 
     def _watch(self) -> None:
         try:
-            self.source.watch(self._hinted.set, self._stopping)  # type: ignore[attr-defined]
+            self.source.watch(self._scan_requested.set, self._stopping)  # type: ignore[attr-defined]
         except Exception as error:
             log.error("%s", self._in_words(f"it is no longer watched: {describe_error(error)}"))
 
@@ -104,20 +104,20 @@ class SourceScanner:
         clock = self._store.clock
         while not self._stopping.is_set():
             is_due = self._is_due()
-            if is_due or self._hinted.is_set():
-                self._hinted.clear()
+            if is_due or self._scan_requested.is_set():
+                self._scan_requested.clear()
                 try:
                     self._scan(is_due)
                 except DatabaseError as error:
                     self._report([f"its scan cannot be recorded: {error}"])
-                    self._hinted.set()
+                    self._scan_requested.set()
                     self._stopping.wait(RETRY_INTERVAL)
-                if self._stopping.wait(REST):
+                if self._stopping.wait(MIN_SCAN_INTERVAL):
                     return
             left = (
                 clock.longest_wait if self._due is None else (self._due - clock.micros()) / SECOND
             )
-            self._hinted.wait(min(left, clock.longest_wait))
+            self._scan_requested.wait(min(left, clock.longest_wait))
 
     def _is_due(self) -> bool:
         now = self._store.clock.micros()
@@ -131,13 +131,13 @@ class SourceScanner:
         self._began = self._store.clock.micros()
         try:
             readings, faults = self._read()
-            if self._threads and self._ledger.lacks_places(readings):
-                self._stopping.wait(ABSENCE)
+            if self._threads and self._reconciler.lacks_places(readings):
+                self._stopping.wait(MISSING_FILE_GRACE)
                 readings, faults = self._read()
             if self._stopping.is_set():
                 return False
-            insist = is_due and self._schedule is not None
-            changed = self._ledger.record(readings, audit=is_due, insist=insist)
+            overwrite = is_due and self._schedule is not None
+            changed = self._reconciler.record(readings, audit=is_due, overwrite=overwrite)
         except DatabaseError:
             raise
         except Exception as error:
@@ -166,8 +166,8 @@ class SourceScanner:
 
     def _report(self, faults: Sequence[str]) -> None:
         if faults != self._faults:
-            told = set(self._faults)
-            for fault in [each for each in faults if each not in told][:PROBLEMS_SHOWN]:
+            reported = set(self._faults)
+            for fault in [each for each in faults if each not in reported][:PROBLEMS_SHOWN]:
                 log.warning("%s", self._in_words(fault))
             self._faults = faults
 
@@ -184,6 +184,6 @@ def _as_readings(found: Iterable[Deadline | Reading]) -> list[Reading]:
             bare.append(each)
         else:
             raise TypeError(f"it gave a {type(each).__name__}, not a Deadline or a Reading")
-    # Bare deadlines are a place of their own, which is there even when it has none.
+    # Bare deadlines form one place. It is always present, so an empty scan cancels them.
     complete = all(each.complete for each in readings if not each.place)
     return [Reading("\0", bare, complete=complete), *readings]

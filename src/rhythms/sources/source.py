@@ -16,8 +16,8 @@ class Reading:
     """What a source found in one `place`, such as a file.
 
     A deadline that the place had before and now lacks is cancelled, unless its key is in `keep` or
-    the reading is not `complete`. A reading also speaks for the places beneath it, as in a path,
-    that the scan does not give. The place "" is above all others.
+    the reading is not `complete`. Places nest like paths, under the root "". A reading also covers
+    the places beneath it that have no reading of their own.
     """
 
     place: str
@@ -34,7 +34,7 @@ class Reading:
 
     @cached_property
     def by_key(self) -> dict[str, Deadline]:
-        """Its deadlines. Of several with one key the latest counts, as a renewal would."""
+        """Its deadlines by key. If a key is repeated, the latest instant wins."""
         return {each.key: each for each in sorted(self.deadlines, key=attrgetter("at_micros"))}
 
 
@@ -50,7 +50,7 @@ class Source(Protocol):
         """Unique in the deployment."""
 
     def scan(self, stopping: Event, /) -> Iterable[Deadline | Reading]:
-        """Every deadline that the data holds now, bare or by place. To raise keeps them all.
+        """Every deadline that the data holds now, alone or in readings. Raising cancels none.
 
         A long scan should give up once `stopping` is set.
         """

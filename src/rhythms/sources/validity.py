@@ -20,7 +20,7 @@ class Validity(NamedTuple):
 
 
 class ValidityRules:
-    """What a bundle holds besides its claims, as far as it decides when they go stale."""
+    """A bundle's events, policies and authorities, which decide when its claims go stale."""
 
     def __init__(
         self, *, events: Iterable[object], policies: Iterable[object], authorities: Iterable[object]
@@ -32,20 +32,20 @@ class ValidityRules:
         self._authorities = _grouped(authorities, "actorRef")
 
     def validity(self, claim: Record) -> Validity | None:
-        """None if time does not end the claim. Its own fields win over its policy."""
-        if stated := instant_in(claim, "expiresAt"):
+        """When the claim expires, or None if it does not. Its own fields override its policy."""
+        if stated := first_instant(claim, "expiresAt"):
             return Validity(stated)
         events = self._events.get(claim["id"], [])
         if claim.get("ttlSeconds") is not None:
             start = _verified_at(_latest(filter(_verifies, events)))
-            # Never the time of reading, or each reading would put the deadline off.
-            start = start or instant_in(claim, "updatedAt", "createdAt")
+            # Never count from the time of the scan, or each scan would postpone the deadline.
+            start = start or first_instant(claim, "updatedAt", "createdAt")
             return _lasting(start, claim["ttlSeconds"], "seconds", "ttlSeconds")
         rule = self._policy(claim).get("validityRule")
         if not isinstance(rule, Mapping) or rule.get("kind") != "duration":
             return None
         latest = _latest(events)
-        # Any other status, and any that an authority has ruled, stands until the bundle changes.
+        # Only a verified claim expires, and not if an authority has ruled on it.
         if not _verifies(latest) or any(map(self._is_ruling, events)):
             return None
         days = rule.get("durationDays")
@@ -64,14 +64,14 @@ class ValidityRules:
         at = _created_at(event)
         return any(
             event.get("authorityRef") in (None, authority.get("authorityRef"))
-            and (instant_in(authority, "validFrom") or at) <= at
-            and (instant_in(authority, "validUntil") or at) >= at
-            and ((revoked := instant_in(authority, "revokedAt")) is None or revoked > at)
+            and (first_instant(authority, "validFrom") or at) <= at
+            and (first_instant(authority, "validUntil") or at) >= at
+            and ((revoked := first_instant(authority, "revokedAt")) is None or revoked > at)
             for authority in self._authorities.get(str(event.get("actor")), [])
         )
 
 
-def instant_in(fields: Record, *names: str) -> datetime | None:
+def first_instant(fields: Record, *names: str) -> datetime | None:
     """The instant in the first of those fields that is set."""
     for name in names:
         if (value := fields.get(name)) is not None:
@@ -110,7 +110,7 @@ def _verified_at(event: Record) -> datetime | None:
 
 def _event_time(event: Record, *names: str) -> datetime | None:
     try:
-        return instant_in(event, *names)
+        return first_instant(event, *names)
     except InvalidInput as error:
         which = "its verified event" if _verifies(event) else "an event"
         raise InvalidInput(f"{which}'s {error}") from None

@@ -1,4 +1,4 @@
-"""Hints that files have changed. A scan decides what did, so a needless hint costs only time."""
+"""Watches folders to trigger scans. The scan finds what changed, so a false alarm is harmless."""
 
 import logging
 import os
@@ -11,11 +11,11 @@ from watchfiles import watch
 
 log = logging.getLogger("rhythms")
 
-# Seconds between two looks at the folders themselves.
-BEAT = 0.25
-# The share of one core that polling may take, whether or not the system gives notice of changes.
+# Seconds between checks that the folders themselves have not been replaced.
+CHECK_INTERVAL = 0.25
+# The share of one core that polling may use, with and without file notifications.
 POLLING_SHARE = 0.01
-UNAIDED_POLLING_SHARE = 0.2
+POLLING_ONLY_SHARE = 0.2
 
 
 def watch_folders(
@@ -30,29 +30,29 @@ def watch_folders(
     The system gives no notice of a write by another host, or to a link's distant target. So it
     also polls, as often as `search_seconds`, the cost of a search, allows.
     """
-    hinted_at, share = 0.0, POLLING_SHARE
+    triggered_at, share = 0.0, POLLING_SHARE
     while not stopping.is_set():
         try:
-            aided = share == POLLING_SHARE
-            for noticed in _notices(folders if aided else (), recursive, stopping):
-                pause = max(BEAT * 1.5, search_seconds() / share)
-                if noticed or time.monotonic() - hinted_at >= pause:
-                    hinted_at = time.monotonic()
+            notified = share == POLLING_SHARE
+            for noticed in _changes(folders if notified else (), recursive, stopping):
+                pause = max(CHECK_INTERVAL * 1.5, search_seconds() / share)
+                if noticed or time.monotonic() - triggered_at >= pause:
+                    triggered_at = time.monotonic()
                     changed()
         except FileNotFoundError:
             # A folder went while its watch was being set up.
-            stopping.wait(BEAT)
+            stopping.wait(CHECK_INTERVAL)
         except (OSError, RuntimeError, ValueError) as error:
             log.warning("%s cannot be watched, so it is polled: %s", ", ".join(folders), error)
-            share = UNAIDED_POLLING_SHARE
+            share = POLLING_ONLY_SHARE
 
 
-def _notices(folders: Sequence[str], recursive: bool, stopping: Event) -> Iterator[bool]:
-    """At each beat or sooner, whether anything happened. It ends when a folder is replaced."""
+def _changes(folders: Sequence[str], recursive: bool, stopping: Event) -> Iterator[bool]:
+    """Yield whether anything changed, at least every interval. Ends when a folder is replaced."""
     identities = _identities(folders)
     if not identities:
         yield True
-        while not stopping.wait(BEAT) and not _identities(folders):
+        while not stopping.wait(CHECK_INTERVAL) and not _identities(folders):
             yield False
         return
     batches = watch(
@@ -60,16 +60,16 @@ def _notices(folders: Sequence[str], recursive: bool, stopping: Event) -> Iterat
         watch_filter=None,
         debounce=200,
         stop_event=stopping,
-        rust_timeout=int(BEAT * 1000),
+        rust_timeout=int(CHECK_INTERVAL * 1000),
         yield_on_timeout=True,
         recursive=recursive,
         ignore_permission_denied=True,
     )
     with closing(batches):
         for count, batch in enumerate(batches):
-            # The first beat stands for whatever happened before the watch began.
+            # Report a change at the start, to cover anything before the watch began.
             yield count == 0 or any("/.rhythms/" not in path for _, path in batch)
-            # A folder that is deleted and made again may get its old number, but not its watch.
+            # A recreated folder may reuse its inode number, but the watch on it is lost.
             if _identities(folders) != identities or any(path in identities for _, path in batch):
                 yield True
                 return
