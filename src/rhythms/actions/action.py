@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -13,18 +13,21 @@ from typing import Any, ClassVar
 from jinja2 import UndefinedError
 
 from rhythms.actions.keys import Keys
-from rhythms.actions.outputs import Access, Reader
-from rhythms.actions.templates.sandbox import ZONE, testable, to_json
+from rhythms.actions.outputs import Access, OutputReader
+from rhythms.actions.templates.sandbox import ZONE, for_truth_test, to_json
 from rhythms.actions.templates.template import Escape, Template
 from rhythms.actions.workspace import Workspace
 from rhythms.model.attempt import EngineAttempt
 from rhythms.model.receptor import EventKind
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secrets_of
-from rhythms.workflows.redaction import Hidden, hide
+from rhythms.workflows.redaction import Redacted, redact_output
 
 # With a backoff of 5 s that doubles up to 15 minutes, these last about six hours.
 NETWORK_RETRIES = 30
 NETWORK_TIMEOUT = 30.0
+# A library that blocks cannot be interrupted, so it is given the timeout too. It may apply that to
+# each of several connections, so its step counts as stuck only after this many more seconds.
+BLOCKING_GRACE = 60.0
 # How long a run waits when the engine's own database fails it.
 DATABASE_WAIT = "5s"
 
@@ -42,7 +45,7 @@ class Result:
 class ActionFailed(Exception):
     """An attempt at a step failed.
 
-    A `lasting` fault is one that no retry can mend. `wait` is how many seconds the other side
+    A `permanent` failure is never retried. `wait` is how many seconds the other side
     asked for before the next attempt.
     """
 
@@ -51,12 +54,12 @@ class ActionFailed(Exception):
         reason: str,
         result: Result | None = None,
         *,
-        lasting: bool = False,
+        permanent: bool = False,
         wait: float | None = None,
     ) -> None:
         super().__init__(reason)
         self.result = result or Result()
-        self.lasting = lasting
+        self.permanent = permanent
         self.wait = wait
 
 
@@ -69,9 +72,9 @@ class Context:
     workflow: str
     step: str
     id: str
-    """The same on every attempt at this step of this run, and on no other's."""
-    names: Callable[[Reader], Mapping[str, Any]]
-    """What expressions see, given the way to read earlier outputs."""
+    """Identifies this step of this run. It is the same on every attempt."""
+    names: Callable[[OutputReader], Mapping[str, Any]]
+    """Builds the names that expressions see, from a reader of earlier outputs."""
     access: Access
     masked_values: set[str] = field(repr=False)
     """What has been masked since the run last woke. It is kept in memory only."""
@@ -80,9 +83,9 @@ class Context:
     """What an earlier attempt gave to `save`."""
     shared: dict[str, Any]
     """Memory for all runs of this workflow in this process, by step name."""
-    advanced: bool = False
-    _given: set[str] = field(default_factory=set, repr=False)
-    """The values of variables, and those that were put back, that this step has been given."""
+    made_progress: bool = False
+    _values_used: set[str] = field(default_factory=set, repr=False)
+    """The variables' values and the restored secrets that the step used, to mask in its output."""
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -105,10 +108,12 @@ class Context:
         with self._rendering(value):
             return value.render(self._names(self.access), self._resolve, escaped)
 
-    def holds(self, condition: Template) -> bool:
+    def is_true(self, condition: Template) -> bool:
         """Whether an expression is true."""
         with self._rendering(condition):
-            return bool(testable(condition.evaluate(self._names(Access.EXACT), self._resolve)))
+            return bool(
+                for_truth_test(condition.evaluate(self._names(Access.EXACT), self._resolve))
+            )
 
     def json(self, value: Any) -> Any:
         """`value` with its templates evaluated. A lone expression keeps its type."""
@@ -120,35 +125,39 @@ class Context:
             return {key: self.json(item) for key, item in value.items()}
         return [self.json(item) for item in value] if isinstance(value, list | tuple) else value
 
+    def time_limit(self, *, grace: float = 0) -> AbstractContextManager[None]:
+        """Apply the step's timeout to a block. `grace` is how many seconds it may need to stop."""
+        return self.attempt.time_limit(self.timeout, self.step, grace=grace)
+
     def save(self, progress: Mapping[str, Any]) -> None:
         """Commit how far the step has come, for a later attempt to resume from."""
         self.attempt.record(EventKind.STEP_PROGRESS, self.step, progress)
-        self.advanced = True
+        self.made_progress = True
 
-    def hide(self, text: str, *, cut: bool = False) -> Hidden:
+    def redact(self, text: str, *, cut: bool = False) -> Redacted:
         """`text` fit to store: without secrets or this step's variables, and within the limit."""
-        if isinstance(text, Hidden):
+        if isinstance(text, Redacted):
             return text
-        hidden, values = hide(text, self._given, lambda: self.environment, cut=cut)
+        redacted, values = redact_output(text, self._values_used, lambda: self.environment, cut=cut)
         self.masked_values.update(values)
-        return hidden
+        return redacted
 
-    def hide_error(self, error: str) -> str:
-        """`error` fit to store. It may quote a long value up to a "...", so that part goes too."""
+    def redact_error(self, error: str) -> str:
+        """`error` fit to store, also where it quotes only the start of a value and then "..."."""
         starts = {
             start
-            for value in (self._given if "..." in error else ())
+            for value in (self._values_used if "..." in error else ())
             for length in range(1, min(len(value), _LONGEST_QUOTE))
             if (start := f"{value[:length]}...") in error
         }
-        return hide(error, self._given | starts)[0]
+        return redact_output(error, self._values_used | starts)[0]
 
     def _names(self, access: Access) -> dict[str, Any]:
-        reader = Reader(
+        reader = OutputReader(
             access=access,
             environment=lambda: self.environment,
             other_texts=lambda: [*self.masked_values, to_json(self.attempt.signal.payload)],
-            restored=self._given,
+            restored=self._values_used,
         )
         return {**self.names(reader), ZONE: self.workspace.timezone}
 
@@ -163,17 +172,17 @@ class Context:
             shown = source if len(source) <= 80 else f"{source[:77]}..."
             is_undefined = isinstance(error, UndefinedError)
             hint = '; if that may be, add "| default(...)"' if is_undefined else ""
-            raise ActionFailed(f"in {shown!r}: {error}{hint}", lasting=True) from None
+            raise ActionFailed(f"in {shown!r}: {error}{hint}", permanent=True) from None
 
     def _resolve(self, name: str, default: str | None = None) -> str:
         if value := self.environment.get(name):
             if len(value) >= SHORTEST_SECRET:
-                self._given.add(value)
+                self._values_used.add(value)
             return value
         if default is None:
             raise ActionFailed(
                 f"{name} is not set; put it in the deployment's .env file or in the environment",
-                lasting=True,
+                permanent=True,
             )
         return default
 
@@ -181,18 +190,18 @@ class Context:
 class Action(Keys):
     """The keys of one kind of action, and what it does with them."""
 
-    # What a step has unless it says otherwise.
+    # The defaults of a step's `retries` and `timeout`.
     default_retries: ClassVar[int] = 0
     default_timeout: ClassVar[float | None] = None
     access: ClassVar[Access] = Access.REFUSED
 
     @abstractmethod
     def perform(self, context: Context) -> Result:
-        """Act once. Raises `ActionFailed`, or `Interrupted` if the attempt was told to stop."""
+        """Act once. Raises `ActionFailed`, `TimedOut` or `Interrupted`."""
 
 
 class NetworkAction(Action):
-    """An action whose passing faults are retried for hours: a laptop wakes before its network."""
+    """An action that is retried for hours by default, since a network may be down that long."""
 
     default_retries = NETWORK_RETRIES
     default_timeout = NETWORK_TIMEOUT
@@ -204,5 +213,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise ActionFailed(
-            f'{extra} needs an extra: pip install "rhythms-engine[{extra}]"', lasting=True
+            f'{extra} needs an extra: pip install "rhythms-engine[{extra}]"', permanent=True
         ) from None

@@ -11,8 +11,6 @@ from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.fields import Json
 from rhythms.actions.imports import import_object, reference
 from rhythms.actions.outputs import Access
-from rhythms.model.attempt import TimedOut
-from rhythms.model.formats import timed_out
 from rhythms.model.results import exited_cleanly, result_text
 
 
@@ -38,26 +36,23 @@ class Call(Action):
         if isinstance(function, str):
             function = import_object(function, context.workspace.folder)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ActionFailed("the function is a generator; remove its yield", lasting=True)
+            raise ActionFailed("the function is a generator; remove its yield", permanent=True)
         keywords = context.json(self.with_)
         arguments = [context.attempt.signal] if _takes_signal(function, keywords) else []
         value = None
-        try:
-            with context.attempt.time_limit(context.timeout, context.step), _exit_ends_the_step():
-                value = function(*arguments, **keywords)
-                if inspect.isawaitable(value):
-                    awaitable, value = value, None
-                    value = context.attempt.wait_for(awaitable)
-        except TimedOut:
-            raise ActionFailed(timed_out(context.timeout or 0)) from None
+        with context.time_limit(), _exit_ends_the_step():
+            value = function(*arguments, **keywords)
+            if inspect.isawaitable(value):
+                awaitable, value = value, None
+                value = context.attempt.wait_for(awaitable)
         try:
             return Result(result_text(value))
         except (TypeError, ValueError, RecursionError) as error:
             # The work is done, so a retry would do it again.
             raise ActionFailed(
                 f"the function ran, but JSON cannot hold the {type(value).__name__} that it "
-                f"returned, {context.hide(repr(value))[:200]}: {error}",
-                lasting=True,
+                f"returned, {context.redact(repr(value))[:200]}: {error}",
+                permanent=True,
             ) from None
 
 
@@ -67,7 +62,7 @@ def _takes_signal(function: Callable[..., Any], keywords: dict[str, Any]) -> boo
         name = next(iter(signature.bind_partial(None, **keywords).arguments))
     except (TypeError, ValueError):
         return False
-    # In `clean_up(dry_run=False)`, a signal would pass for true.
+    # In `clean_up(dry_run=False)`, the signal would be taken for `dry_run`, and be true.
     return name == "signal" or signature.parameters[name].default is inspect.Parameter.empty
 
 

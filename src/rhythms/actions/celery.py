@@ -105,7 +105,7 @@ class Celery(NetworkAction):
             else:
                 broker = _checked_broker(context.text(self.broker or ""))
                 app = stack.enter_context(celery.Celery(broker=broker, set_as_current=False))
-                # Otherwise CELERY_RESULT_BACKEND, which is another app's, would have to be up too.
+                # Otherwise Celery would connect to CELERY_RESULT_BACKEND, which is another app's.
                 app.backend_cls = "disabled"
             try:
                 return Result(
@@ -128,5 +128,5 @@ class Celery(NetworkAction):
 def _checked_broker(url: str) -> str:
     # Celery takes anything else for an AMQP host, and nothing at all for one on localhost.
     if "://" not in url.partition(";")[0]:
-        raise ActionFailed('broker must be a URL, such as "redis://host:6379/0"', lasting=True)
+        raise ActionFailed('broker must be a URL, such as "redis://host:6379/0"', permanent=True)
     return url

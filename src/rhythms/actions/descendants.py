@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def groups_beneath(leader: int) -> set[int]:
+def descendant_groups(leader: int) -> set[int]:
     """The process groups in `leader`'s session, and those of their descendants.
 
     Only Linux has the table of processes as files. Elsewhere there are none.

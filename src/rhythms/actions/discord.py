@@ -20,7 +20,7 @@ from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import keep_secret
 
 CONTENT_LIMIT = 2000
-# A longer wait between parts is left to the 429 that follows, which holds no thread.
+# The most seconds to wait between parts. For longer, the step gets a 429 and frees its thread.
 LONGEST_PAUSE = 5.0
 
 # A URL with no version, as Discord's own settings give it, reaches version 6. That version states
@@ -95,7 +95,7 @@ class Discord(NetworkAction):
     def _url(self, context: Context) -> str:
         webhook = context.text(self.webhook).strip()
         if not is_web_address(webhook):
-            raise ActionFailed(f"{self.webhook} is not a URL; {_COPY_IT}", lasting=True)
+            raise ActionFailed(f"{self.webhook} is not a URL; {_COPY_IT}", permanent=True)
         parts = urlsplit(webhook)
         keep_secret(webhook)
         # Without `wait`, Discord answers 204 even if it then drops the message.
@@ -118,7 +118,7 @@ class Discord(NetworkAction):
         if not messages:
             raise ActionFailed(
                 'the message is empty; to post nothing, give the step an "if"',
-                lasting=True,
+                permanent=True,
             )
         return messages
 
@@ -135,16 +135,16 @@ def _failure(reply: Reply, part: str, context: Context) -> ActionFailed:
     fields = _fields(reply)
     said = " ".join(str(fields[key]) for key in ("message", "errors") if key in fields)
     reason = f"Discord answered {reply.status} {said[:500] or reply.reason}{part}"
-    if cause := _CAUSES.get(reply.status, "it refused the message" if reply.lasting else ""):
+    if cause := _CAUSES.get(reply.status, "it refused the message" if reply.permanent else ""):
         reason = f"{reason}: {cause}"
     wait = seconds_to_wait(fields.get("retry_after"))
     if wait is None:
         wait = reply.retry_after(context.attempt.now())
-    return ActionFailed(reason, lasting=reply.lasting, wait=wait)
+    return ActionFailed(reason, permanent=reply.permanent, wait=wait)
 
 
 def _pause(reply: Reply, context: Context) -> None:
-    # Discord counts each 429 against the sender's address, so one that is foreseen is avoided.
+    # Discord bans an address that gets too many 429s, so wait when the rate limit is used up.
     pause = 0.0
     if reply.headers.get("x-ratelimit-remaining") == "0":
         pause = seconds_to_wait(reply.headers.get("x-ratelimit-reset-after")) or 0.0

@@ -47,6 +47,6 @@ class Emit(Action):
             name, payload = context.text(self.signal), context.json(self.payload)
             return Result(context.attempt.emit(str(name), payload, key=key))
         except InvalidInput as error:
-            raise ActionFailed(str(error), lasting=True) from None
+            raise ActionFailed(str(error), permanent=True) from None
         except DatabaseError as error:
             raise Retry(str(error), DATABASE_WAIT) from None

@@ -72,10 +72,10 @@ def account(user: str | None) -> Account:
     except KeyError:
         if user is None:  # A container may run under a number that has no entry.
             return Account(str(os.geteuid()), os.geteuid(), os.getegid(), os.getenv("HOME", "/"))
-        raise ActionFailed(f'this host has no user "{user}"; change user', lasting=True) from None
+        raise ActionFailed(f'this host has no user "{user}"; change user', permanent=True) from None
     if os.geteuid() not in (0, entry.pw_uid):
         raise ActionFailed(
             f'only root can run a command as "{user}"; run the engine as root, or drop user',
-            lasting=True,
+            permanent=True,
         )
     return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir)

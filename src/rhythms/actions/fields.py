@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, ValidationError, WithJsonSchema
 
-from rhythms.actions.keys import Fault, Keys, Location, refusal
+from rhythms.actions.keys import Fault, Keys, Location, validation_error
 from rhythms.actions.templates.sandbox import to_json, to_text
 from rhythms.actions.templates.template import VARIABLE, Template
 from rhythms.model.limits import checked_count, checked_name, unquoted
@@ -56,10 +56,10 @@ def stored_name(value: object) -> str:
     return checked_name(stored_text(value), "a name")
 
 
-def each(
+def validate_each(
     values: Mapping[str, Any] | list[Any] | tuple[Any, ...], check: Callable[[Any], Any]
 ) -> dict[Any, Any]:
-    """What `check` makes of each value, by key or index. All its refusals are raised together."""
+    """What `check` makes of each value, by key or index. All its errors are raised together."""
     checked, faults = {}, []
     for key, value in values.items() if isinstance(values, Mapping) else enumerate(values):
         try:
@@ -69,16 +69,16 @@ def each(
         except ValueError as error:
             faults.append(Fault((key,), str(error)))
     if faults:
-        raise refusal(faults)
+        raise validation_error(faults)
     return checked
 
 
 def tree(value: object, leaf: Callable[[object], object]) -> Any:
     """JSON whose strings have passed through `leaf`."""
     if isinstance(value, Mapping):
-        return each(value, lambda item: tree(item, leaf))
+        return validate_each(value, lambda item: tree(item, leaf))
     if isinstance(value, list | tuple):
-        return list(each(value, lambda item: tree(item, leaf)).values())
+        return list(validate_each(value, lambda item: tree(item, leaf)).values())
     try:
         return leaf(value) if isinstance(value, str) else json.loads(to_json(value))
     except TypeError as error:
@@ -109,13 +109,13 @@ def one_or_more(check: Callable[[object], Any]) -> PlainValidator:
 
     def validate(value: object) -> tuple[Any, ...]:
         if isinstance(value, list | tuple):
-            return tuple(each(value, check).values())
+            return tuple(validate_each(value, check).values())
         return (check(value),)
 
     return PlainValidator(validate, json_schema_input_type=str | list[str])
 
 
-def counted(least: int, most: int) -> BeforeValidator:
+def whole_number(least: int, most: int) -> BeforeValidator:
     """Takes a whole number in a range."""
     return BeforeValidator(lambda value: checked_count(unquoted(value), "it", least, most))
 

@@ -13,10 +13,10 @@ from pydantic.json_schema import SkipJsonSchema
 
 from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.environment import inherited_environment, signal_environment
-from rhythms.actions.fields import Setting, Text, each, plain_text, setting
+from rhythms.actions.fields import Setting, Text, plain_text, setting, validate_each
 from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, run_process
-from rhythms.actions.run import captured, concluded
+from rhythms.actions.run import captured_result, raise_if_failed
 from rhythms.model.limits import NAME_LENGTH
 from rhythms.model.receptor import Interrupted
 
@@ -28,17 +28,17 @@ def _command(value: object) -> tuple[str, ...]:
     words = value if isinstance(value, list | tuple) else shlex.split(plain_text(value))
     if not words:
         raise ValueError('is empty; write the program, such as "flow" or "npx flow"')
-    return tuple(each(words, setting).values())
+    return tuple(validate_each(words, setting).values())
 
 
 @dataclass
 class _Evaluation:
-    """The latest evaluation of one run, and the steps that have taken its ending for their own."""
+    """The latest evaluation of one run, and the steps that have used its result."""
 
-    turn: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
     started: datetime | None = None
     ending: Ending = field(default_factory=Ending)
-    taken_by: set[str] = field(default_factory=set)
+    used_by: set[str] = field(default_factory=set)
 
     def covers(self, context: Context) -> bool:
         attempt = context.attempt
@@ -46,7 +46,7 @@ class _Evaluation:
             self.started is not None
             and attempt.signal.actual_at <= self.started <= attempt.now()
             # A step that comes back is a retry, and wants a new evaluation.
-            and context.id not in self.taken_by
+            and context.id not in self.used_by
         )
 
 
@@ -69,7 +69,7 @@ class _Evaluations:
 class Flow(Action):
     """Run `flow evaluate RUN_ID`, with no shell."""
 
-    # Flow exits 1 for a paused or cancelled run, which no retry mends.
+    # Flow exits 1 for a paused or cancelled run, which no retry changes.
     default_retries = 2
     default_timeout = 300.0
     access = Access.EXACT
@@ -88,19 +88,19 @@ class Flow(Action):
     def perform(self, context: Context) -> Result:
         run_id = _checked(context.text(self.run_id), context)
         evaluation = context.shared.setdefault(context.step, _Evaluations()).of(run_id)
-        while not evaluation.turn.acquire(timeout=_POLL):
+        while not evaluation.lock.acquire(timeout=_POLL):
             if context.attempt.stopping.is_set():
                 raise Interrupted
         try:
             if not evaluation.covers(context):
                 started = context.attempt.now()
                 evaluation.ending = self.runner(self._process(run_id, context))
-                evaluation.started, evaluation.taken_by = started, set()
-            evaluation.taken_by.add(context.id)
+                evaluation.started, evaluation.used_by = started, set()
+            evaluation.used_by.add(context.id)
             ending = evaluation.ending
         finally:
-            evaluation.turn.release()
-        return concluded(ending, captured(ending, context))
+            evaluation.lock.release()
+        return raise_if_failed(ending, captured_result(ending, context))
 
     def _process(self, run_id: str, context: Context) -> Process:
         return Process(
@@ -113,12 +113,12 @@ class Flow(Action):
 
 
 def _checked(run_id: str, context: Context) -> str:
-    # Refusing is the only way that holds whatever Flow makes of "--".
+    # Flow may not treat "--" as the end of its options, so such an id is refused.
     if run_id.lstrip().startswith("-"):
         fault = "would be read as an option"
     elif not run_id.strip() or not run_id.isprintable() or len(run_id) > NAME_LENGTH:
         fault = "is empty, too long or not printable"
     else:
         return run_id
-    shown = context.hide(run_id)[:80]
-    raise ActionFailed(f"the run id {shown!r} {fault}, so Flow was not run", lasting=True)
+    shown = context.redact(run_id)[:80]
+    raise ActionFailed(f"the run id {shown!r} {fault}, so Flow was not run", permanent=True)

@@ -37,13 +37,13 @@ def import_object(target: str, folder: Path) -> Any:
             raise
         raise ActionFailed(
             f'there is no module "{module_name}"; put it in the deployment\'s folder',
-            lasting=True,
+            permanent=True,
         ) from None
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:
         hint = did_you_mean(name, dir(module))
-        raise ActionFailed(f'{module_name} has no "{name}"{hint}', lasting=True) from None
+        raise ActionFailed(f'{module_name} has no "{name}"{hint}', permanent=True) from None
 
 
 def _import(name: str, folder: str) -> ModuleType:

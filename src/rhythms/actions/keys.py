@@ -34,7 +34,7 @@ class Fault(NamedTuple):
     message: str
 
 
-def refusal(faults: Iterable[Fault], title: str = "keys") -> ValidationError:
+def validation_error(faults: Iterable[Fault], title: str = "keys") -> ValidationError:
     """The error that reports `faults`. Raised in a validator, they go beneath its own key."""
     return ValidationError.from_exception_data(
         title,
@@ -85,7 +85,9 @@ class Keys(BaseModel):
         known = list(spellings.values())
         bare = not isinstance(value, Mapping)
         if bare and cls.shorthand is None:
-            raise refusal([Fault((), f'must be lines of "key: value", such as "{known[0]}: ..."')])
+            raise validation_error(
+                [Fault((), f'must be lines of "key: value", such as "{known[0]}: ..."')]
+            )
         written = {cls.shorthand: value} if bare else value
         keys = {spellings.get(str(key), str(key)): each for key, each in written.items()}
         meant = {key: _nearest(key, known) for key in keys if key not in known}
@@ -102,7 +104,9 @@ class Keys(BaseModel):
         faults += cls.faults_among(keys)
         if faults:
             skip = 1 if bare else 0
-            raise refusal((Fault(at[skip:], message) for at, message in faults), cls.__name__)
+            raise validation_error(
+                (Fault(at[skip:], message) for at, message in faults), cls.__name__
+            )
         return built
 
     @classmethod

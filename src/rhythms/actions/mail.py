@@ -24,12 +24,12 @@ def mail(
         return None
     subject = f"Rhythms <{socket.gethostname()}> {context.workflow}: {fault or 'succeeded'}"
     try:
-        headers = {"To": context.text(recipients), "Subject": context.hide(subject)}
+        headers = {"To": context.text(recipients), "Subject": context.redact(subject)}
         if sender := command.env.get("MAILFROM"):
             headers["From"] = sender
         _send(_compose(headers, body), context)
     except ActionFailed as error:
-        trouble = context.hide(f"the output was not mailed: {error}")
+        trouble = context.redact(f"the output was not mailed: {error}")
         log.warning("%s: %s", context.workflow, trouble)
         return trouble
     return None

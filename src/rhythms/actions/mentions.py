@@ -1,4 +1,4 @@
-"""Keeps data in a chat message from calling anybody."""
+"""Keeps data in a chat message from mentioning anybody."""
 
 import re
 

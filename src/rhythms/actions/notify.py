@@ -57,7 +57,7 @@ class Notify(NetworkAction):
         services = self._services(context)
         if not context.text(self.body).strip():
             raise ActionFailed(
-                'the body is empty; to send nothing, give the step an "if"', lasting=True
+                'the body is empty; to send nothing, give the step an "if"', permanent=True
             )
         sent = list(context.progress.get("sent", ()))
         faults = []
@@ -79,10 +79,10 @@ class Notify(NetworkAction):
     def _send(self, service: Any, context: Context) -> Any:
         convert_between = import_extra("apprise.conversion", "notify").convert_between
         is_mail = service[0].url().partition(":")[0] in _MAIL_SCHEMES
-        defuse: Escape = str if is_mail else without_mentions
-        title = " ".join(context.text(self.title, defuse).split())
+        escape: Escape = str if is_mail else without_mentions
+        title = " ".join(context.text(self.title, escape).split())
         body = context.text(
-            self.body, lambda data: convert_between("text", self.format, defuse(data))
+            self.body, lambda data: convert_between("text", self.format, escape(data))
         )
         # Unless it is told the format, apprise passes the body off as the service's own, such as
         # HTML, in which "<module>" is a tag that nobody sees.
@@ -99,7 +99,7 @@ class Notify(NetworkAction):
             if not loaded.add(urls):
                 raise ActionFailed(
                     f"apprise cannot read URL {number} of to; see its list of services",
-                    lasting=True,
+                    permanent=True,
                 )
             services += [apprise.Apprise(service) for service in loaded]
         return services

@@ -11,7 +11,7 @@ from uuid import uuid4
 from rhythms.actions.templates.sandbox import Unavailable
 from rhythms.model.limits import REPLACEMENT
 from rhythms.model.secrets import REDACTED, SHORTEST_SECRET, known_secrets, mask, spellings
-from rhythms.workflows.redaction import Hidden, Omissions, digest
+from rhythms.workflows.redaction import Omissions, Redacted, digest
 
 _MASK = re.compile(re.escape(REDACTED))
 
@@ -32,7 +32,7 @@ class Inexact(Exception):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Reader:
+class OutputReader:
     """Reads stored text for one step."""
 
     access: Access
@@ -40,7 +40,7 @@ class Reader:
     other_texts: Callable[[], Iterable[str]]
     """Where else a masked value may be found."""
     restored: set[str]
-    """Takes each value that is put back, for the step's own output to be stored without it."""
+    """Collects each masked value that is restored, to be masked in this step's output too."""
 
     def text(self, stored: str, what: str) -> str:
         """The text that `stored` stands for. `what` names it in an error."""
@@ -52,17 +52,19 @@ class Reader:
 
     def json(self, stored: str, what: str) -> Any:
         """The same, parsed. A value that cannot be had fails only the expression that uses it."""
-        stand_ins: dict[str, str] = {}
-        text = self._restored(stored, what, lambda cause: stand_ins.setdefault(cause, uuid4().hex))
-        if not stand_ins:
+        placeholders: dict[str, str] = {}
+        text = self._restored(
+            stored, what, lambda cause: placeholders.setdefault(cause, uuid4().hex)
+        )
+        if not placeholders:
             return json.loads(text)
         try:
-            return _with_unavailable(json.loads(text), stand_ins)
+            return _with_unavailable(json.loads(text), placeholders)
         except ValueError:
-            raise Inexact(next(iter(stand_ins))) from None
+            raise Inexact(next(iter(placeholders))) from None
 
     def _restored(self, stored: str, what: str, missing: Callable[[str], str]) -> str:
-        omissions = stored.omissions if isinstance(stored, Hidden) else Omissions()
+        omissions = stored.omissions if isinstance(stored, Redacted) else Omissions()
         if self.access is Access.MASKED:
             return stored
         if omissions.loss:
@@ -111,14 +113,14 @@ class Reader:
         return f"{held} that was not stored, and that no variable here holds; put it in one"
 
 
-def _with_unavailable(value: Any, stand_ins: dict[str, str]) -> Any:
-    """`value`, in which a string or a mapping's key with a stand-in fails whatever uses it."""
+def _with_unavailable(value: Any, placeholders: dict[str, str]) -> Any:
+    """`value`, in which a string or a mapping's key with a placeholder fails whatever uses it."""
     texts = [value] if isinstance(value, str) else value if isinstance(value, dict) else []
-    for cause, stand_in in stand_ins.items():
-        if any(stand_in in text for text in texts):
+    for cause, placeholder in placeholders.items():
+        if any(placeholder in text for text in texts):
             return Unavailable(Inexact(cause))
     if isinstance(value, dict):
-        return {key: _with_unavailable(item, stand_ins) for key, item in value.items()}
+        return {key: _with_unavailable(item, placeholders) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_unavailable(item, stand_ins) for item in value]
+        return [_with_unavailable(item, placeholders) for item in value]
     return value

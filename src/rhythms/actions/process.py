@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from rhythms.actions.descendants import groups_beneath
+from rhythms.actions.descendants import descendant_groups
 from rhythms.model.formats import timed_out
 from rhythms.model.limits import CUT_MARK, MEBIBYTE, OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
@@ -60,7 +60,7 @@ class Ending:
 
     `fault` is None after an exit with status 0. A stream that passed its limit has `CUT_MARK` in
     place of its middle, which `cut` says of `stdout`. A byte that is not UTF-8 is a lone surrogate.
-    `ends_on_stdout` says that `stdout` was the stream that was last heard from.
+    `ends_on_stdout` says that `stdout` was the stream that the process wrote to last.
     """
 
     fault: str | None = None
@@ -96,7 +96,7 @@ def run_process(process: Process) -> Ending:
         stderr=streams.stderr.text(),
         cut=streams.stdout.cut,
         stderr_cut=streams.stderr.cut,
-        ends_on_stdout=streams.stdout.heard_at > streams.stderr.heard_at,
+        ends_on_stdout=streams.stdout.last_read_at > streams.stderr.last_read_at,
     )
 
 
@@ -160,7 +160,7 @@ def _supervise(child: subprocess.Popen[bytes], streams: "_Streams", process: Pro
     return f"exited with status {status}" if status else None
 
 
-def explained(fault: str, *streams: str) -> str:
+def with_last_lines(fault: str, *streams: str) -> str:
     """`fault` and the last lines of each stream, on one line. The very last is often vague."""
     quoted = " | ".join(line for printed in streams for line in _last_lines(printed))
     return f"{fault}: {quoted}" if quoted else fault
@@ -184,7 +184,7 @@ def _stop(child: subprocess.Popen[bytes], streams: "_Streams") -> None:
 
     def send(number: int) -> None:
         # A process whose parent has died cannot be traced, so those found earlier are kept.
-        groups.update(groups_beneath(child.pid))
+        groups.update(descendant_groups(child.pid))
         for group in groups:
             # macOS answers EPERM for a group that holds only zombies.
             with suppress(ProcessLookupError, PermissionError):
@@ -204,7 +204,7 @@ class _Capture:
 
     def __init__(self, limit: int) -> None:
         self.cut = False
-        self.heard_at = 0
+        self.last_read_at = 0
         self._start = bytearray()
         self._end = bytearray()
         self._start_limit = limit // 4
@@ -214,7 +214,7 @@ class _Capture:
         """Take what has arrived, and say whether the stream is still open."""
         data = os.read(descriptor, MEBIBYTE)
         if data:
-            self.heard_at = time.perf_counter_ns()
+            self.last_read_at = time.perf_counter_ns()
         room = self._start_limit - len(self._start)
         self._start += data[:room]
         self._end += data[room:]

@@ -11,13 +11,13 @@ from pydantic import PlainValidator, ValidationInfo
 
 from rhythms.actions import environment
 from rhythms.actions.action import Action, ActionFailed, Context, Result
-from rhythms.actions.fields import SCALAR, Setting, each, plain_text, setting, template
-from rhythms.actions.keys import Fault, refusal
+from rhythms.actions.fields import SCALAR, Setting, plain_text, setting, template, validate_each
+from rhythms.actions.keys import Fault, validation_error
 from rhythms.actions.mail import mail
 from rhythms.actions.outputs import Access
-from rhythms.actions.process import Ending, Process, explained, run_process
+from rhythms.actions.process import Ending, Process, run_process, with_last_lines
 from rhythms.actions.templates.sandbox import to_json
-from rhythms.workflows.redaction import Hidden
+from rhythms.workflows.redaction import Redacted
 
 SHELL = "/bin/sh"
 
@@ -31,8 +31,8 @@ def _command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
     """A program and its arguments. Data may be an argument, but not the program or a script."""
     if not words:
         raise ValueError("is an empty list; start it with the program")
-    argv = tuple(each(words, template).values())
-    each(argv[:1], setting)
+    argv = tuple(validate_each(words, template).values())
+    validate_each(argv[:1], setting)
     for index, word in enumerate(argv):
         before = [earlier for earlier in argv[:index] if earlier != "--"]
         if (
@@ -40,7 +40,9 @@ def _command_list(words: list[Any] | tuple[Any, ...]) -> tuple[str, ...]:
             and any(Path(earlier).name in _SHELLS for earlier in before)
             and re.fullmatch(r"-[a-z]*c[a-z]*", before[-1])
         ):
-            raise refusal([Fault((index,), f"the shell would run this data; {_PASS_DATA}")])
+            raise validation_error(
+                [Fault((index,), f"the shell would run this data; {_PASS_DATA}")]
+            )
     return argv
 
 
@@ -104,14 +106,14 @@ class Command(Action):
     def perform(self, context: Context) -> Result:
         process = self._process(context)
         ending = run_process(process)
-        result = captured(ending, context)
+        result = captured_result(ending, context)
         if self.mailto is not None:
             fault = mail(self.mailto, result, ending.fault, process, context)
             if fault:
-                stderr = context.hide(result.stderr)
-                noted = Hidden(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
+                stderr = context.redact(result.stderr)
+                noted = Redacted(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
                 result = replace(result, stderr=noted)
-        return concluded(ending, result)
+        return raise_if_failed(ending, result)
 
     def _process(self, context: Context) -> Process:
         shell = context.text(self.shell or SHELL)
@@ -142,7 +144,7 @@ class Command(Action):
 def _arguments(words: Sequence[str], context: Context) -> Iterator[str]:
     for index, word in enumerate(words):
         argument = context.text(word)
-        # With a letter in place of the data, only a hyphen of the file's own can come first.
+        # Rendering again with "x" for the data shows whether the hyphen is the file's own.
         if (
             _OPTION.match(argument)
             and "--" not in words[:index]
@@ -151,23 +153,23 @@ def _arguments(words: Sequence[str], context: Context) -> Iterator[str]:
             raise ActionFailed(
                 f'the data in {word!r} would be read as an option; put "--" before it, '
                 'join it to its option as in "--name={{ ... }}", or pass it in env',
-                lasting=True,
+                permanent=True,
             )
         yield argument
 
 
-def captured(ending: Ending, context: Context) -> Result:
+def captured_result(ending: Ending, context: Context) -> Result:
     """What a process printed, fit to store, and without final line ends, as `$(...)` gives it."""
     return Result(
-        output=context.hide(ending.stdout.rstrip("\r\n"), cut=ending.cut),
-        stderr=context.hide(ending.stderr.rstrip("\r\n"), cut=ending.stderr_cut),
+        output=context.redact(ending.stdout.rstrip("\r\n"), cut=ending.cut),
+        stderr=context.redact(ending.stderr.rstrip("\r\n"), cut=ending.stderr_cut),
     )
 
 
-def concluded(ending: Ending, result: Result) -> Result:
+def raise_if_failed(ending: Ending, result: Result) -> Result:
     """`result`, unless the process failed."""
     if ending.fault is None:
         return result
     # Many scripts print their fatal error on stdout, long after some warning on stderr.
     output = result.output if ending.ends_on_stdout or not result.stderr else ""
-    raise ActionFailed(explained(ending.fault, result.stderr, output), result)
+    raise ActionFailed(with_last_lines(ending.fault, result.stderr, output), result)

@@ -20,7 +20,7 @@ class Workspace:
     def environment(self) -> dict[str, str]:
         """The variables, overridden by the real environment.
 
-        Those that locate the deployment stand: `--db` may have overruled what the engine inherited.
+        `LOCATING_VARIABLES` are never overridden, since they may come from options such as `--db`.
         """
         locating = {
             name: self.variables[name] for name in LOCATING_VARIABLES if name in self.variables

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from rhythms.model.attempt import Middleware, TimedOut
 from rhythms.model.delivery import Claim, DeliveryState, Entry
 from rhythms.model.errors import InvalidInput, Outage
+from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
 from rhythms.model.signal import YIELDED, Overlap, Signal
 from rhythms.ops.cancel import yield_turn
@@ -230,7 +231,7 @@ class RunningAttempt:
             yield
         except Interrupted as error:
             if self.stop is Stop.STEP_TIMEOUT:
-                raise TimedOut from error
+                raise TimedOut(timed_out(seconds)) from error
             raise
         finally:
             with _stop_lock:

@@ -11,14 +11,14 @@ from typing import Any
 from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
 from rhythms.actions.templates.template import Template
 from rhythms.actions.workspace import Workspace
-from rhythms.model.attempt import EngineAttempt, active_attempt
+from rhythms.model.attempt import EngineAttempt, TimedOut, active_attempt
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze
 from rhythms.model.retry import backoff_delay
 from rhythms.model.signal import Signal
 from rhythms.model.timers import Timer
-from rhythms.pipelines.position import PASSED, resume_at
+from rhythms.pipelines.position import ADDED_TOO_LATE, resume_at
 from rhythms.pipelines.results import expression_names
 from rhythms.pipelines.step import Step
 from rhythms.schedule import duration_micros, from_micros, to_micros
@@ -65,13 +65,13 @@ class Interpreter:
 
 
 class _Run:
-    def __init__(self, runner: Interpreter, attempt: EngineAttempt) -> None:
-        self.runner = runner
+    def __init__(self, interpreter: Interpreter, attempt: EngineAttempt) -> None:
+        self.interpreter = interpreter
         self.attempt = attempt
         self.journal = list(attempt.journal())
         self.states = _by_name(self.journal)
         self.failed: StepSummary | None = None
-        self.has_worked = False
+        self.ran_a_step = False
         # Whether a step has begun whose end is not in the journal.
         self.in_step = False
         self.masked_values: set[str] = set()
@@ -81,26 +81,26 @@ class _Run:
         self._await_timer()
         recent = since_retried(self.journal)
         failures = (step for step in summarize(recent) if step.state == StepState.FAILED)
-        self.failed = next(failures, None) or self._take_steps()
+        self.failed = next(failures, None) or self._run_steps()
         if self.failed is None:
-            outputs = [self.states[step.name].output for step in self.runner.steps]
+            outputs = [self.states[step.name].output for step in self.interpreter.steps]
             return next(filter(None, reversed(outputs)), None)
         reasons = [f"{self.failed.name}: {self.failed.error}"]
-        if self.runner.on_failure:
+        if self.interpreter.on_failure:
             # An alert may be retried for hours, and the next run must not wait for that.
             self.attempt.yield_turn()
         # A run that is retried by hand and fails again sends its alerts again.
         again = _by_name(since_retried(self.journal))
-        for step in self.runner.on_failure:
+        for step in self.interpreter.on_failure:
             state = again.get(step.name)
             if state is None or state.state not in (*FINISHED, StepState.FAILED):
-                state = self._take(step, state)
+                state = self._run_step(step, state)
             if state.state == StepState.FAILED and state.name != self.failed.name:
                 reasons.append(f"then {step.name}: {state.error}")
         raise GiveUp("; ".join(reasons))
 
     def _await_timer(self) -> None:
-        # The journal alone holds the timer, so it ends as it was set whatever became of its step.
+        # The wake time comes from the journal, so editing or removing the step does not change it.
         kinds = (EventKind.TIMER_SET, EventKind.TIMER_FIRED, EventKind.ABORTED)
         timers = [each for each in self.journal if each.kind in kinds]
         if timers and timers[-1].kind == EventKind.TIMER_SET:
@@ -109,9 +109,9 @@ class _Run:
                 raise Snooze(wake_at)
             self._record(EventKind.TIMER_FIRED, str(timers[-1].step))
 
-    def _take_steps(self) -> StepSummary | None:
-        steps = self.runner.steps
-        alerts = {step.name for step in self.runner.on_failure}
+    def _run_steps(self) -> StepSummary | None:
+        steps = self.interpreter.steps
+        alerts = {step.name for step in self.interpreter.on_failure}
         journal = [event for event in self.journal if event.step not in alerts]
         start = resume_at([step.name for step in steps], journal)
         aborted = abort_reason(self.journal)
@@ -120,31 +120,31 @@ class _Run:
             if state is not None and state.state in FINISHED:
                 continue
             if state is None and index < start:
-                self._record(EventKind.STEP_SKIPPED, step.name, note=PASSED)
+                self._record(EventKind.STEP_SKIPPED, step.name, note=ADDED_TOO_LATE)
             elif aborted is not None:
                 # It was cut off between two steps, so the failure falls to the next.
                 self._record(EventKind.STEP_FAILED, step.name, error=aborted)
                 return self.states[step.name]
-            elif (state := self._take(step, state)).state == StepState.FAILED:
+            elif (state := self._run_step(step, state)).state == StepState.FAILED:
                 return state
         return None
 
-    def _take(self, step: Step, state: StepSummary | None) -> StepSummary:
+    def _run_step(self, step: Step, state: StepSummary | None) -> StepSummary:
         if self.attempt.stopping.is_set():
             raise Interrupted
-        if self.has_worked and self.attempt.draining:
+        if self.ran_a_step and self.attempt.draining:
             raise Snooze(0)
-        self.has_worked = True
+        self.ran_a_step = True
         context = self._context(step, state)
         try:
-            if isinstance(step.if_, Template) and not context.holds(step.if_):
+            if isinstance(step.if_, Template) and not context.is_true(step.if_):
                 self._record(EventKind.STEP_SKIPPED, step.name, note="its condition is false")
             elif step.sleep is not None:
                 self._sleep(step, step.sleep.timer(context))
             else:
                 self._act(step, context)
         except ActionFailed as failure:
-            failures = 1 if state is None or context.advanced else state.failures + 1
+            failures = 1 if state is None or context.made_progress else state.failures + 1
             self._fail(step, context, failure, failures)
         return self.states[step.name]
 
@@ -160,17 +160,17 @@ class _Run:
         self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
 
     def _sleep(self, step: Step, timer: Timer) -> None:
-        names = [each.name for each in self.runner.steps]
+        names = [each.name for each in self.interpreter.steps]
         ahead = names[names.index(step.name) + 1 :] if step.name in names else []
         self._record(EventKind.TIMER_SET, step.name, **timer.detail(), ahead=ahead)
         self._await_timer()
 
     def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:
-        detail = {"error": context.hide_error(str(failure)), **_printed(failure.result, context)}
+        detail = {"error": context.redact_error(str(failure)), **_printed(failure.result, context)}
         retries = step.action.default_retries if step.retries is None else step.retries
         if isinstance(failure.__cause__, Retry):
             delay = failure.__cause__.after
-        elif failure.lasting or failures > retries:
+        elif failure.permanent or failures > retries:
             self._record(EventKind.STEP_FAILED, step.name, **detail)
             return
         else:
@@ -184,25 +184,25 @@ class _Run:
         raise Retry(f"{step.name}: {detail['error']}", after)
 
     def _context(self, step: Step, state: StepSummary | None) -> Context:
-        runner, attempt = self.runner, self.attempt
-        identity = f"{attempt.signal.id}\0{runner.workflow}\0{step.name}"
+        interpreter, attempt = self.interpreter, self.attempt
+        identity = f"{attempt.signal.id}\0{interpreter.workflow}\0{step.name}"
         if self.failed is not None:
             identity += f"\0{sum(event.kind == EventKind.RETRIED for event in self.journal)}"
         results = [
             (each.name, result)
-            for each in (*runner.steps, *runner.on_failure)
-            # Such a step has no result, and empty text must not pass for one.
-            if (result := self.states.get(each.name)) is None or result.note != PASSED
+            for each in (*interpreter.steps, *interpreter.on_failure)
+            # Such a step has no result, so an expression that uses it must fail.
+            if (result := self.states.get(each.name)) is None or result.note != ADDED_TOO_LATE
         ]
         return Context(
             attempt=attempt,
-            workspace=runner.workspace,
-            workflow=runner.workflow,
+            workspace=interpreter.workspace,
+            workflow=interpreter.workflow,
             step=step.name,
             id=blake2b(identity.encode(), digest_size=16).hexdigest(),
             names=partial(
                 expression_names,
-                runner.workflow,
+                interpreter.workflow,
                 attempt.delivery_id,
                 attempt.signal,
                 results,
@@ -216,7 +216,7 @@ class _Run:
                 else duration_micros(step.timeout) / SECOND
             ),
             progress=state.progress if state else {},
-            shared=runner.shared,
+            shared=interpreter.shared,
         )
 
     def _record(self, kind: EventKind, step: str, **detail: Any) -> None:
@@ -235,13 +235,17 @@ def _perform(step: Step, context: Context) -> Result:
         return step.action.perform(context)
     except (ActionFailed, Interrupted, Snooze):
         raise
+    except TimedOut as error:
+        raise ActionFailed(str(error)) from None
     except (GiveUp, Retry) as error:
-        raise ActionFailed(str(error), lasting=True) from error
-    # A module may exit as it is imported. Left alone, exit(0) would pass for the run's success.
+        raise ActionFailed(str(error), permanent=True) from error
+    # A module may exit as it is imported. Left alone, exit(0) would count as the run's success.
     except (Exception, SystemExit) as error:
         reason = "".join(traceback.format_exception_only(error)).strip()
         raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from None
 
 
 def _printed(result: Result, context: Context) -> dict[str, Any]:
-    return printed_detail(output=context.hide(result.output), stderr=context.hide(result.stderr))
+    return printed_detail(
+        output=context.redact(result.output), stderr=context.redact(result.stderr)
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rhythms.model.receptor import Event, EventKind, GiveUp
 from rhythms.workflows.journal import since_retried
 
-PASSED = "added after the run had passed this place"
+ADDED_TOO_LATE = "added after the run had passed this place"
 
 
 def resume_at(names: Sequence[str], journal: Sequence[Event]) -> int:
@@ -13,12 +13,14 @@ def resume_at(names: Sequence[str], journal: Sequence[Event]) -> int:
 
     A new name may be a finished step that was renamed, so a run never goes back for one.
     """
-    reached = [event for event in journal if event.step and event.detail.get("note") != PASSED]
+    reached = [
+        event for event in journal if event.step and event.detail.get("note") != ADDED_TOO_LATE
+    ]
     if reached and (last := reached[-1].step) not in names:
         timers = [
             each for each in reached if each.kind == EventKind.TIMER_SET and each.step == last
         ]
-        # With its sleep gone, the steps that were to follow are the run's only landmarks.
+        # The sleep is no longer in the file, so go on at the first of the steps that followed it.
         for timer in timers[-1:]:
             ahead = timer.detail["ahead"]
             left = [index for index, name in enumerate(names) if name in ahead]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from rhythms.actions.outputs import Reader
+from rhythms.actions.outputs import OutputReader
 from rhythms.actions.templates.sandbox import SANDBOX
 from rhythms.model.signal import Signal
 from rhythms.workflows.journal import StepSummary
@@ -43,7 +43,7 @@ def expression_names(
     signal: Signal,
     steps: Iterable[tuple[str, StepSummary | None]],
     failed: StepSummary | None,
-    reader: Reader,
+    reader: OutputReader,
 ) -> dict[str, Any]:
     """The names that an expression can start from."""
     names: dict[str, Any] = {
@@ -63,7 +63,7 @@ def expression_names(
     return names
 
 
-def _step(name: str, step: StepSummary | None, reader: Reader) -> _Lazy:
+def _step(name: str, step: StepSummary | None, reader: OutputReader) -> _Lazy:
     output, stderr = (step.output, step.stderr) if step else ("", "")
     what = f'the output of "{name}"'
 

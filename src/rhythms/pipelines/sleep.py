@@ -77,4 +77,4 @@ class Sleep(Keys):
             assert isinstance(self.for_, str)
             return Timer(wake_at=now + parse_duration(context.text(self.for_)), relative=True)
         except (ValueError, OverflowError) as error:
-            raise ActionFailed(f"sleep: {error}", lasting=True) from None
+            raise ActionFailed(f"sleep: {error}", permanent=True) from None

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from rhythms.actions.catalog import ACTION_KEYS, Actions
-from rhythms.actions.fields import SCALAR, Name, Span, counted, plain_text
+from rhythms.actions.fields import SCALAR, Name, Span, plain_text, whole_number
 from rhythms.actions.keys import Fault
 from rhythms.actions.run import Command
 from rhythms.actions.templates.template import VARIABLE, Template
 from rhythms.pipelines.sleep import Sleep
 
-_DEEDS = (*ACTION_KEYS, "sleep")
+_KINDS = (*ACTION_KEYS, "sleep")
 
 
 def _condition(value: object) -> Template:
@@ -34,7 +34,7 @@ class Step(Actions):
         default=None, validation_alias="if", serialization_alias="if"
     )
     """An expression. The step is skipped unless it is true."""
-    retries: Annotated[int, counted(0, 10_000)] | None = None
+    retries: Annotated[int, whole_number(0, 10_000)] | None = None
     """How often to try again. Default: 30 for network actions, 2 for flow, else 0."""
     backoff: Span = "5s"
     """The wait before the first retry. It doubles, up to 15 minutes."""
@@ -45,14 +45,14 @@ class Step(Actions):
     @classmethod
     def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
         yield from super().faults_among(keys)
-        deeds = [key for key in keys if key in _DEEDS]
+        kinds = [key for key in keys if key in _KINDS]
         # An unknown key is most likely the action, misspelt, and has been reported.
-        if not deeds and keys.keys() <= set(cls.spellings().values()):
-            yield Fault((), f"the step does nothing; give it one of {', '.join(_DEEDS)}")
-        for extra in deeds[1:]:
-            yield Fault((extra,), f"the step already has {deeds[0]}; give {extra} its own step")
+        if not kinds and keys.keys() <= set(cls.spellings().values()):
+            yield Fault((), f"the step does nothing; give it one of {', '.join(_KINDS)}")
+        for extra in kinds[1:]:
+            yield Fault((extra,), f"the step already has {kinds[0]}; give {extra} its own step")
         for key in keys:
-            if deeds and "run" not in deeds and key in Command.model_fields:
-                yield Fault((key,), f"goes only with run, not with {deeds[0]}; remove it")
-            if deeds == ["sleep"] and key in ("retries", "backoff", "timeout"):
+            if kinds and "run" not in kinds and key in Command.model_fields:
+                yield Fault((key,), f"goes only with run, not with {kinds[0]}; remove it")
+            if kinds == ["sleep"] and key in ("retries", "backoff", "timeout"):
                 yield Fault((key,), "means nothing to a sleep; remove it")

@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from rhythms.actions.fields import (
     Name,
-    counted,
     one_or_more,
     stored_name,
     stored_text,
     templates_in,
+    whole_number,
 )
 from rhythms.actions.keys import Fault, Keys
 from rhythms.actions.templates.template import Template
@@ -60,7 +60,7 @@ class Workflow(Keys):
     """A cron expression, or the keys of a template. Missed ticks are skipped by default."""
     overlap: Annotated[Overlap, BeforeValidator(_overlap)] | None = None
     """What a run does while an earlier one of its rhythm or deadline is open."""
-    concurrency: Annotated[int, counted(1, 10_000)] | None = None
+    concurrency: Annotated[int, whole_number(1, 10_000)] | None = None
     """How many runs may work at once, across replicas. Sleeping runs do not count."""
     at_most_once: bool = False
     """Fail a run that a crash cuts off, instead of repeating its unfinished step."""

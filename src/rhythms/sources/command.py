@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from threading import Event
 from typing import Any
 
-from rhythms.actions.process import Ending, Process, explained, run_process
+from rhythms.actions.process import Ending, Process, run_process, with_last_lines
 from rhythms.actions.workspace import Workspace
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
@@ -19,7 +19,7 @@ from rhythms.sources.deadline_options import DeadlineOptions
 from rhythms.sources.keys import source_key
 from rhythms.sources.source import Reading
 from rhythms.sources.validity import first_instant
-from rhythms.workflows.redaction import hide
+from rhythms.workflows.redaction import redact_output
 
 DEFAULT_SCHEDULE = Every("5m")
 DEFAULT_TIMEOUT = "1m"
@@ -61,8 +61,8 @@ class Command(DeadlineOptions):
         if fault is None and ending.stderr.strip() and not ending.stdout.strip():
             fault = "printed only to standard error, so its deadlines are kept"
         if fault is not None:
-            stderr, _ = hide(ending.stderr, cut=ending.stderr_cut)
-            return [Reading.failed(_PLACE, explained(f"the command {fault}", stderr))]
+            stderr, _ = redact_output(ending.stderr, cut=ending.stderr_cut)
+            return [Reading.failed(_PLACE, with_last_lines(f"the command {fault}", stderr))]
         if ending.cut:
             return [Reading.failed(_PLACE, "the command printed more than the limit of 50 MiB")]
         return [self._read(ending.stdout)]

@@ -9,7 +9,7 @@ from typing import Any
 from rhythms.model.limits import REPLACEMENT
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.secrets import REDACTED
-from rhythms.workflows.redaction import NOT_TEXT, TOO_LARGE, Hidden, Omissions
+from rhythms.workflows.redaction import NOT_TEXT, TOO_LARGE, Omissions, Redacted
 
 # The key in an event's detail that says how its output and stderr differ from what was printed.
 OMISSIONS = "omissions"
@@ -38,7 +38,7 @@ class StepSummary:
 
     `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
     against its retries. `note` says why it was skipped. `duration` is from its start to its end,
-    less the time that it lay `idle` between an end and a retry by hand.
+    less the `idle` time between an end and a retry by hand.
     """
 
     name: str
@@ -142,7 +142,7 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
                 ended_at=None,
             )
         case EventKind.STEP_PROGRESS:
-            # A step that gets somewhere has all its retries for the rest.
+            # Progress resets the count of failures, so each part of a step has all its retries.
             return replace(step, progress=detail, failures=0)
         case EventKind.SNOOZED:
             # A snooze spends no attempt, and the call that follows it counts this one again.
@@ -166,7 +166,7 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
     return step
 
 
-def printed_detail(**streams: Hidden) -> dict[str, Any]:
+def printed_detail(**streams: Redacted) -> dict[str, Any]:
     """The detail of an event that records a step's `output` and `stderr`."""
     detail: dict[str, Any] = {name: str(text) for name, text in streams.items() if text}
     for name, text in streams.items():
@@ -175,16 +175,16 @@ def printed_detail(**streams: Hidden) -> dict[str, Any]:
     return detail
 
 
-def _stored(detail: Mapping[str, Any], stream: str) -> Hidden:
+def _stored(detail: Mapping[str, Any], stream: str) -> Redacted:
     text = detail.get(stream, "")
     if (recorded := detail.get(OMISSIONS, {}).get(stream)) is not None:
-        return Hidden(text, Omissions(**recorded))
+        return Redacted(text, Omissions(**recorded))
     variables = detail.get("variables", ()) if stream == "output" else ()
-    return Hidden(text, _apparent_omissions(text, variables))
+    return Redacted(text, _apparent_omissions(text, variables))
 
 
 def _apparent_omissions(text: str, variables: Sequence[str | None]) -> Omissions:
-    """What the marks in `text` say. Format 1 recorded no more, but for some masks' `variables`."""
+    """What the marks in `text` imply. Format 1 recorded only those marks, and `variables`."""
     if text.endswith("\n[cut at 1 MiB]") or text.startswith("[cut]\n"):
         return Omissions(loss=TOO_LARGE)
     if REPLACEMENT in text:

@@ -24,8 +24,8 @@ from rhythms.model.secrets import REDACTED, mask
 TOO_LARGE = "it was too large, and only part of it was kept; hand it over in a file"
 NOT_TEXT = "it held bytes that are not text; hand it over in a file"
 
-# A handler for `decode` that leaves a lone surrogate, by which `hide` knows that the text is not
-# exact. Python's own "surrogateescape" raises on some input in encodings such as UTF-16.
+# A handler for `decode` that leaves a lone surrogate, which tells `redact_output` that the text is
+# not exact. Python's own "surrogateescape" raises on some input in encodings such as UTF-16.
 UNDECODABLE = "rhythms-undecodable"
 codecs.register_error(UNDECODABLE, lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
 
@@ -53,7 +53,7 @@ class Omissions:
         return {name: value for name, value in asdict(self).items() if value}
 
 
-class Hidden(str):
+class Redacted(str):
     """Text that is fit to store."""
 
     omissions: Omissions
@@ -70,22 +70,22 @@ def digest(value: str, salt: str) -> str:
     return blake2b(data, digest_size=4, salt=salt.encode()).hexdigest()
 
 
-def hide(
+def redact_output(
     text: str,
     also: Iterable[str] = (),
     environment: Callable[[], Mapping[str, str]] = dict,
     *,
     cut: bool = False,
-) -> tuple[Hidden, list[str]]:
+) -> tuple[Redacted, list[str]]:
     """`text` within the limit, with no secret and none of `also`; and the values taken out.
 
     Text that was `cut` has lost its middle at a `CUT_MARK`, or else its end.
     """
     if cut:
-        return Hidden(_without_cut_edges(text, also), Omissions(loss=TOO_LARGE)), []
+        return Redacted(_without_cut_edges(text, also), Omissions(loss=TOO_LARGE)), []
     masked, values = mask(text, also)
     if loss := _loss(text):
-        return Hidden(storable_text(masked), Omissions(loss=loss)), []
+        return Redacted(storable_text(masked), Omissions(loss=loss)), []
     salt = secrets.token_hex(8) if values else ""
     digests = {value: digest(value, salt) for value in set(values) - {REDACTED}}
     variables = environment() if digests else {}
@@ -95,7 +95,7 @@ def hide(
         variables={digests[value]: name for name, value in variables.items() if value in digests},
         has_nul="\0" in masked,
     )
-    return Hidden(storable_characters(masked), omissions), list(digests)
+    return Redacted(storable_characters(masked), omissions), list(digests)
 
 
 def _loss(text: str) -> str | None:

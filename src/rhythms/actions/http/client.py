@@ -25,7 +25,7 @@ LONGEST_WAIT = 24 * 60 * 60.0
 # These ask a server to change nothing (RFC 9110, 9.2.1), so sending one again does no harm.
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
-_PASSING_STATUSES = {408, 425, 429}
+_TRANSIENT_STATUSES = {408, 425, 429}
 
 _requesting = ContextVar("rhythms_requesting", default=False)
 
@@ -47,9 +47,9 @@ class Reply:
         return 200 <= self.status < 300
 
     @property
-    def lasting(self) -> bool:
+    def permanent(self) -> bool:
         """Whether the same request would be refused again."""
-        return self.status < 500 and self.status not in _PASSING_STATUSES
+        return self.status < 500 and self.status not in _TRANSIENT_STATUSES
 
     def retry_after(self, now: datetime) -> float | None:
         """The seconds that Retry-After asks for, as a number or as a date."""
@@ -96,7 +96,7 @@ def request(
 ) -> Reply:
     """Send one request. What an answer means is for the caller.
 
-    No answer is a passing fault. Once a status has arrived the server has acted, so whatever then
+    No answer is a transient fault. Once a status has arrived the server has acted, so whatever then
     becomes of the body, the result is a `Reply`.
     """
     import httpx2
@@ -109,7 +109,9 @@ def request(
         encoded = {name.encode(): text.encode(errors="replace") for name, text in headers.items()}
         # The step's timeout covers the whole exchange, so a trickle cannot hold it.
         async with (
-            httpx2.AsyncClient(verify=_trust(), timeout=None, follow_redirects=False) as client,
+            httpx2.AsyncClient(
+                verify=_tls_context(), timeout=None, follow_redirects=False
+            ) as client,
             client.stream(method, url, headers=encoded, content=body) as answer,
         ):
             head = Reply(
@@ -117,14 +119,14 @@ def request(
             )
             return replace(head, text=await _read_body(answer, context))
 
-    logging.getLogger("httpx2").addFilter(_not_ours)
+    logging.getLogger("httpx2").addFilter(_is_not_our_request)
     try:
         return complete(send(), context)
     except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
         # Their text quotes the URL or header at fault, which may be a secret.
         raise ActionFailed(
             f"the URL or a header cannot be sent ({type(error).__name__}); check them",
-            lasting=True,
+            permanent=True,
         ) from None
     except (httpx2.HTTPError, ActionFailed) as error:
         cause = str(error) or type(error).__name__
@@ -146,17 +148,17 @@ async def _read_body(answer: "Response", context: Context) -> str:
         if len(data) > OUTPUT_BYTES:
             break
     text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors=UNDECODABLE)
-    return context.hide(text, cut=len(data) > OUTPUT_BYTES)
+    return context.redact(text, cut=len(data) > OUTPUT_BYTES)
 
 
 @cache
-def _trust() -> "SSLContext":
+def _tls_context() -> "SSLContext":
     # Loading the host's certificates takes longer than most requests.
     import httpx2
 
     return httpx2.create_ssl_context()
 
 
-def _not_ours(record: logging.LogRecord) -> bool:
+def _is_not_our_request(record: logging.LogRecord) -> bool:
     # httpx2 logs each request's URL, and a webhook's URL is its password.
     return not _requesting.get()

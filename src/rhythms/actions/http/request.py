@@ -15,7 +15,7 @@ from rhythms.actions.http.client import SAFE_METHODS, is_web_address, request, v
 from rhythms.actions.keys import Fault
 from rhythms.actions.templates.template import Template
 from rhythms.model.secrets import keep_secret
-from rhythms.workflows.redaction import Hidden, Omissions
+from rhythms.workflows.redaction import Omissions, Redacted
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -93,7 +93,7 @@ class Http(NetworkAction):
             if method in SAFE_METHODS:
                 raise ActionFailed(reason)
             # The server has acted on the request, and would act on a retry too.
-            return Result(output=Hidden("", Omissions(loss=reason)), stderr=reason)
+            return Result(output=Redacted("", Omissions(loss=reason)), stderr=reason)
         if reply.succeeded:
             return Result(reply.text)
         if 300 <= reply.status < 400:
@@ -101,21 +101,21 @@ class Http(NetworkAction):
         elif said := " ".join(reply.text[:200].split()):
             reason += f": {said}"
         wait = reply.retry_after(context.attempt.now())
-        raise ActionFailed(reason, Result(reply.text), lasting=reply.lasting, wait=wait)
+        raise ActionFailed(reason, Result(reply.text), permanent=reply.permanent, wait=wait)
 
     def _address(self, context: Context) -> str:
         url = context.text(self.url, lambda data: quote(data, safe="", errors="replace")).strip()
-        # The same URL with a mark in place of each piece of data shows where the data went.
+        # The same URL with "%%" in place of each piece of data shows where the data went.
         marked = context.text(self.url, lambda data: "%%").strip()
         if "%%" in "".join(re.split(r"[/?#]", marked)[:3]):
-            raise ActionFailed(f"url: {_HOST_IS_FIXED}", lasting=True)
+            raise ActionFailed(f"url: {_HOST_IS_FIXED}", permanent=True)
         if not is_web_address(url):
-            raise ActionFailed(f"url: {self.url} is not an http:// or https:// URL", lasting=True)
+            raise ActionFailed(f"url: {self.url} is not an http:// or https:// URL", permanent=True)
         segments = zip(*(urlsplit(each).path.split("/") for each in (url, marked)), strict=False)
         for segment, written in segments:
             if "%%" in written and segment in ("", ".", ".."):
                 raise ActionFailed(
-                    f'url: the data "{segment}" would lead to another path', lasting=True
+                    f'url: the data "{segment}" would lead to another path', permanent=True
                 )
         return url
 
@@ -123,7 +123,7 @@ class Http(NetworkAction):
 def _header(name: str, value: str) -> str:
     if _CONTROL.search(value := value.strip()):
         raise ActionFailed(
-            f"the header {name} would hold a line break or control character", lasting=True
+            f"the header {name} would hold a line break or control character", permanent=True
         )
     return value
 
@@ -134,7 +134,7 @@ def _signature(secret: str, body: bytes, message_id: str) -> dict[str, str]:
     keep_secret(secret)
     # The library skips what is not base64, and would sign with a key that nobody else has.
     if not re.fullmatch(r"(whsec_)?(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2,3}=*)?", secret):
-        raise ActionFailed('secret must be "whsec_" and then base64', lasting=True)
+        raise ActionFailed('secret must be "whsec_" and then base64', permanent=True)
     # The receiver compares this with its own clock, so it is the real time even in a simulation.
     now = datetime.now(UTC)
     return {

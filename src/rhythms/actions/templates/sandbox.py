@@ -30,7 +30,7 @@ class _Text(str):
         return self.strip().lower() not in _FALSE
 
 
-def testable(value: object) -> object:
+def for_truth_test(value: object) -> object:
     """`value`, which is false if it is text that spells a false value."""
     return _Text(value) if isinstance(value, str) else value
 
@@ -65,7 +65,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return super().getitem(obj, argument)
         if argument in obj:
             # Filters such as `selectattr` and `default` test a value by themselves.
-            return testable(obj[argument])
+            return for_truth_test(obj[argument])
         return self.undefined(f'"{argument}" is not there', name=argument)
 
     def method(self, obj: Any, name: str) -> Any:
@@ -116,14 +116,14 @@ def _instant(context: Context, value: object) -> datetime:
     return as_instant(to_text(value), context[ZONE])
 
 
-# Comments are off, since "{#" is at home in shell and in chat, and YAML has its own.
+# Comments are off, since "{#" is common in shell and in chat, and YAML has its own.
 SANDBOX = _Sandbox(
     undefined=StrictUndefined, keep_trailing_newline=True, comment_start_string="\0{#"
 )
 SANDBOX.filters.update(
     {
         METHOD: SANDBOX.method,
-        TRUTH: testable,
+        TRUTH: for_truth_test,
         "local": _local,
         "strftime": _strftime,
         "shift": _shift,

@@ -120,7 +120,7 @@ class Template(str):
 class _Rewriter(NodeTransformer):
     """Sends variables and data through separate functions, and tells methods from keys.
 
-    It also passes whatever is tested for truth through `testable`.
+    It also passes whatever is tested for truth through `for_truth_test`.
     """
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
