@@ -1,15 +1,20 @@
 """Jinja's sandbox as expressions see it: keys before methods, and a few filters for time."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
+from functools import partial
+from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 from jinja2 import StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
+from jinja2.utils import generate_lorem_ipsum
 
+from rhythms.actions.templates import limits
 from rhythms.model.results import plain_collection
 from rhythms.schedule import Duration, from_micros, to_micros, zone_name
 from rhythms.schedule.durations import duration_micros
@@ -19,6 +24,9 @@ from rhythms.schedule.instants import as_instant
 ZONE = "<zone>"
 METHOD = "<method>"
 TRUTH = "<truth>"
+LOOP = "<loop>"
+OUTPUT = "<output>"
+RESULT = "<result>"
 
 _FALSE = {"", "false", "null", "0", "[]", "{}"}
 
@@ -52,8 +60,41 @@ class Unavailable:
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __add__ = __radd__ = fail
 
 
+class _MeasuringFormatter(SandboxedFormatter):
+    """Counts each field of `str.format` against the limits before it is formatted."""
+
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        widths = sum(map(int, re.findall(r"\d+", format_spec)))
+        limits.count_growth(widths + limits.deep_size(value))
+        return super().format_field(value, format_spec)
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """In a mapping, `payload.items` is the key "items" or nothing, never a method."""
+    """In a mapping, `payload.items` is the key "items" or nothing, never a method.
+
+    Operators and calls count against the limits.
+    """
+
+    intercepted_binops = frozenset(limits.OPERATORS)
+
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        call = partial(super().call, context, function)
+        is_method = isinstance(function, BuiltinMethodType | MethodType)
+        if is_method and function.__name__ in limits.METHODS:
+            growth = partial(limits.METHODS[function.__name__], function.__self__)
+            return limits.bounded(call, growth)(*arguments, **keywords)
+        return limits.count_result(call(*arguments, **keywords))
+
+    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
+        if (safe_format := super().wrap_str_format(value)) is None:
+            return None
+
+        def measured(*arguments: Any, **keywords: Any) -> str:
+            named = arguments[0] if arguments and value.__name__ == "format_map" else keywords
+            _MeasuringFormatter(self).vformat(value.__self__, arguments, named)
+            return safe_format(*arguments, **keywords)
+
+        return measured
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, Mapping):
@@ -118,12 +159,31 @@ def _instant(context: Context, value: object) -> datetime:
 
 # Comments are off, since "{#" is common in shell and in chat, and YAML has its own.
 SANDBOX = _Sandbox(
-    undefined=StrictUndefined, keep_trailing_newline=True, comment_start_string="\0{#"
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    comment_start_string="\0{#",
+    optimized=False,
+)
+for _table, _growths in (
+    (SANDBOX.binop_table, limits.OPERATORS),
+    (SANDBOX.filters, dict.fromkeys(SANDBOX.filters) | limits.FILTERS),
+    (SANDBOX.tests, limits.TESTS),
+):
+    _table.update({name: limits.bounded(_table[name], growth) for name, growth in _growths.items()})
+SANDBOX.globals.update(
+    range=limits.bounded_range,
+    lipsum=limits.bounded(
+        generate_lorem_ipsum, lambda n=5, html=True, min=20, max=100: 100 * n * (abs(max) + 1)
+    ),
 )
 SANDBOX.filters.update(
     {
         METHOD: SANDBOX.method,
         TRUTH: for_truth_test,
+        LOOP: limits.count_loop,
+        # Jinja would call a filter that takes no context only once on constant text.
+        OUTPUT: pass_context(lambda _, text: limits.count_output(text)),
+        RESULT: limits.count_result,
         "local": _local,
         "strftime": _strftime,
         "shift": _shift,

@@ -11,7 +11,8 @@ from typing import Any, Self
 from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.visitor import NodeTransformer
 
-from rhythms.actions.templates.sandbox import METHOD, SANDBOX, TRUTH, to_text
+from rhythms.actions.templates.limits import TooLarge, limited
+from rhythms.actions.templates.sandbox import LOOP, METHOD, OUTPUT, RESULT, SANDBOX, TRUTH, to_text
 from rhythms.model.errors import did_you_mean
 
 Escape = Callable[[str], str]
@@ -45,13 +46,19 @@ class Template(str):
     """The constant paths that its expressions follow, such as ("steps", "compose", "output")."""
     is_expression: bool
     """Whether it is one `{{ expression }}` and nothing else."""
+    lone_path: tuple[str, ...] | None
+    """The path that it consists of, if it is nothing but one, such as `{{ steps.a.output }}`."""
     _compiled: Any
 
     def __new__(cls, source: str) -> Self:
         self = super().__new__(cls, source)
         try:
             _refuse_hyphenated_steps(source)
-            self._compile(SANDBOX.parse(source))
+            # Jinja evaluates some constants as it compiles.
+            with limited():
+                self._compile(SANDBOX.parse(source))
+        except TooLarge as error:
+            raise ValueError(f"the template is too large to evaluate: {error}") from None
         except TemplateSyntaxError as error:
             raise ValueError(
                 f"the template cannot be read: {str(error.message).rstrip('.')}; "
@@ -77,7 +84,8 @@ class Template(str):
         return values[0]
 
     def _run(self, names: Mapping[str, Any], resolve: Resolve, data: Callable[..., Any]) -> str:
-        return str(self._compiled.render({**names, _RESOLVE: resolve, _DATA: data}))
+        with limited():
+            return str(self._compiled.render({**names, _RESOLVE: resolve, _DATA: data}))
 
     def _compile(self, tree: nodes.Template) -> None:
         for kind, word, known in (
@@ -99,6 +107,7 @@ class Template(str):
         self.is_expression = (
             self.has_expressions and len(parts) == 1 and isinstance(parts[0], nodes.Expr)
         )
+        self.lone_path = _path(parts[0]) if self.is_expression else None
         self.names = frozenset(meta.find_undeclared_variables(tree))
         self.paths = tuple(
             path
@@ -115,20 +124,59 @@ class Template(str):
         self.variables = frozenset(found["name"] for found in used if found["default"] is None)
         rewritten = _Rewriter().visit(tree).set_lineno(1).set_environment(SANDBOX)
         self._compiled = SANDBOX.from_string(rewritten)
+        if self.names:
+            for constant in _constant_expressions(rewritten):
+                statement = nodes.Template([nodes.ExprStmt(constant)]).set_lineno(1)
+                _check_limits(SANDBOX.from_string(statement.set_environment(SANDBOX)).render)
+        elif self.has_expressions:
+            _check_limits(lambda: self.render({}, lambda name, default: ""))
+
+
+def _constant_expressions(node: nodes.Node) -> Iterator[nodes.Expr]:
+    """The largest expressions in a rewritten tree that compute something, and use no data."""
+    for child in node.iter_child_nodes():
+        uses_data = any(
+            not isinstance(each, nodes.Name) or each.name not in SANDBOX.globals
+            for each in child.find_all((nodes.Name, nodes.ContextReference, nodes.TemplateData))
+        )
+        if isinstance(child, nodes.BinExpr | nodes.Filter | nodes.Call) and not uses_data:
+            # The filter of a {% filter %} block has no operand of its own.
+            if all(
+                each.node
+                for each in (child, *child.find_all(nodes.Filter))
+                if isinstance(each, nodes.Filter)
+            ):
+                yield child
+        else:
+            yield from _constant_expressions(child)
+
+
+def _check_limits(render: Callable[[], object]) -> None:
+    """Raise `TooLarge` now for what would raise it in every run. Other errors wait for a run."""
+    try:
+        with limited():
+            render()
+    except TooLarge:
+        raise
+    except Exception:
+        return
 
 
 class _Rewriter(NodeTransformer):
     """Sends variables and data through separate functions, and tells methods from keys.
 
-    It also passes whatever is tested for truth through `for_truth_test`.
+    It also passes whatever is tested for truth through `for_truth_test`, and counts loops, `~` and
+    output against the limits.
     """
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
         field = _TESTED.get(type(node))
         if field and (tested := getattr(node, field)) is not None:
-            setattr(node, field, nodes.Filter(tested, TRUTH, [], [], None, None))
-        return node
+            setattr(node, field, _filter(TRUTH, tested))
+        if isinstance(node, nodes.For):
+            node.iter = _filter(LOOP, node.iter)
+        return _filter(RESULT, node) if isinstance(node, nodes.Concat) else node
 
     def visit_Output(self, node: nodes.Output) -> nodes.Output:
         parts: list[nodes.Expr] = []
@@ -137,14 +185,12 @@ class _Rewriter(NodeTransformer):
                 parts += _with_variables(child.data)
             else:
                 parts.append(_call(_DATA, self.visit(child)))
-        return nodes.Output(parts)
+        return nodes.Output([_filter(OUTPUT, part) for part in parts])
 
     def visit_Call(self, node: nodes.Call) -> nodes.Call:
         self.generic_visit(node)
         if isinstance(callee := node.node, nodes.Getattr):
-            node.node = nodes.Filter(
-                callee.node, METHOD, [nodes.Const(callee.attr)], [], None, None
-            )
+            node.node = _filter(METHOD, callee.node, nodes.Const(callee.attr))
         return node
 
 
@@ -158,6 +204,10 @@ def _with_variables(text: str) -> Iterator[nodes.Expr]:
             yield _call(_RESOLVE, nodes.Const(found["name"]), nodes.Const(found["default"]))
         position = found.end()
     yield nodes.TemplateData(text[position:])
+
+
+def _filter(name: str, value: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+    return nodes.Filter(value, name, list(arguments), [], None, None)
 
 
 def _call(name: str, *arguments: nodes.Expr) -> nodes.Call:
