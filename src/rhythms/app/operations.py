@@ -91,11 +91,14 @@ class EngineOperations:
     def workers(self) -> list[WorkerStatus]:
         """The processes in which the engine is running now."""
         with self._store.read() as tx:
-            return [WorkerStatus.of(row) for row in live_workers(tx)]
+            return [WorkerStatus.of(row, tx.now) for row in live_workers(tx)]
 
-    def health(self) -> Health:
-        """Whether ticks are firing and being received, and what is wrong if not."""
-        return check_health(self._store, self._host.runtime)
+    def health(self, *, all_replicas: bool = False) -> Health:
+        """Whether ticks fire and due work moves, and what is wrong if not.
+
+        An engine that is running answers for its own process, unless asked for `all_replicas`.
+        """
+        return check_health(self._store, self._host.runtime, all_replicas=all_replicas)
 
     def apply(self, *, dry_run: bool = False) -> list[Change]:
         """Seed without running. If anything is wrong, change nothing and raise it all."""

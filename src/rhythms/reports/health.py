@@ -1,6 +1,7 @@
-"""Whether a deployment is doing its job: firing on time, with someone to receive what it fires."""
+"""Whether a deployment is doing its job: ticks fire on time, and work that is due moves."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,20 +9,26 @@ from rhythms.engine.runtime import Runtime
 from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.formats import span
+from rhythms.model.receptor import ReceptorRow
 from rhythms.ops.handover import held_in_words
-from rhythms.ops.workers import live_workers
-from rhythms.reports.receptors import receptor_statuses
+from rhythms.ops.overdue import HOLDING_BACK
+from rhythms.ops.workers import hosts_of_receptors, live_workers
 from rhythms.reports.statuses import instant
-from rhythms.schedule import from_micros, to_micros
+from rhythms.schedule import Micros, from_micros
+from rhythms.store.movement import Movement
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 from rhythms.store.workers import WorkerRow
 
-# The firing loop comes round every second, and reports that with each renewal of its lease.
+# The scheduler looks every second, and each heartbeat reports when it last did.
 SILENCE = 30 * SECOND
 BEHIND = 5 * MINUTE
-# Long enough for a restart.
-UNATTENDED = MINUTE
+# Long enough for a restart, or for a dead process's work to be rescued.
+STALLED = 45 * SECOND
+# Of the running deliveries, and of the retrying, so many of the oldest are checked for holding
+# ticks back.
+BLOCKERS_EXAMINED = 1_000
+BLOCKERS_SHOWN = 20
 FAILING_SHOWN = 100
 
 
@@ -39,15 +46,18 @@ class WorkerStatus:
     stopping: bool
 
     @classmethod
-    def of(cls, row: WorkerRow) -> "WorkerStatus":
+    def of(cls, row: WorkerRow, now: Micros) -> "WorkerStatus":
+        problems = json.loads(row.problems)
+        if now - row.ticked_at > SILENCE and not row.stopping:
+            problems.append(_silent_for(now - row.ticked_at))
         return cls(
-            row.host,
-            row.process,
-            from_micros(row.started_at),
-            from_micros(row.seen_at),
-            tuple(json.loads(row.receptors)),
-            tuple(json.loads(row.problems)),
-            bool(row.stopping),
+            host=row.host,
+            process=row.process,
+            started_at=from_micros(row.started_at),
+            seen_at=from_micros(row.seen_at),
+            receptors=tuple(json.loads(row.receptors)),
+            problems=tuple(problems),
+            stopping=bool(row.stopping),
         )
 
 
@@ -67,7 +77,7 @@ class Health:
     healthy: bool
     problems: tuple[str, ...]
     workers: tuple[WorkerStatus, ...] = ()
-    # When a firing loop last came round without a fault.
+    # When a scheduler last looked for due ticks without a fault.
     last_tick_at: datetime | None = None
     # When the longest overdue tick, deadline or delivery was due.
     oldest_overdue_at: datetime | None = None
@@ -76,65 +86,119 @@ class Health:
     failing: tuple[Failure, ...] = ()
 
 
-def check_health(store: Store, runtime: Runtime | None) -> Health:
-    """The health of `runtime`'s process if there is one, and otherwise of those that are live."""
+def check_health(store: Store, runtime: Runtime | None, *, all_replicas: bool = False) -> Health:
+    """The health of `runtime`'s process, or of every live one if asked or if there is none."""
     try:
         with store.read() as tx:
-            return _health(tx, runtime)
+            return _health(tx, runtime, all_replicas or runtime is None)
     except DatabaseError as error:
         last = from_micros(runtime.ticked_at) if runtime else None
         return Health(False, (f"the database: {error}",), last_tick_at=last)
 
 
-def _health(tx: Transaction, runtime: Runtime | None) -> Health:
-    workers = live_workers(tx)
-    ticked: int | None
-    if runtime is not None:
-        problems, ticked = runtime.problems(), runtime.ticked_at
-    else:
-        problems = [each for worker in workers for each in json.loads(worker.problems)]
-        ticked = max((worker.ticked_at for worker in workers), default=None)
+def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Health:
+    live = live_workers(tx)
+    own = [each for each in live if runtime and each.id == runtime.heartbeat.id]
+    others = [each for each in live if all_replicas and each not in own]
+    # This process is asked directly, as its row may be a few seconds old.
+    ticked = [each.ticked_at for each in others] + ([runtime.ticked_at] if runtime else [])
+    stopping = [each.stopping for each in others] + ([runtime.stopping] if runtime else [])
+    serving = [each for each in others if not each.stopping]
+    serving += own if runtime and not runtime.stopping else []
 
     fires = [at for at in (tx.rhythms.next_due(), tx.deadlines.next_due()) if at and at < tx.now]
-    if ticked is None:
-        problems.append("no engine is running")
-    elif tx.now - ticked > SILENCE:
-        problems.append(f"the engine has not looked for due ticks for {span(tx.now - ticked)}")
-    elif fires and tx.now - min(fires) > BEHIND:
-        problems.append(f"firing is {span(tx.now - min(fires))} behind{_waiting_for(tx, fires)}")
-    elif runtime is not None and all(worker.id != runtime.heartbeat.id for worker in workers):
-        problems.append("the engine has let its lease run out, so it is delivering nothing")
+    backlogs, hosts = _backlogs(tx), hosts_of_receptors(tx)
+    unattended = {row.name: due for row, due in backlogs.items() if not hosts[row.name]}
 
-    if runtime.stopping if runtime else workers and all(each.stopping for each in workers):
-        problems.append("the engine is stopping: it finishes its work, and starts nothing new")
-
-    waiting = {
-        each: to_micros(each.due_at)
-        for each in receptor_statuses(tx)
-        if each.state == "active" and each.due_at is not None and to_micros(each.due_at) <= tx.now
-    }
-    unattended = {each.name: due for each, due in waiting.items() if not each.workers}
+    problems = [*_own_problems(runtime, tx.now, has_lease=bool(own))] if runtime else []
     problems += [
-        f'"{name}" has had deliveries waiting for {span(tx.now - due)}, and no engine has its code'
-        for name, due in unattended.items()
-        if ticked is not None and tx.now - due > UNATTENDED
+        f"process {each.process} on {each.host}: {problem}"
+        for each in others
+        for problem in WorkerStatus.of(each, tx.now).problems
     ]
+    if not ticked:
+        problems.append("no engine is running")
+    else:
+        if all(stopping):
+            problems.append("the engine is stopping: it finishes its work, and starts nothing new")
+        if tx.now - max(ticked) <= SILENCE:
+            problems += _firing_behind(tx, fires, live)
+        problems += [
+            f'"{name}" has had deliveries waiting for {span(tx.now - due)}, '
+            "and no engine has its code"
+            for name, due in unattended.items()
+            if tx.now - due > STALLED
+        ]
+        problems += _stalled(tx, backlogs, serving)
+        problems += _holding_ticks_back(tx)
     problems += [f'"{name}" is stuck past its timeout' for name in tx.listings.stuck()]
     problems += [held_in_words(*each) for each in sorted(tx.handover.count_held().items())]
+    failing = tx.listings.failing(FAILING_SHOWN)
     return Health(
-        not problems,
-        tuple(dict.fromkeys(problems)),
-        tuple(map(WorkerStatus.of, workers)),
-        instant(ticked),
-        instant(min([*fires, *waiting.values()], default=None)),
-        tuple(unattended),
-        tuple(Failure(r, rhythm or None, n) for r, rhythm, n in tx.listings.failing(FAILING_SHOWN)),
+        healthy=not problems,
+        problems=tuple(dict.fromkeys(problems)),
+        workers=tuple(WorkerStatus.of(each, tx.now) for each in live),
+        last_tick_at=instant(max(ticked, default=None)),
+        oldest_overdue_at=instant(min([*fires, *backlogs.values()], default=None)),
+        unattended=tuple(unattended),
+        failing=tuple(Failure(name, rhythm or None, count) for name, rhythm, count in failing),
     )
 
 
-def _waiting_for(tx: Transaction, overdue: list[int]) -> str:
-    """A source's deadlines fire only in a process that has scanned it."""
+def _backlogs(tx: Transaction) -> dict[ReceptorRow, Micros]:
+    """The active receptors that have deliveries due, and since when."""
+    due = {receptor_id: at for receptor_id, at in tx.receptors.backlogs() if at <= tx.now}
+    rows = tx.receptors.all() if due else []
+    return {row: due[row.id] for row in rows if row.id in due and row.retired_at is None}
+
+
+def _own_problems(runtime: Runtime, now: Micros, *, has_lease: bool) -> Iterator[str]:
+    yield from runtime.problems()
+    if now - runtime.ticked_at > SILENCE:
+        yield _silent_for(now - runtime.ticked_at)
+    elif not has_lease:
+        yield "the engine has let its lease run out, so it is delivering nothing"
+
+
+def _silent_for(duration: int) -> str:
+    return f"the engine has not looked for due ticks for {span(duration)}"
+
+
+def _firing_behind(tx: Transaction, due: Sequence[Micros], live: Sequence[WorkerRow]) -> list[str]:
+    # Catching up after a boot is no fault, so only time in which an engine was up counts.
+    up_since = min((each.started_at for each in live), default=tx.now)
+    if not due or tx.now - max(min(due), up_since) <= BEHIND:
+        return []
+    problem = f"firing is {span(tx.now - min(due))} behind"
+    # A source's deadlines fire only in a process that has scanned it.
     for deadline in tx.deadlines.upcoming(1):
-        if deadline.source is not None and deadline.due_at == min(overdue):
-            return f'; check that an engine is scanning the source "{deadline.source}"'
-    return ""
+        if deadline.source is not None and deadline.due_at == min(due):
+            problem += f'; check that an engine is scanning the source "{deadline.source}"'
+    return [problem]
+
+
+def _stalled(
+    tx: Transaction, backlogs: dict[ReceptorRow, Micros], serving: Sequence[WorkerRow]
+) -> list[str]:
+    """The receptors whose due work stands still, although a worker could have started it.
+
+    It goes by the deliveries alone, so it also finds a fault that no process knows of.
+    """
+    since = tx.now - STALLED
+    hosted = {name for w in serving if w.started_at < since for name in json.loads(w.receptors)}
+    overdue = {row: due for row, due in backlogs.items() if due < since and row.name in hosted}
+    movement = Movement(tx.db)
+    busy = movement.busy_receptors(since) if overdue else set()
+    return [
+        f'"{row.name}" has had deliveries due for {span(tx.now - due)}, and none of them is running'
+        for row, due in overdue.items()
+        if row.id not in busy and not movement.has_ended_any(row.id, since)
+    ]
+
+
+def _holding_ticks_back(tx: Transaction) -> list[str]:
+    blockers = tx.listings.blockers(tx.now - HOLDING_BACK, BLOCKERS_EXAMINED)
+    return [
+        f'"{each.receptor}" has held back ticks of "{each.rhythm}" for {span(tx.now - each.since)}'
+        for each in sorted(blockers, key=lambda each: each.since)[:BLOCKERS_SHOWN]
+    ]

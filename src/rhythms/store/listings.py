@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rhythms.model.delivery import OPEN_STATES
+from rhythms.model.limits import LARGEST_ID
 from rhythms.model.signal import YIELDED
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
 from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
-
-OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping", "held")
 
 
 class FireRow(NamedTuple):
@@ -213,8 +213,17 @@ class Listings(Table):
                 AND d.flag = 'stuck'"""
         )
 
-    def blockers(self, fired_before: Micros) -> list[Blocker]:
-        """The deliveries that have been holding a tick back since before `fired_before`."""
+    def blockers(self, fired_before: Micros, examined: int = LARGEST_ID) -> list[Blocker]:
+        """The deliveries that have been holding a tick back since before `fired_before`.
+
+        Only the oldest `examined` of the running, and of the retrying, are looked at.
+        """
+        oldest = " UNION ALL ".join(
+            f"""SELECT id FROM (SELECT id FROM rhythms_deliveries AS d
+                WHERE d.state = '{state}' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+                ORDER BY d.state, d.id LIMIT :examined) AS {state}"""
+            for state in ("running", "retrying")
+        )
         found = self.db.rows(
             Blocker,
             f"""SELECT d.id, (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id),
@@ -224,10 +233,11 @@ class Listings(Table):
                         AND later.name IS NOT NULL
                     ORDER BY later.intended_at LIMIT 1)
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE s.id @is(d.signal_id) AND d.state IN ('running', 'retrying') AND {INDEXED_STATE}
-                AND {OF_DEPLOYMENT} AND d.overlap NOT IN ('allow', '{YIELDED}')
+            WHERE s.id @is(d.signal_id) AND d.id @among {oldest} @end
+                AND d.overlap NOT IN ('allow', '{YIELDED}')
                 AND d.started_at <= :fired_before AND s.rhythm IS NOT NULL""",
             fired_before=fired_before,
+            examined=examined,
         )
         return [each for each in found if each.since is not None and each.since <= fired_before]
 

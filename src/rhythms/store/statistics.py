@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rhythms.model.delivery import UNDONE
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
@@ -13,7 +14,6 @@ _UNUSUAL = "(s.was_catchup = 1 OR s.name IS NULL)"
 _IN_SPAN = "s.rhythm_id = :rhythm_id AND s.intended_at >= b.low AND s.intended_at < b.high"
 # The states of a delivery that ended with neither success nor failure. They are in alphabetical
 # order, and where a fire's deliveries differ, the first stands for the fire.
-UNDONE = ("cancelled", "skipped", "superseded")
 
 
 class Span(NamedTuple):

@@ -1,4 +1,4 @@
-"""/healthz and /metrics. Both read the database, so every replica gives the same answer."""
+"""/healthz, which is about this process, and /metrics, which is about the whole deployment."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -51,7 +51,7 @@ class _EngineCollector(Collector):
 
     def _current(self) -> Iterator[Metric]:
         engine, gauge = self.engine, self._gauge
-        health, now = engine.health(), engine.clock.now()
+        health, now = engine.health(all_replicas=True), engine.clock.now()
 
         def overdue(due: datetime | None) -> float:
             return max((now - (due or now)).total_seconds(), 0)

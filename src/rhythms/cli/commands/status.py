@@ -22,7 +22,7 @@ def status(target: Target, as_json: bool) -> None:
     but does not make the engine unhealthy, since a restart would not mend it.
     """
     engine = target.for_reading()
-    health, now = engine.health(), engine.clock.now()
+    health, now = engine.health(all_replicas=True), engine.clock.now()
     rhythms, deliveries = engine.rhythms.count(), engine.deliveries.count()
     deadlines = engine.deadlines.count()
     coming = [(r.next_fire_at, r.name, r.timezone) for r in engine.rhythms.upcoming(SHOWN)]

@@ -16,7 +16,7 @@ router = APIRouter(prefix="/api", tags=["status"])
 @router.get("/health", **responds_with(Health))
 def get_health(engine: CurrentEngine) -> Response:
     """What is wrong, if anything, and which replicas are live. It answers 200 either way."""
-    return as_json(engine.health())
+    return as_json(engine.health(all_replicas=True))
 
 
 @router.get("/receptors", **responds_with(Page[ReceptorStatus]))

@@ -131,7 +131,9 @@ def signal_page(view: CurrentView, signal_id: Name) -> Response:
 @router.get("/replicas")
 def replicas_page(view: CurrentView) -> Response:
     engine = view.engine
-    return view.page("replicas", health=engine.health(), receptors=engine.receptors.list())
+    return view.page(
+        "replicas", health=engine.health(all_replicas=True), receptors=engine.receptors.list()
+    )
 
 
 def _deliveries(

@@ -28,7 +28,7 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 @router.get("/")
 def overview(view: CurrentView, span: str = "24h") -> Response:
     engine = view.engine
-    health, counts = engine.health(), engine.rhythms.count()
+    health, counts = engine.health(all_replicas=True), engine.rhythms.count()
     quarantined = engine.rhythms.list(state=State.QUARANTINED, limit=SHOWN)
     deadlines = engine.deadlines.upcoming(DEADLINES_DRAWN)
     lanes = _first_rhythms(engine, health, quarantined)
