@@ -457,15 +457,18 @@ def test_a_long_job_keeps_its_turn_when_the_backlog_behind_it_fills_a_batch(
     assert handled == [("post", 0), *(("book", n) for n in range(1, 10))]
 
 
+# SQLite has one writer at a time, and no row locks.
+on_postgres = pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
+
+
 @pytest.fixture
 def caller(database):
-    """A connection of the application's, on the database that has row locks."""
-    if not database.startswith("postgresql"):
-        pytest.skip("SQLite has one writer at a time")
+    """A connection of the application's."""
     with psycopg.connect(database) as connection:
         yield connection
 
 
+@on_postgres
 def test_an_engine_stops_while_another_replica_is_seeding(boot, caller):
     engine = boot(receptor("mail"))
     caller.execute("SELECT 1 FROM rhythms_deployments FOR NO KEY UPDATE")
@@ -477,6 +480,7 @@ def test_an_engine_stops_while_another_replica_is_seeding(boot, caller):
     assert stopped
 
 
+@on_postgres
 def test_a_boot_that_loses_a_deadlock_seeds_again(boot, release, caller, postgres):
     boot(SIX).stop()
     new = release(scheduled("report", "0 7 * * *", "concurrency=2"))

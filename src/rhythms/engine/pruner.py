@@ -7,7 +7,7 @@ from rhythms.store.store import Store
 
 
 class Pruner:
-    """Prunes at least hourly, and ten times within a shorter retention."""
+    """Prunes hourly, or ten times in each span of retention if that is more often."""
 
     def __init__(self, store: Store) -> None:
         # The retention that this process states, if it states one.

@@ -19,15 +19,15 @@ def arm(
 ) -> None:
     """Arm deadlines. Of several with one key, the last counts.
 
-    Those of a `source` do not fire in a process that has yet to scan it. A `scope` groups the keys
-    that `reconcile` looks after.
+    A process fires the deadlines of a `source` only once it has scanned that source. A `scope`
+    groups the keys that one call of `reconcile` replaces.
     """
     by_key = {each.key: first_armed(each, source, scope) for each in deadlines}
-    # Every process locks in order of key, so that none waits for another that waits for it.
+    # Every process locks in order of key, which prevents deadlocks.
     rows = [by_key[key] for key in sorted(by_key)]
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
-        # Most keys are new. For the others, look at what they hold and arm them over it.
+        # Most keys are new, so try inserting first, and then update those that exist.
         while tx.deadlines.insert(batch) < len(batch):
             batch = _arm_again(tx, batch)
     tx.wake_for(min((row.due_at for row in rows if row.due_at is not None), default=None))
@@ -70,8 +70,8 @@ def _arm_again(tx: Transaction, batch: Sequence[Armed]) -> list[Armed]:
     changed, marks = [], []
     for new in batch:
         old = stored.get(new.key)
-        # An instant that has fired changes nothing. In a scope it is what the data now says,
-        # though, so it does displace a pending one that the data no longer has.
+        # Arming an instant that has already fired changes nothing. A scope mirrors its data,
+        # though, so there it replaces the pending instant, which the data no longer has.
         if old is None or (sent.get(new.key) == EXPIRED and new.scope is None):
             continue
         row, mark = rearmed(old, new, sent.get(new.key), tx.now)

@@ -13,11 +13,11 @@ from rhythms.store.transaction import Transaction
 
 def locked(tx: Transaction, find: Callable[[], Sequence[Open]]) -> Sequence[Open]:
     """The deliveries that `find` reads, as they stand once their receptors are locked."""
-    held: set[int] = set()
+    taken: set[int] = set()
     found = find()
-    while missing := {each.receptor_id for each in found} - held:
+    while missing := {each.receptor_id for each in found} - taken:
         tx.receptors.lock(missing, wait=True)
-        held |= missing
+        taken |= missing
         found = find()
     return found
 

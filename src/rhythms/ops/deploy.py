@@ -15,23 +15,23 @@ from rhythms.store.workers import WorkerRow
 class Deploy:
     """One process's pass over the versions, inside a transaction that has the deployment's lock.
 
-    `others` are the live workers but for this process's own. `held` is the version of each origin
-    that this process had before the pass.
+    `others` are the live workers but for this process's own. `hosted` is the version of each
+    origin that this process had before the pass.
     """
 
     def __init__(
-        self, tx: Transaction, others: Sequence[WorkerRow], held: Mapping[str, str]
+        self, tx: Transaction, others: Sequence[WorkerRow], hosted: Mapping[str, str]
     ) -> None:
         self.others = others
         self._tx = tx
-        self._held = held
+        self._hosted = hosted
         self._stored = tx.origins.all()
         self._origins = dict(self._stored)
 
     def register(self, declared: Declarations, *, applying: bool) -> Declarations:
         """Record the version of `declared`, and return it under its origin in this deployment."""
         origin = self._origin_of(declared)
-        previous = self._held.get(origin)
+        previous = self._hosted.get(origin)
         # A module that declares more while the engine runs is still the code that booted.
         version = previous if previous and declared.program else declared.version
         versions = self._origins.get(origin, Versions())
@@ -52,7 +52,7 @@ class Deploy:
 
     def in_force(self, declared: Declarations) -> bool:
         """Whether a registered origin may change what the database holds."""
-        booting = self._held.get(declared.origin) != declared.version
+        booting = self._hosted.get(declared.origin) != declared.version
         live = live_versions(self.others)
         return self.versions(declared).in_force(
             declared.version, live, self._tx.now, booting=booting
@@ -86,7 +86,7 @@ class Deploy:
             if name == declared.origin or name.startswith(f"{declared.origin} (")
         }
         for name, versions in namesakes.items():
-            if name in self._held or declared.version in versions.ranks:
+            if name in self._hosted or declared.version in versions.ranks:
                 return name
         programs = {name: versions.program for name, versions in namesakes.items()}
         names = (f"{declared.origin} ({n})" if n > 1 else declared.origin for n in count(1))

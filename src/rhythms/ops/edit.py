@@ -24,7 +24,7 @@ from rhythms.store.transaction import Transaction
 
 
 def settle_owed(tx: Transaction, instances: Iterable[Instance]) -> list[Instance]:
-    """Fire what locked `instances` owe by their catch-up policies, and return them moved on."""
+    """Fire the due ticks of locked `instances` by their catch-up policies, and advance them."""
     plans = [plan_owed(tx, instance) for instance in instances]
     record_ticks(tx, [fire for fires, _ in plans for fire in fires])
     return [instance for _, instance in plans]
@@ -69,7 +69,7 @@ def save_edits(
 
 
 def save(tx: Transaction, instances: Sequence[Instance]) -> list[Instance]:
-    """Write locked instances back, aimed past any tick that has its signal already."""
+    """Write locked instances back. A next tick that already has a signal is passed over."""
     if not instances:
         return []
     signalled = already_signalled(tx, (Due.of(each) for each in instances))
@@ -88,17 +88,17 @@ def template_author(origin: str) -> str:
     return f"{current_author()}, from {origin_in_words(origin)}"
 
 
-def prune_edits(tx: Transaction, cutoff: Micros, walk: dict[str, Any], limit: int) -> bool:
-    """Take the pruner's `walk` one batch further through the edits. Say if it was the last."""
-    began, after = walk.get("edits", (None, 0))
-    # Each new walk starts from the oldest, since what had to stay may be free to go by now.
-    batch = tx.edits.oldest(after if began == walk["began"] else 0, limit)
+def prune_edits(tx: Transaction, cutoff: Micros, position: dict[str, Any], limit: int) -> bool:
+    """Prune a batch of edits from the pruner's `position` on, and say whether it was the last."""
+    began, after = position.get("edits", (None, 0))
+    # Each new pass starts from the oldest, since an edit that was kept may no longer be needed.
+    batch = tx.edits.oldest(after if began == position["began"] else 0, limit)
     old = list(takewhile(lambda edit: edit.at < cutoff, batch))
-    if doomed := [edit for edit in old if not edit.kept]:
-        tx.edits.delete([edit.id for edit in doomed])
-        walk["until"] = max(walk.get("until", doomed[-1].at), doomed[-1].at)
+    if expired := [edit for edit in old if not edit.kept]:
+        tx.edits.delete([edit.id for edit in expired])
+        position["until"] = max(position.get("until", expired[-1].at), expired[-1].at)
     if old:
-        walk["edits"] = walk["began"], old[-1].id
+        position["edits"] = position["began"], old[-1].id
     return len(old) < limit
 
 
@@ -125,9 +125,9 @@ def recount(tx: Transaction, change: Callable[[Instance], Instance]) -> int:
 
 
 def _displaced(tx: Transaction, before: Instance, after: Instance) -> list[Fire]:
-    """The account of the ticks that have come and not fired, and that the edit leaves behind.
+    """The fires or misses for ticks that are past but not yet fired, which the edit would lose.
 
-    Retirement leaves all that was owed. Any other edit leaves only a tick that jitter is delaying.
+    Retiring would lose every owed tick. Any other edit could lose only one that jitter is delaying.
     """
     tick, due_at = before.next_tick, before.due_at
     if tick is None or due_at is None or tick > tx.now or tick == after.next_tick:

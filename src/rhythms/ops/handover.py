@@ -1,5 +1,7 @@
-"""What follows when workers come and go: whose code takes a receptor's deliveries, and which
-deliveries move to a new name, are held, or go on again.
+"""Handover: what follows when workers come and go.
+
+It decides whose code takes a receptor's deliveries, and which deliveries move to a new name, are
+held, or are released.
 """
 
 import json
@@ -55,7 +57,7 @@ class Handover:
         self._definitions = {each.id: json.loads(each.definitions) for each in workers}
 
     def run(self) -> None:
-        """Do a batch of everything."""
+        """Make one pass, which moves, holds or releases a batch for each receptor."""
         self._note_abandoned_versions()
         self._choose_definitions()
         self._retire_unhosted()
@@ -117,7 +119,7 @@ class Handover:
     def _follow_renames(self, with_deliveries: Collection[int]) -> None:
         """Move deliveries to the name in force or, while that has no host, to a former one.
 
-        A former name is kept for good, so one that has nothing to move must cost no statement.
+        Former names are kept for good, so one with nothing to move must cost no query.
         """
         former_names: dict[str, list[ReceptorRow]] = defaultdict(list)
         for row in self.rows.values():

@@ -16,7 +16,7 @@ from rhythms.store.transaction import Transaction
 
 log = logging.getLogger("rhythms")
 
-HOLDING_BACK = HOUR
+BLOCKING_LIMIT = HOUR
 
 
 def check_successes(store: Store) -> bool:
@@ -31,7 +31,7 @@ def check_successes(store: Store) -> bool:
 def report_blockers(store: Store, reported: Collection[int]) -> set[int]:
     """Return the deliveries that hold ticks back, and announce those not yet `reported`."""
     with store.read() as tx:
-        blockers = tx.listings.blockers(tx.now - HOLDING_BACK)
+        blockers = tx.listings.blockers(tx.now - BLOCKING_LIMIT)
     alerts = []
     for each in blockers:
         if each.id not in reported:
@@ -58,7 +58,7 @@ def _checked(tx: Transaction, instance: Instance) -> tuple[Instance, Fire | None
     last = tx.signals.last_success(instance.id)
     if last is not None and last + within > tx.now:
         return instance._replace(check_at=last + within), None
-    # The id is that of the lapse, so it alerts once however long it lasts.
+    # The id depends on the last success, so one lapse alerts once however long it lasts.
     signal_id = derived_id(tx.deployment, "overdue", instance.name, last or instance.created_at)
     message = f'nothing has succeeded for "{instance.name}" in the last {span(within)}'
     log.warning("%s", message)

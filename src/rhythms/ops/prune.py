@@ -22,33 +22,35 @@ def prune(store: Store, stated: int | None) -> tuple[int, bool]:
     `stated` is this process's retention. The position is stored, so a reboot does not lose it.
     """
     with store.write() as tx:
-        # Two replicas that walked at once could set back the note of how much has gone.
+        # Two replicas that pruned at once could set back the record of how much is deleted.
         tx.deployments.lock()
         retention = state_retention(tx, stated)
         timeline = tx.deployments.timeline()
         if retention == FOREVER or timeline is None or not may_prune(timeline, tx.now):
             return retention, False
         cutoff = tx.now - retention
-        walk = tx.key_values.all("pruning")
-        # What had to stay on the last walk may be free to go by now.
-        if interval_elapsed(walk.get("began"), tx.now, min(DAY, retention)) and walk.get(
+        position = tx.key_values.all("pruning")
+        # Start again from the oldest, since a row that was kept may no longer be needed.
+        if interval_elapsed(position.get("began"), tx.now, min(DAY, retention)) and position.get(
             "done", True
         ):
-            walk.update(began=tx.now, place=_START)
+            position.update(began=tx.now, place=_START)
             tx.pruning.delete_workers(cutoff)
-        old = tx.pruning.old(cutoff, walk["place"], PRUNE_BATCH)
+        old = tx.pruning.old(cutoff, position["place"], PRUNE_BATCH)
         if receptors := tx.pruning.receptors_of([each.id for each in old if not each.kept]):
             # Someone may be retrying one of these deliveries by hand.
             tx.receptors.lock(receptors, wait=True)
-            old = tx.pruning.old(cutoff, walk["place"], PRUNE_BATCH)
-        if doomed := [each for each in old if not each.kept]:
-            tx.pruning.delete([each.id for each in doomed])
-            walk["until"] = max(walk.get("until", doomed[-1].actual_at), doomed[-1].actual_at)
+            old = tx.pruning.old(cutoff, position["place"], PRUNE_BATCH)
+        if expired := [each for each in old if not each.kept]:
+            tx.pruning.delete([each.id for each in expired])
+            position["until"] = max(
+                position.get("until", expired[-1].actual_at), expired[-1].actual_at
+            )
         if old:
-            walk["place"] = old[-1].actual_at, old[-1].sequence
-        walk["done"] = len(old) < PRUNE_BATCH and prune_edits(tx, cutoff, walk, PRUNE_BATCH)
-        tx.key_values.put("pruning", walk)
-    return retention, not walk["done"]
+            position["place"] = old[-1].actual_at, old[-1].sequence
+        position["done"] = len(old) < PRUNE_BATCH and prune_edits(tx, cutoff, position, PRUNE_BATCH)
+        tx.key_values.put("pruning", position)
+    return retention, not position["done"]
 
 
 def pruned_until(tx: Transaction) -> Micros | None:

@@ -20,24 +20,24 @@ log = logging.getLogger("rhythms")
 
 
 def rewind(tx: Transaction, reached: Micros) -> None:
-    """Take back what was stamped by a clock that ran ahead, at most as far as `reached`."""
+    """Correct the instants that were written by a clock that ran ahead, as far as `reached`."""
     note_ran_ahead(tx, reached)
-    stamps = Rewinding(tx.db)
+    tables = Rewinding(tx.db)
     pauses = tx.edits.unexpired_pauses(RHYTHM)
     moved = recount(tx, lambda each: rewound(each, tx.now, pauses.get(each.name)))
-    stamps.edits()
-    # Ticks that were written off during the jump are still to come.
+    tables.edits()
+    # Ticks that were recorded as missed during the jump are still to come.
     runs = tx.signals.misses_in_the_future()
     tx.signals.amend({run.id: max(run.outstanding - _really_missed(tx, run), 0) for run in runs})
     after = ""
-    while deadlines := stamps.lock_deadlines(after, BATCH):
+    while deadlines := tables.lock_deadlines(after, BATCH):
         tx.deadlines.update([rewound_deadline(row, tx.now) for row in deadlines])
         after = deadlines[-1].key
-    stamps.receptors()
-    stamps.deliveries(reached)
-    for entry in stamps.timers():
+    tables.receptors()
+    tables.deliveries(reached)
+    for entry in tables.timers():
         if timer := restarted(entry, tx.now):
-            stamps.restart_timer(*timer)
+            tables.restart_timer(*timer)
     if (pruned_until(tx) or tx.now) > tx.now:
         tx.key_values.put("pruning", {"until": tx.now})
     tx.wakes |= Wake.ALL

@@ -45,11 +45,11 @@ def put_rhythms(
     changes: list[Change] | None = None,
 ) -> None:
     """Make each template's rhythm what it declares, and add what that took to `changes`."""
-    # Every process locks in order of name, so that none waits for another that waits for it.
+    # Every process locks in order of name, which prevents deadlocks.
     ordered = sorted(templates, key=attrgetter("name"))
     for start in range(0, len(ordered), BATCH):
         batch = ordered[start : start + BATCH]
-        # Another process may add one of these names between the look and the insert.
+        # Another process may add one of these names between the read and the insert.
         while not _put_batch(tx, batch, origin, zone, changes):
             pass
 

@@ -71,12 +71,12 @@ class Subscriptions:
     ) -> None:
         """Retire receptors. One that `others` host is retired when the last of them has gone.
 
-        `versions` are this process's. A host with the same source is no old release, but the same
-        program in another role, so its receptors stay for when it restarts.
+        `versions` are this process's. A host with the same source is the same program in another
+        role, and not an old release, so its receptors stay active for when it restarts.
         """
         hosts = [(set(json.loads(w.receptors)), json.loads(w.versions)) for w in others]
         for row in (self._rows[name] for name in names if self._rows[name].retired_at is None):
-            theirs = [held.get(row.origin) for hosted, held in hosts if row.name in hosted]
+            theirs = [known.get(row.origin) for hosted, known in hosts if row.name in hosted]
             if not theirs:
                 self._rows[row.name] = row._replace(retired_at=self._tx.now, retiring=None)
                 self._changes.append(Change("retired", row.kind, row.name))
