@@ -1,4 +1,4 @@
-"""Lending an async connection to an operation, which is blocking code on a thread."""
+"""Lets an operation, which is blocking code on a thread, use the caller's async connection."""
 
 import asyncio
 import sys
@@ -24,11 +24,11 @@ class _Fetched(NamedTuple):
         return self.rows
 
 
-class _Lent(NamedTuple):
-    """An async connection: its dialect's name, whether it has no transaction, and its work."""
+class _Adapter(NamedTuple):
+    """An async connection: its dialect's name, whether it is in autocommit, and its `execute`."""
 
     dialect: str
-    automatic: bool
+    autocommit: bool
     execute: Callable[[str, Parameters], Awaitable[Result]]
 
 
@@ -37,26 +37,26 @@ async def with_connection(operation: Callable[[Any], T], connection: Any, dialec
 
     Its statements run in the calling task, so none can follow that task's cancellation.
     """
-    lent = await _lend(connection)
-    if lent is None:
+    adapter = await _adapt(connection)
+    if adapter is None:
         return await _on_a_thread(operation, connection)
-    if lent.dialect != dialect.name:
+    if adapter.dialect != dialect.name:
         raise InvalidInput(
-            f"the connection is to {lent.dialect}, but the engine is on {dialect.name}",
+            f"the connection is to {adapter.dialect}, but the engine is on {dialect.name}",
             "connection",
         )
-    if lent.automatic:
+    if adapter.autocommit:
         return await _on_a_thread(operation, None)
 
     loop = asyncio.get_running_loop()
     statements: asyncio.Queue[tuple[str, Parameters, Future[Result]] | None] = asyncio.Queue()
-    over: Future[Result] = Future()
+    finished: Future[Result] = Future()
 
     def execute(sql: str, parameters: Parameters) -> Result:
         answer: Future[Result] = Future()
         loop.call_soon_threadsafe(statements.put_nowait, (sql, parameters, answer))
-        wait((answer, over), return_when=FIRST_COMPLETED)
-        return (answer if answer.done() else over).result()
+        wait((answer, finished), return_when=FIRST_COMPLETED)
+        return (answer if answer.done() else finished).result()
 
     work = _on_a_thread(operation, SqlConnection(dialect, execute, connection))
     work.add_done_callback(lambda _: statements.put_nowait(None))
@@ -64,13 +64,13 @@ async def with_connection(operation: Callable[[Any], T], connection: Any, dialec
         while (statement := await statements.get()) is not None:
             sql, parameters, answer = statement
             try:
-                answer.set_result(await lent.execute(sql, parameters))
+                answer.set_result(await adapter.execute(sql, parameters))
             except Exception as error:
                 answer.set_exception(error)
         return work.result()
     finally:
         work.cancel()
-        over.set_exception(asyncio.CancelledError())
+        finished.set_exception(asyncio.CancelledError())
 
 
 def _on_a_thread(operation: Callable[[Any], T], connection: Any) -> asyncio.Future[T]:
@@ -81,8 +81,8 @@ def _on_a_thread(operation: Callable[[Any], T], connection: Any) -> asyncio.Futu
     return asyncio.wrap_future(work)
 
 
-async def _lend(connection: Any) -> _Lent | None:
-    """None if `connection` is no async connection, which leaves the store to judge it."""
+async def _adapt(connection: Any) -> _Adapter | None:
+    """None if `connection` is not async. The store then accepts or refuses it."""
     classes = type(connection).__mro__
     if any(each.__module__.startswith("sqlalchemy.ext.asyncio") for each in classes):
         return await _through_sqlalchemy(connection)
@@ -94,7 +94,7 @@ async def _lend(connection: Any) -> _Lent | None:
     return None
 
 
-async def _through_sqlalchemy(connection: Any) -> _Lent:
+async def _through_sqlalchemy(connection: Any) -> _Adapter:
     if hasattr(connection, "get_bind"):
         connection = await connection.connection()
     if not hasattr(connection, "get_raw_connection"):
@@ -111,23 +111,23 @@ async def _through_sqlalchemy(connection: Any) -> _Lent:
     raw = await connection.get_raw_connection()
     if connection.dialect.driver == "asyncpg":
         # asyncpg has no such mode, so SQLAlchemy's adapter keeps the setting.
-        automatic = raw.autocommit and not raw.driver_connection.is_in_transaction()
+        autocommit = raw.autocommit and not raw.driver_connection.is_in_transaction()
     else:
-        automatic = commits_by_itself(raw.driver_connection)
-    return _Lent(connection.dialect.name, automatic, execute)
+        autocommit = commits_by_itself(raw.driver_connection)
+    return _Adapter(connection.dialect.name, autocommit, execute)
 
 
-def _through_aiosqlite(connection: Any) -> _Lent:
+def _through_aiosqlite(connection: Any) -> _Adapter:
     async def execute(sql: str, parameters: Parameters) -> Result:
         async with connection.execute(sql, parameters) as cursor:
             cursor.row_factory = None
             rows = await cursor.fetchall()
             return _Fetched(cursor.rowcount, rows)
 
-    return _Lent(SQLITE.name, commits_by_itself(connection), execute)
+    return _Adapter(SQLITE.name, commits_by_itself(connection), execute)
 
 
-def _through_psycopg(connection: Any) -> _Lent:
+def _through_psycopg(connection: Any) -> _Adapter:
     psycopg = sys.modules["psycopg"]
 
     async def execute(sql: str, parameters: Parameters) -> Result:
@@ -135,4 +135,4 @@ def _through_psycopg(connection: Any) -> _Lent:
         await cursor.execute(in_pyformat(sql), parameters)
         return _Fetched(cursor.rowcount, await cursor.fetchall() if cursor.description else ())
 
-    return _Lent(POSTGRESQL.name, commits_by_itself(connection), execute)
+    return _Adapter(POSTGRESQL.name, commits_by_itself(connection), execute)

@@ -1,7 +1,6 @@
 """Booting: reading every origin, and seeding the database with what they declare."""
 
 import logging
-import socket
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,11 +15,6 @@ from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import Hosting, Runtime
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Deadlock, Problem
-from rhythms.model.ids import random_id
-from rhythms.model.limits import encode_payload
-from rhythms.model.machine import this_machine
-from rhythms.model.signal import Cause, Fire
-from rhythms.model.trouble import BOOTED
 from rhythms.model.versions import Versions
 from rhythms.ops import seed
 from rhythms.ops.deploy import Deploy
@@ -66,7 +60,7 @@ class Seeded:
 
 
 @dataclass(slots=True)
-class _Reading:
+class _Loaded:
     """What the code and the files declare."""
 
     declared: list[Declarations]
@@ -76,11 +70,11 @@ class _Reading:
     unread: set[str] = field(default_factory=set)
 
 
-class _Undo(Exception):
+class _RollBack(Exception):
     """Rolls a dry run back."""
 
 
-class _Overtaken(Exception):
+class _SeededMeanwhile(Exception):
     """Another process has seeded an origin whose templates this one took to be unchanged."""
 
 
@@ -105,12 +99,12 @@ class Seeder:
         """Make one pass, in one transaction. `runtime` is the one that will host the result."""
         while True:
             # Seeding locks receptors before rhythms, and cancelling locks them the other way round.
-            with suppress(_Overtaken, Deadlock):
+            with suppress(_SeededMeanwhile, Deadlock):
                 return self._seed(mode, runtime)
 
     def store_receptors(self, connection: Any) -> Transaction:
         """Store the subscriptions alone, for a process that writes without having booted."""
-        declared = self._read(lambda _: False).declared
+        declared = self._load(lambda _: False).declared
         with self._context.store.write(connection) as tx:
             tx.deployments.lock()
             deploy = Deploy(tx, _other_workers(tx, None), {})
@@ -132,53 +126,55 @@ class Seeder:
             counts = {origin: len(tx.rhythms.names_of(origin)) for origin in known}
             is_new = store.deployment not in tx.deployments.names()
 
-        def needs_templates(prints: Mapping[str, str]) -> bool:
-            changed = any(known.get(o) != [p, counts.get(o)] for o, p in prints.items())
-            return mode is not Seeding.NONE and (applying or changed or not prints)
+        def needs_templates(fingerprints: Mapping[str, str]) -> bool:
+            changed = any(known.get(o) != [p, counts.get(o)] for o, p in fingerprints.items())
+            return mode is not Seeding.NONE and (applying or changed or not fingerprints)
 
-        reading = self._read(needs_templates)
-        _refuse(reading.declared, known, mode)
+        loaded = self._load(needs_templates)
+        _refuse_if_broken(loaded.declared, known, mode)
         if mode is Seeding.DRY_RUN and is_new:
             store = Store(open_database(":memory:"), store.deployment, store.clock)
-        result = Seeded(warnings=reading.warnings)
-        with suppress(_Undo), store.write() as tx:
+        result = Seeded(warnings=loaded.warnings)
+        with suppress(_RollBack), store.write() as tx:
             tx.deployments.lock()
-            if any(tx.key_values.get(_SEEDED, each) != known.get(each) for each in reading.unread):
-                raise _Overtaken
+            if any(tx.key_values.get(_SEEDED, each) != known.get(each) for each in loaded.unread):
+                raise _SeededMeanwhile
             held = runtime.hosting.versions if runtime else {}
             deploy = Deploy(tx, _other_workers(tx, runtime), held)
-            declared = [deploy.register(each, applying=applying) for each in reading.declared]
+            declared = [deploy.register(each, applying=applying) for each in loaded.declared]
             declared = without(declared, seed.contested(tx, declared))
-            _refuse(declared, known, mode)
-            self._write(tx, deploy, declared, reading, mode, result)
+            _refuse_if_broken(declared, known, mode)
+            self._write(tx, deploy, declared, loaded, mode, result)
             if runtime is not None:
                 runtime.announce(tx, result.hosting)
             Handover(tx).run()
             if mode is Seeding.DRY_RUN:
-                raise _Undo
+                raise _RollBack
         return result
 
-    def _read(self, needs_templates: Callable[[Mapping[str, str]], bool]) -> _Reading:
+    def _load(self, needs_templates: Callable[[Mapping[str, str]], bool]) -> _Loaded:
         zone = self._context.zone
-        reading = _Reading(from_code(self._code(), zone))
+        loaded = _Loaded(from_code(self._code(), zone))
         for files in self._files:
-            prints = files.fingerprints()
-            templates = needs_templates(prints)
-            reading.fingerprints |= prints
-            for loaded in files.load(templates=templates):
-                origin = loaded.declarations.origin
-                reading.declared.append(from_files(loaded.declarations, prints.get(origin), zone))
-                reading.warnings += loaded.warnings
-                reading.unread |= set() if templates else {origin}
-        reading.declared = without_duplicates(reading.declared)
-        return reading
+            fingerprints = files.fingerprints()
+            templates = needs_templates(fingerprints)
+            loaded.fingerprints |= fingerprints
+            for each in files.load(templates=templates):
+                origin = each.declarations.origin
+                loaded.declared.append(
+                    from_files(each.declarations, fingerprints.get(origin), zone)
+                )
+                loaded.warnings += each.warnings
+                loaded.unread |= set() if templates else {origin}
+        loaded.declared = without_duplicates(loaded.declared)
+        return loaded
 
     def _write(
         self,
         tx: Transaction,
         deploy: Deploy,
         declared: Sequence[Declarations],
-        reading: _Reading,
+        loaded: _Loaded,
         mode: Seeding,
         result: Seeded,
     ) -> None:
@@ -201,14 +197,14 @@ class Seeder:
 
         origins = [*versions, *self._sources.origins()]
         if seeds:
-            whole = [] if mode is Seeding.ADD else _whole(in_force, declared)
-            result.changes += self._write_rhythms(tx, in_force, declared, whole, reading)
+            fully_read = [] if mode is Seeding.ADD else _fully_read(in_force, declared)
+            result.changes += self._write_rhythms(tx, in_force, declared, fully_read, loaded)
             subscriptions.retire(gone, versions, deploy.others)
             result.changes += subscriptions.save()
             if all(each.origin != FOLDER for each in outranked):
-                retire = mode is not Seeding.ADD and len(whole) == len(declared)
+                retire = mode is not Seeding.ADD and len(fully_read) == len(declared)
                 assigned = {
-                    a.origin: b.origin for a, b in zip(reading.declared, declared, strict=True)
+                    a.origin: b.origin for a, b in zip(loaded.declared, declared, strict=True)
                 }
                 result.changes += self._sources.seed(tx, origins, assigned, retire=retire)
 
@@ -229,39 +225,30 @@ class Seeder:
         tx: Transaction,
         in_force: Sequence[Declarations],
         declared: Sequence[Declarations],
-        whole: Collection[str],
-        reading: _Reading,
+        fully_read: Collection[str],
+        loaded: _Loaded,
     ) -> list[Change]:
         if moved := seed.follow_zone_data(tx):
             log.warning("the zone data has changed, which moves the next tick of %d rhythms", moved)
         changes: list[Change] = []
-        read = [each for each in in_force if each.origin not in reading.unread]
+        read = [each for each in in_force if each.origin not in loaded.unread]
         for each in read:
             zone = each.timezone or self._context.zone
             seed.put_rhythms(tx, each.rhythms, each.origin, zone, changes)
         names = {rhythm.name for each in declared for rhythm in each.rhythms}
-        notes = {}
+        records = {}
         for each in read:
-            if each.origin in whole:
+            if each.origin in fully_read:
                 changes += seed.retire_rhythms(tx, each.origin, names)
-            fingerprint = reading.fingerprints.get(each.origin) if each.origin in whole else None
-            notes[each.origin] = [fingerprint, len(each.rhythms)]
-        tx.key_values.put(_SEEDED, notes)
+            fingerprint = (
+                loaded.fingerprints.get(each.origin) if each.origin in fully_read else None
+            )
+            records[each.origin] = [fingerprint, len(each.rhythms)]
+        tx.key_values.put(_SEEDED, records)
         return changes
 
     def _stated_retention(self, declared: Iterable[Declarations]) -> int | None:
         return next((each.retention for each in declared if each.retention), self._retention)
-
-
-def announce_boot(store: Store) -> None:
-    """Emit `rhythms.booted`, saying whether it is the first since the machine itself booted."""
-    with store.write() as tx:
-        if tx.deployments.routes().receivers(BOOTED):
-            host, machine = socket.gethostname(), this_machine()
-            first = tx.key_values.get("boots", host) != machine
-            tx.key_values.put("boots", {host: machine})
-            payload = encode_payload({"host": host, "first_since_host_boot": first})
-            tx.publish([Fire(random_id(tx.now), BOOTED, Cause.EMIT, tx.now, payload=payload)])
 
 
 def _other_workers(tx: Transaction, runtime: Runtime | None) -> list[WorkerRow]:
@@ -269,7 +256,7 @@ def _other_workers(tx: Transaction, runtime: Runtime | None) -> list[WorkerRow]:
     return [each for each in live_workers(tx) if each.id != own and not each.stopping]
 
 
-def _whole(in_force: Sequence[Declarations], declared: Sequence[Declarations]) -> list[str]:
+def _fully_read(in_force: Sequence[Declarations], declared: Sequence[Declarations]) -> list[str]:
     """The origins that may retire what they no longer declare."""
     # A broken file may be where a declaration has moved to, so then nothing at all is retired.
     if any(each.problems for each in declared):
@@ -281,7 +268,7 @@ def _undeclared(
     subscriptions: Subscriptions, in_force: Sequence[Declarations], declared: Sequence[Declarations]
 ) -> list[str]:
     names = {receptor.name for each in declared for receptor in each.receptors}
-    return subscriptions.undeclared(_whole(in_force, declared), names)
+    return subscriptions.undeclared(_fully_read(in_force, declared), names)
 
 
 def _not_in_force(declared: Declarations, versions: Versions) -> Problem:
@@ -292,7 +279,9 @@ def _not_in_force(declared: Declarations, versions: Versions) -> Problem:
     )
 
 
-def _refuse(declared: Sequence[Declarations], known: Iterable[str], mode: Seeding) -> None:
+def _refuse_if_broken(
+    declared: Sequence[Declarations], known: Iterable[str], mode: Seeding
+) -> None:
     strict = mode in (Seeding.APPLY, Seeding.DRY_RUN)
     booting = mode in (Seeding.BOOT, Seeding.NONE)
     if any(

@@ -46,30 +46,30 @@ class Checkup:
 
 
 def check(engine: "Engine") -> Checkup:
-    """Look over the engine's files and code, its database, its secrets, and who hears what."""
+    """Check the engine's files, code, database and secrets, and that each signal is received."""
     loaded = load_all(engine)
     declared = without_duplicates([each.declarations for each in loaded])
     problems = [problem for each in declared for problem in each.problems]
     warnings = [warning for each in loaded for warning in each.warnings]
     warnings += unset_variables(engine, loaded)
     warnings += _missing_modules(engine, loaded)
-    # A file that is broken may hold the other end of any signal.
-    sound = not problems
+    # A broken file may emit or receive any signal, so signals are matched only if none is.
+    files_are_valid = not problems
     try:
         problems += _unwritable(engine)
         with engine._context.store.read(any_format=True) as tx:
-            if sound:
-                warnings += _loose_ends(engine, loaded, Survey(tx.db))
+            if files_are_valid:
+                warnings += _unmatched_signals(engine, loaded, Survey(tx.db))
     except DatabaseError as error:
         problems.append(Problem(f"the database: {error}"))
     return Checkup(
-        engine.deployment,
-        sum(len(each.rhythms) for each in declared),
-        sum(len(each.receptors) for each in declared),
-        engine.database,
-        zone_data_version(),
-        tuple(problems),
-        tuple(warnings),
+        deployment=engine.deployment,
+        rhythms=sum(len(each.rhythms) for each in declared),
+        receptors=sum(len(each.receptors) for each in declared),
+        database=engine.database,
+        zone_data=zone_data_version(),
+        problems=tuple(problems),
+        warnings=tuple(warnings),
     )
 
 
@@ -146,7 +146,7 @@ def _unwritable(engine: "Engine") -> list[Problem]:
     return [Problem(message, str(file if usable else folder))]
 
 
-def _loose_ends(engine: "Engine", loaded: Sequence[Loaded], stored: Survey) -> list[Problem]:
+def _unmatched_signals(engine: "Engine", loaded: Sequence[Loaded], stored: Survey) -> list[Problem]:
     emitters = dict(_emitters(engine, loaded))
     declared = [each.declarations for each in loaded]
     listeners = [(p, r) for each in declared for r in each.receptors for p in r.patterns]

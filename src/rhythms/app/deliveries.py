@@ -79,12 +79,14 @@ class DeliveryOperations:
     def retry(self, delivery_id: int, *, connection: Any = None) -> DeliveryStatus:
         """Attempt a delivery again now. A run resumes at its first unfinished step."""
         with self._context.write(connection) as tx:
-            found = _held(tx, delivery_id)
+            found = _lock(tx, delivery_id)
             if found.state == DeliveryState.HELD:
                 reason = _status(tx, delivery_id).error
-                raise Conflict(f"{_standing(found)}, as {reason}; it goes on when its code returns")
+                raise Conflict(
+                    f"{_state_in_words(found)}, as {reason}; it goes on when its code returns"
+                )
             if found.state not in _RETRIABLE:
-                raise Conflict(f"{_standing(found)}, so it cannot be retried")
+                raise Conflict(f"{_state_in_words(found)}, so it cannot be retried")
             tx.deliveries.reopen(delivery_id)
             tx.events.append([Entry(delivery_id, tx.now, EventKind.RETRIED, None, "{}")])
             tx.wakes |= Wake.DISPATCH
@@ -94,11 +96,11 @@ class DeliveryOperations:
     def cancel(self, delivery_id: int, *, connection: Any = None) -> DeliveryStatus:
         """End an open delivery, or dismiss a failed one. One that is running is told to stop."""
         with self._context.write(connection) as tx:
-            found = _held(tx, delivery_id)
+            found = _lock(tx, delivery_id)
             if found.state in (*OPEN_STATES, DeliveryState.FAILED):
                 cancel(tx, [found], "cancelled by hand")
             elif found.state != DeliveryState.CANCELLED:
-                raise Conflict(f"{_standing(found)}, so it cannot be cancelled")
+                raise Conflict(f"{_state_in_words(found)}, so it cannot be cancelled")
             return _status(tx, delivery_id)
 
 
@@ -109,7 +111,7 @@ def _status(tx: Transaction, delivery_id: int) -> DeliveryStatus:
     return DeliveryStatus.of(row)
 
 
-def _held(tx: Transaction, delivery_id: int) -> Open:
+def _lock(tx: Transaction, delivery_id: int) -> Open:
     _status(tx, delivery_id)
     found = locked(tx, lambda: tx.deliveries.get(delivery_id))
     if not found:
@@ -117,6 +119,6 @@ def _held(tx: Transaction, delivery_id: int) -> Open:
     return found[0]
 
 
-def _standing(delivery: Open) -> str:
+def _state_in_words(delivery: Open) -> str:
     verb = "has" if delivery.state == DeliveryState.SUCCEEDED else "is"
     return f"delivery {delivery.id} {verb} {delivery.state}"

@@ -14,7 +14,7 @@ from rhythms.model.errors import RhythmsError
 log = logging.getLogger("rhythms")
 
 # A wrapper such as `timeout` signals its child and then its group, so one stop can arrive twice.
-ECHO_SECONDS = 0.2
+DUPLICATE_SECONDS = 0.2
 
 _STOPPED = 0
 _HANDLED = [
@@ -29,13 +29,15 @@ class Foreground:
         self._stop = stop
         self._reload = reload
         # Of all the queues and events, only this one may be used from a signal handler.
-        self._inbox: SimpleQueue[int] = SimpleQueue()
+        self._signals: SimpleQueue[int] = SimpleQueue()
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in _HANDLED:
-                self._previous[number] = signal.signal(number, lambda got, _: self._inbox.put(got))
+                self._previous[number] = signal.signal(
+                    number, lambda got, _: self._signals.put(got)
+                )
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -46,10 +48,10 @@ class Foreground:
 
     def stopped(self) -> None:
         """Let `wait` return."""
-        self._inbox.put(_STOPPED)
+        self._signals.put(_STOPPED)
 
     def wait(self) -> None:
-        """Obey signals until the engine has stopped."""
+        """Handle signals until the engine has stopped."""
         first, first_at = None, 0.0
         while (number := self._next()) != _STOPPED:
             if number not in (signal.SIGTERM, signal.SIGINT):
@@ -58,7 +60,7 @@ class Foreground:
                 log.info("stopping once the work under way has ended; signal again to interrupt it")
                 first, first_at = number, time.monotonic()
                 threading.Thread(target=self._stop, daemon=True).start()
-            elif number != first or time.monotonic() - first_at > ECHO_SECONDS:
+            elif number != first or time.monotonic() - first_at > DUPLICATE_SECONDS:
                 log.warning("interrupting the work under way")
                 self._stop(0)
 
@@ -66,7 +68,7 @@ class Foreground:
         # A signal that the kernel hands to another thread is noticed only when this one wakes.
         while True:
             with suppress(Empty):
-                return self._inbox.get(timeout=0.25)
+                return self._signals.get(timeout=0.25)
 
     def _try_reload(self) -> None:
         try:

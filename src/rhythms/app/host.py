@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import os
+import socket
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rhythms.app.boot import Seeded, Seeder, Seeding, announce_boot
+from rhythms.app.boot import Seeded, Seeder, Seeding
 from rhythms.app.context import Context
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
@@ -15,6 +16,11 @@ from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import Runtime
 from rhythms.model.attempt import Middleware
 from rhythms.model.errors import Conflict
+from rhythms.model.ids import random_id
+from rhythms.model.limits import encode_payload
+from rhythms.model.machine import this_machine
+from rhythms.model.signal import Cause, Fire
+from rhythms.model.trouble import BOOTED
 from rhythms.ops.seed import Change
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
@@ -89,7 +95,7 @@ class Host:
             if mode is not Seeding.DRY_RUN:
                 self._receptors_stored = True
                 self.sources.adopt()
-                _report(seeded)
+                _log_seeding(seeded)
                 if runtime is not None:
                     runtime.host(seeded.hosting)
             return seeded
@@ -113,7 +119,7 @@ class Host:
         )
         self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
-        announce_boot(self.context.store)
+        _announce_boot(self.context.store)
         return runtime
 
     def _store_receptors(self, connection: Any) -> None:
@@ -129,7 +135,18 @@ class Host:
         store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
 
 
-def _report(seeded: Seeded) -> None:
+def _announce_boot(store: Store) -> None:
+    """Emit `rhythms.booted`, saying whether it is the first since the machine itself booted."""
+    with store.write() as tx:
+        if tx.deployments.routes().receivers(BOOTED):
+            host, machine = socket.gethostname(), this_machine()
+            first = tx.key_values.get("boots", host) != machine
+            tx.key_values.put("boots", {host: machine})
+            payload = encode_payload({"host": host, "first_since_host_boot": first})
+            tx.publish([Fire(random_id(tx.now), BOOTED, Cause.EMIT, tx.now, payload=payload)])
+
+
+def _log_seeding(seeded: Seeded) -> None:
     for change in seeded.changes:
         log.info("%s", change, extra={"event": "seeded"})
     for warning in seeded.warnings:

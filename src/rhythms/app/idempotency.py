@@ -28,15 +28,15 @@ def once(
     with context.write() as tx:
         # Writing this row makes a repeat that comes at the same moment wait for the first.
         tx.key_values.put(topic, {_LOCK: None})
-        notes = {name: note for name, note in tx.key_values.all(topic).items() if name != _LOCK}
-        expired = {name for name, note in notes.items() if note["at"] + KEPT_FOR < tx.now}
+        records = {name: each for name, each in tx.key_values.all(topic).items() if name != _LOCK}
+        expired = {name for name, each in records.items() if each["at"] + KEPT_FOR < tx.now}
         tx.key_values.delete(topic, expired)
-        if digest in notes.keys() - expired:
-            if notes[digest]["request"] != fingerprint:
+        if digest in records.keys() - expired:
+            if records[digest]["request"] != fingerprint:
                 raise InvalidInput(
                     f'{_FIELD} "{key}" was used for a different request; choose a new key', _FIELD
                 )
-            return notes[digest]["answer"], True
+            return records[digest]["answer"], True
         answer = to_plain(write(tx.db.connection))
         tx.key_values.put(topic, {digest: {"at": tx.now, "request": fingerprint, "answer": answer}})
         # A write that joins a transaction leaves the waking to whoever commits it.

@@ -88,7 +88,7 @@ def simulate(
     that is done.
     """
     outages, signals = sorted(outages), list(signals)
-    _refuse_misfits(start, until, outages, signals, engine.timezone)
+    _check_arguments(start, until, outages, signals, engine.timezone)
     starts: dict[str, tuple[str, ...]] = {}
     others: dict[str, Signal] = {}
     # Each receptor has a thread of its own.
@@ -101,18 +101,18 @@ def simulate(
                 others[signal.id] = signal
 
     clock = ManualClock(start)
-    loaded = [_disarmed(each, note_start) for each in load_all(engine)]
+    loaded = [_with_stubs(each, note_start) for each in load_all(engine)]
     with closing(
         Engine(":memory:", engine.deployment, engine.timezone, clock, retention=None)
-    ) as stage:
-        stage.add_origin(_Script(loaded))
-        stage.apply()
+    ) as simulated:
+        simulated.add_origin(_LoadedOrigin(loaded))
+        simulated.apply()
         names = sorted(rhythm.name for each in loaded for rhythm in each.declarations.rhythms)
-        _refuse_too_long(stage, names, start, until)
-        emitted = _play(stage, clock, until, outages, signals, progress)
-        others = {each: stage.signals.get(each) for each in emitted} | others
+        _refuse_too_long(simulated, names, start, until)
+        emitted = _play(simulated, clock, until, outages, signals, progress)
+        others = {each: simulated.signals.get(each) for each in emitted} | others
         by_rhythm = {
-            name: [_happening(name, record, starts) for record in _history(stage, name)]
+            name: [_happening(name, record, starts) for record in _history(simulated, name)]
             for name in names
         }
     happenings = [
@@ -129,7 +129,7 @@ def simulate(
 
 
 @dataclass(frozen=True, slots=True)
-class _Script:
+class _LoadedOrigin:
     """An origin whose declarations have been read already."""
 
     loaded: list[Loaded]
@@ -144,7 +144,7 @@ class _Script:
         return self.loaded
 
 
-def _disarmed(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Loaded:
+def _with_stubs(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Loaded:
     receptors = [
         replace(
             each,
@@ -158,7 +158,7 @@ def _disarmed(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Load
     return Loaded(replace(loaded.declarations, receptors=receptors))
 
 
-def _refuse_misfits(
+def _check_arguments(
     start: datetime,
     until: datetime,
     outages: Sequence[tuple[datetime, datetime]],
@@ -187,8 +187,10 @@ def _refuse_misfits(
             raise InvalidInput(f'"{name}" must be emitted within {span}', "signals")
 
 
-def _refuse_too_long(stage: Engine, names: Sequence[str], start: datetime, end: datetime) -> None:
-    schedules = (stage.rhythms.get(name).schedule for name in names)
+def _refuse_too_long(
+    simulated: Engine, names: Sequence[str], start: datetime, end: datetime
+) -> None:
+    schedules = (simulated.rhythms.get(name).schedule for name in names)
     ticks = sum(schedule.count(start, end) for schedule in schedules if schedule)
     if ticks > MOST_TICKS:
         raise InvalidInput(
@@ -197,7 +199,7 @@ def _refuse_too_long(stage: Engine, names: Sequence[str], start: datetime, end: 
 
 
 def _play(
-    stage: Engine,
+    simulated: Engine,
     clock: ManualClock,
     until: datetime,
     outages: Sequence[tuple[datetime, datetime]],
@@ -213,22 +215,22 @@ def _play(
     stops += [(start + (until - start) * n // STAGES, "", "") for n in range(1, STAGES + 1)]
     for at, what, name in sorted(stops, key=itemgetter(0)):
         if up:
-            stage.run_until(at)
+            simulated.run_until(at)
         else:
             clock.set(at)
         if what == "emit":
-            emitted.append(stage.emit(name))
+            emitted.append(simulated.emit(name))
         elif what == "down":
-            stage.stop()
+            simulated.stop()
         up = what == "up" or (up and what != "down")
         progress((at - start) / (until - start))
     return emitted
 
 
-def _history(stage: Engine, name: str) -> Iterator[RunRecord]:
+def _history(simulated: Engine, name: str) -> Iterator[RunRecord]:
     since = None
     while True:
-        page = stage.rhythms.history(name, PAGE_ROWS, since=since, oldest_first=True)
+        page = simulated.rhythms.history(name, PAGE_ROWS, since=since, oldest_first=True)
         if len(page) < PAGE_ROWS:
             yield from page
             return

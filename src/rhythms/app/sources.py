@@ -1,4 +1,4 @@
-"""An engine's sources, from its folder and from Python. With none, it imports none of them."""
+"""An engine's sources, from its folder and from Python. Their code is imported only on use."""
 
 import inspect
 import json
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 # By name, the fingerprint of a source's keys, or the origin of one that was added in Python.
 _SOURCES = "sources"
 # Seconds for which a stop waits for scans. It outlasts the grace that a command is given.
-STOP_PATIENCE = 5.0
+STOP_SECONDS = 5.0
 
 
 class SourceSet:
-    """The runtime's `Scanner`."""
+    """Seeds an engine's sources, and runs a scanner for each. It is the runtime's `Scanner`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -42,14 +42,14 @@ class SourceSet:
         self._read: FolderSources | None = None
         self._may_drop = True
         # Other threads read it, so it is replaced and never changed.
-        self._scannings: Mapping[str, SourceScanner] = {}
+        self._scanners: Mapping[str, SourceScanner] = {}
         self._running_in: int | None = None
         # A stop may come while a reload is under way.
         self._lock = threading.Lock()
 
     @property
     def warnings(self) -> Sequence[Problem]:
-        """What the last `read` found worth telling, though it stops nothing."""
+        """The warnings of the last `read`."""
         return self._read.warnings if self._read else ()
 
     def signals(self) -> set[str]:
@@ -98,7 +98,7 @@ class SourceSet:
         known = tx.key_values.all(_SOURCES)
         changed = {name: value for name, value in declared.items() if known.get(name) != value}
         absent = sorted(known.keys() - declared.keys()) if retire else []
-        gone = [name for name in absent if self._has_left(tx, name, known[name], ours)]
+        gone = [name for name in absent if self._is_undeclared(tx, name, known[name], ours)]
         if not changed and not gone:
             return []
         from rhythms.sources import reconciler
@@ -127,64 +127,66 @@ class SourceSet:
         with self._context.store.read() as tx:
             self._recorded = tx.key_values.all(_SOURCES).keys()
         with self._lock:
-            self._arrange(self._scannings)
+            self._sync_scanners(self._scanners)
 
     def start(self) -> None:
         # After a fork, what the parent was running has no threads here.
         with self._lock:
             if self._running_in != os.getpid():
                 self._running_in = os.getpid()
-                self._scannings = {}
-                self._arrange({})
+                self._scanners = {}
+                self._sync_scanners({})
 
     def stop(self) -> None:
         with self._lock:
-            stopped = self._scannings.values()
+            stopped = self._scanners.values()
             self._running_in = None
             # The next boot must scan before it fires, as the first did.
-            self._arrange({})
-        until = time.monotonic() + STOP_PATIENCE
-        for scanning in stopped:
-            scanning.join(until)
+            self._sync_scanners({})
+        until = time.monotonic() + STOP_SECONDS
+        for scanner in stopped:
+            scanner.join(until)
 
     def step(self) -> bool:
-        return any([scanning.step() for scanning in self._scannings.values()])  # noqa: C419
+        return any([scanner.step() for scanner in self._scanners.values()])  # noqa: C419
 
     def next_due(self) -> Micros | None:
-        instants = (scanning.next_due() for scanning in self._scannings.values())
+        instants = (scanner.next_due() for scanner in self._scanners.values())
         return min((at for at in instants if at is not None), default=None)
 
     def unscanned(self) -> Collection[str]:
         # The data may have moved a deadline, and a process that lacks the source cannot tell.
-        scannings = self._scannings
-        scanned = {name for name, scanning in scannings.items() if scanning.has_scanned}
-        return {*self._recorded, *scannings} - scanned
+        scanners = self._scanners
+        scanned = {name for name, scanner in scanners.items() if scanner.has_scanned}
+        return {*self._recorded, *scanners} - scanned
 
     def problems(self) -> Sequence[str]:
-        return [each for scanning in self._scannings.values() for each in scanning.problems()]
+        return [each for scanner in self._scanners.values() for each in scanner.problems()]
 
-    def _has_left(self, tx: Transaction, name: str, note: str, ours: Collection[str]) -> bool:
-        """Whether this process has read all of the place that once declared a source."""
-        if not note.startswith("module:"):
+    def _is_undeclared(
+        self, tx: Transaction, name: str, record: str, ours: Collection[str]
+    ) -> bool:
+        """Whether a source that this process lacks was removed from its folder or module."""
+        if not record.startswith("module:"):
             return self._read is not None and self._read.complete
         # A module may add the source in only some of its processes.
-        return note in ours and not any(
+        return record in ours and not any(
             _as_origin(name) in json.loads(worker.origins) for worker in live_workers(tx)
         )
 
-    def _arrange(self, reusable: Mapping[str, "SourceScanner"]) -> None:
-        """Have one scanning for each source, and stop those that are left over."""
+    def _sync_scanners(self, reusable: Mapping[str, "SourceScanner"]) -> None:
+        """Have one scanner for each source, and stop those that are left over."""
         sources = {name: each.source for name, each in self._from_folder.items()} | self._from_code
         kept = {name: each for name, each in reusable.items() if sources.get(name) is each.source}
-        new = {name: self._scanning(each) for name, each in sources.items() if name not in kept}
-        old, self._scannings = self._scannings, kept | new
+        new = {name: self._new_scanner(each) for name, each in sources.items() if name not in kept}
+        old, self._scanners = self._scanners, kept | new
         for name in old.keys() - kept.keys():
             old[name].stop()
         if self._running_in == os.getpid():
-            for scanning in new.values():
-                scanning.start()
+            for scanner in new.values():
+                scanner.start()
 
-    def _scanning(self, source: "Source") -> "SourceScanner":
+    def _new_scanner(self, source: "Source") -> "SourceScanner":
         from rhythms.sources.scanner import SourceScanner
 
         return SourceScanner(source, self._context.store, self._context.zone)

@@ -37,10 +37,12 @@ class ProjectEngine(Engine):
             super().__init__(url, options.deployment, options.timezone, retention=options.retention)
         except InvalidInput as error:
             raise ImproperlyConfigured(f"RHYTHMS: {error}") from None
-        self._drivers: list[None] = []
+        self._calls_with_threads: list[None] = []
         self._as_given: dict[str, Declared] = {}
         self._context.store = self._project = ProjectStore(
-            options.database, self.deployment, lambda: self.running or bool(self._drivers)
+            options.database,
+            self.deployment,
+            lambda: self.running or bool(self._calls_with_threads),
         )
 
     @cached_property
@@ -81,19 +83,19 @@ class ProjectEngine(Engine):
                 "the engine's threads cannot see an open transaction or a database in memory; "
                 "start it outside atomic(), or in a test use manual_time()"
             )
-        with self._driven():
+        with self._with_engine_threads():
             super().start(seed=seed, loop=loop)
 
     def stop(self, timeout: Duration | None = None) -> None:
-        with self._driven():
+        with self._with_engine_threads():
             super().stop(timeout)
 
     def run_until_idle(self) -> None:
-        with self._driven():
+        with self._with_engine_threads():
             super().run_until_idle()
 
     def run_until(self, instant: datetime) -> None:
-        with self._driven():
+        with self._with_engine_threads():
             super().run_until(instant)
 
     @contextmanager
@@ -117,17 +119,17 @@ class ProjectEngine(Engine):
         return in_atomic or self._project.database.describe() == IN_MEMORY
 
     @contextmanager
-    def _driven(self) -> Iterator[None]:
-        """Around whatever sets the engine's own threads to work."""
+    def _with_engine_threads(self) -> Iterator[None]:
+        """Give the engine's own threads access to the database for the length of a call."""
         if not self.running and self._needs_loan():
             with Loan.made(to_all=True):
                 yield
             return
-        self._drivers.append(None)
+        self._calls_with_threads.append(None)
         try:
             yield
         finally:
-            self._drivers.pop()
+            self._calls_with_threads.pop()
             if not self.running:
                 self._project.database.close()
 
