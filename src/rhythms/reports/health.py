@@ -11,7 +11,7 @@ from rhythms.model.errors import DatabaseError
 from rhythms.model.formats import span
 from rhythms.model.receptor import ReceptorRow
 from rhythms.ops.handover import held_in_words
-from rhythms.ops.overdue import HOLDING_BACK
+from rhythms.ops.overdue import BLOCKING_LIMIT
 from rhythms.ops.workers import hosts_of_receptors, live_workers
 from rhythms.reports.statuses import instant
 from rhythms.schedule import Micros, from_micros
@@ -197,7 +197,7 @@ def _stalled(
 
 
 def _holding_ticks_back(tx: Transaction) -> list[str]:
-    blockers = tx.listings.blockers(tx.now - HOLDING_BACK, BLOCKERS_EXAMINED)
+    blockers = tx.listings.blockers(tx.now - BLOCKING_LIMIT, BLOCKERS_EXAMINED)
     return [
         f'"{each.receptor}" has held back ticks of "{each.rhythm}" for {span(tx.now - each.since)}'
         for each in sorted(blockers, key=lambda each: each.since)[:BLOCKERS_SHOWN]
