@@ -13,6 +13,9 @@ from rhythms.store.transaction import Transaction
 
 T = TypeVar("T")
 
+# Every outcome and journal entry of the process waits for a shared commit, so it must be short.
+LARGEST_SHARED_WRITE = 100
+
 
 class Context:
     """`before_write` stores any receptor that has been declared since the last write."""
@@ -25,10 +28,13 @@ class Context:
     def read(self) -> AbstractContextManager[Transaction]:
         return self.store.read()
 
-    def commit(self, work: Callable[[Transaction], T], connection: Any = None) -> T:
-        """Do a small write, in a commit that it may share with other threads' writes."""
+    def commit(self, work: Callable[[Transaction], T], connection: Any = None, rows: int = 1) -> T:
+        """Write about `rows` rows. If they are few, the commit is shared with other threads."""
         self.before_write(connection)
-        return self.store.writer.write(work, connection)
+        if rows <= LARGEST_SHARED_WRITE:
+            return self.store.writer.write(work, connection)
+        with self.store.write(connection) as tx:
+            return work(tx)
 
     def write(self, connection: Any = None) -> AbstractContextManager[Transaction]:
         self.before_write(connection)

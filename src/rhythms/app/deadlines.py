@@ -42,13 +42,13 @@ class DeadlineOperations:
         given = tuple(deadlines)
         if not all(isinstance(each, Deadline) for each in given):
             raise InvalidInput("only a Deadline(key, at, signal) can be armed", "deadline")
-        self._context.commit(lambda tx: arm(tx, given), connection)
+        self._context.commit(lambda tx: arm(tx, given), connection, len(given))
 
     def cancel(self, key: str, *, connection: Any = None) -> bool:
         """Cancel the deadline and its waiting deliveries, and say whether it was pending."""
         checked_name(key, "key")
-        with self._context.write(connection) as tx:
-            return bool(cancel_deadlines(tx, [key], by_hand=True))
+        commit = self._context.commit
+        return bool(commit(lambda tx: cancel_deadlines(tx, [key], by_hand=True), connection))
 
     def arm_bundle(
         self,

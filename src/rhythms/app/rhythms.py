@@ -52,7 +52,9 @@ class RhythmOperations:
             ((name, _),) = Counter(each.name for each in templates).most_common(1)
             raise InvalidInput(f'"{name}" is given more than once', "name")
         zone = self._context.zone
-        self._context.commit(lambda tx: put_rhythms(tx, templates, None, zone), connection)
+        self._context.commit(
+            lambda tx: put_rhythms(tx, templates, None, zone), connection, len(templates)
+        )
 
     def add(self, rhythm: Rhythm, *, connection: Any = None) -> RhythmStatus:
         """`put`, and answer with the rhythm as an edit does."""

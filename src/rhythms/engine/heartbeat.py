@@ -72,7 +72,7 @@ class Heartbeat:
 
     def _write(self, *, awake: bool) -> None:
         report, last = self._report(), self._row
-        with self._store.write() as tx:
+        with self._store.reserved(), self._store.write() as tx:
             lapsed = last is None or (not awake and abs(tx.now - last.seen_at) > LEASE)
             if lapsed and last is not None:
                 # The span before the gap gets a row of its own, so that history shows the gap.

@@ -96,7 +96,7 @@ class SqlConnection:
                 ((packed,),) = self._execute(_as_json(text, width), parameters).fetchall()
                 return orjson.loads(packed)  # type: ignore[no-any-return]
             except Exception as error:
-                # A thousand of the largest payloads are more than SQLite holds in one value.
+                # Many large payloads can exceed SQLite's limit on one value, so fetch plain rows.
                 if "too big" not in str(error):
                     raise
         return self._execute(text, parameters).fetchall()

@@ -20,7 +20,7 @@ _NOT_A_PATH = re.compile(
     r"|password=|\b(?:host|dbname|service)=[^/]*\Z|:(?![/\\]).*@",
     re.IGNORECASE,
 )
-# A question mark in the name of a folder is no query.
+# A question mark in a folder's name does not start a query string.
 _QUERY = re.compile(r"\?(?:\w+=|[^/]*\Z)")
 
 
@@ -48,13 +48,19 @@ class Database(Protocol):
     def exists(self) -> bool:
         """Whether it can be read without creating it."""
 
+    def reserved(self) -> AbstractContextManager[None]:
+        """Within it, this thread never waits for the pool. It is for the engine's few own uses."""
+
+    def receptor_slot(self) -> AbstractContextManager[None]:
+        """Wait until the pool can spare a connection for a transactional receptor, and hold it."""
+
     def reading(self) -> AbstractContextManager[SqlConnection]:
-        """A connection on which each statement stands alone."""
+        """A connection in autocommit mode."""
 
     def writing(self, *, shared: bool = False) -> AbstractContextManager[SqlConnection]:
         """A transaction, which commits unless it raises.
 
-        One that is `shared` among many writes raises `Outage` sooner than wait for a locked row.
+        One that is `shared` among many writes raises `Outage` instead of waiting for a lock.
         """
 
     def is_held_by_this_thread(self) -> bool:

@@ -11,10 +11,10 @@ from rhythms.store.dialect import POSTGRESQL, SQLITE, Dialect
 
 
 def wrap_external(connection: Any, dialect: Dialect) -> SqlConnection | None:
-    """A db over a DB-API connection, or a SQLAlchemy connection or ORM unit of work.
+    """Wrap a DB-API connection, or a SQLAlchemy connection or session.
 
-    It is None if the connection commits each statement by itself. There is then no transaction to
-    join, and a write of several statements is whole only in one of our own.
+    Return None if the connection is in autocommit mode. There is then no transaction to join, and
+    a write of several statements needs one of our own to be atomic.
     """
     if isinstance(connection, SqlConnection):
         return connection
@@ -50,7 +50,7 @@ def _through_sqlalchemy(connection: Any) -> tuple[SqlConnection, Any]:
 
 
 def through_driver(connection: Any) -> SqlConnection:
-    """A db over a connection of sqlite3, psycopg or psycopg2."""
+    """Wrap a connection of sqlite3, psycopg or psycopg2."""
     if isinstance(connection, sqlite3.Connection):
         # A cursor of our own returns tuples, whatever row factory the caller has set.
         return SqlConnection(

@@ -1,7 +1,9 @@
-"""A lock that is taken in turn."""
+"""A lock and a semaphore that serve threads in order of arrival."""
 
 import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class FairLock:
@@ -25,16 +27,16 @@ class FairLock:
                 self._owner = thread
                 self.depth += 1
                 return True
-            place = thread, threading.Lock()
-            place[1].acquire()
-            self._waiting.append(place)
+            waiter = thread, threading.Lock()
+            waiter[1].acquire()
+            self._waiting.append(waiter)
         try:
-            place[1].acquire(timeout=timeout)
+            waiter[1].acquire(timeout=timeout)
         except BaseException:
-            if self._settle(place):
+            if self._stop_waiting(waiter):
                 self.release()
             raise
-        return self._settle(place)
+        return self._stop_waiting(waiter)
 
     def is_held_by_this_thread(self) -> bool:
         return self._owner == threading.get_ident()
@@ -45,13 +47,41 @@ class FairLock:
             if self.depth > 1:
                 self.depth -= 1
             elif self._waiting:
-                self._owner, call = self._waiting.popleft()
-                call.release()
+                self._owner, wakeup = self._waiting.popleft()
+                wakeup.release()
             else:
                 self._owner, self.depth = None, 0
 
-    def _settle(self, place: tuple[int, threading.Lock]) -> bool:
+    def _stop_waiting(self, waiter: tuple[int, threading.Lock]) -> bool:
         with self._guard:
-            if self._owner != place[0]:
-                self._waiting.remove(place)
-            return self._owner == place[0]
+            if self._owner != waiter[0]:
+                self._waiting.remove(waiter)
+            return self._owner == waiter[0]
+
+
+class FairSemaphore:
+    """Lets `size` threads in at once. A busy thread cannot overtake one that waits."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._guard = threading.Lock()
+        # The first `size` hold the semaphore, and the rest wait.
+        self._queue: list[threading.Lock] = []
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        wakeup = threading.Lock()
+        wakeup.acquire()
+        try:
+            with self._guard:
+                self._queue.append(wakeup)
+                must_wait = len(self._queue) > self._size
+            if must_wait:
+                wakeup.acquire()
+            yield
+        finally:
+            with self._guard:
+                position = self._queue.index(wakeup)
+                del self._queue[position]
+                if position < self._size <= len(self._queue):
+                    self._queue[self._size - 1].release()

@@ -1,15 +1,15 @@
-"""PostgreSQL: a few connections a process, the server's clock, and wake-ups by NOTIFY."""
+"""PostgreSQL: pooled transactions, the server's clock, and wake-ups by NOTIFY."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
-from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from rhythms.model.clock import Clock
@@ -18,12 +18,17 @@ from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL
-from rhythms.store.postgres_url import connection_parameters
+from rhythms.store.pool import DEFAULT_SIZE, Pool
+from rhythms.store.postgres_connection import IDENTIFY, Connection, Probe, ServerFull
+from rhythms.store.postgres_url import connection_parameters, split_pool_size
 
-IDLE_CONNECTIONS = 4
 CHANNEL = "rhythms"
-# Behind a transaction pooler nothing can listen, so look this often.
+# Behind a transaction pooler nothing can listen, so poll at this interval.
 POLL_INTERVAL = 0.25
+# Seconds between checks of the listener's connection, which otherwise sends nothing.
+PING_INTERVAL = 5.0
+# A statement's answer may arrive during a probe, and its transaction must not idle for long.
+PROBE_CONNECT_TIMEOUT = 3
 
 _CONNECTION_DEFAULTS = {
     "application_name": "rhythms",
@@ -35,7 +40,7 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": "25000",
 }
 _SETTINGS = {
-    # A frozen replica would keep its locks for good.
+    # Without it, a frozen replica would keep its locks for ever.
     "idle_in_transaction_session_timeout": "10s",
     # Each statement is written for an index. A queue's size changes a thousandfold in a second,
     # and a plan that is chosen by yesterday's statistics scans the whole table for every batch.
@@ -49,9 +54,10 @@ _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_SHARED = f"{_BEGIN}; SET LOCAL lock_timeout = '20ms'"
 _SET = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
 _SET_LOCAL = "SELECT " + ", ".join(f"set_config('{n}', '{v}', true)" for n, v in _SETTINGS.items())
+_AFTER_LENDING = _SET_LOCAL.replace("SELECT", "SELECT current_setting('transaction_read_only'),")
 _UNSET_LOCAL = "SELECT " + ", ".join(f"set_config('{name}', NULL, true)" for name in _SETTINGS)
-
-Connection = psycopg.Connection[tuple[Any, ...]]
+# libpq gives no error code for a refused connection.
+_SERVER_FULL = re.compile(r"too many (clients|connections)|connection slots|max_client_conn")
 
 
 class ServerClock(Clock):
@@ -78,21 +84,32 @@ class ServerClock(Clock):
         self._read_at = time.time()
 
 
+class _Process(NamedTuple):
+    """What must not be shared across a fork."""
+
+    pool: Pool
+    probe: Probe
+    # Sent with the process's notifications, so that its own listener can ignore them.
+    token: str
+
+
 class Postgres:
     """A PostgreSQL database, reached directly or through a transaction pooler."""
 
     dialect = POSTGRESQL
 
     def __init__(self, url: str) -> None:
+        url, pool_size = split_pool_size(url)
         self._parameters: dict[str, Any] = _CONNECTION_DEFAULTS | connection_parameters(url)
+        if "," in self._parameters.get("host", os.environ.get("PGHOST", "")):
+            # libpq would take the first that answers, even a standby.
+            self._parameters.setdefault("target_session_attrs", "read-write")
         if len(password := self._parameters.get("password", "")) >= SHORTEST_SECRET:
             keep_secret(password)
         self._clock = ServerClock()
         self.clock: Clock = self._clock
-        self._idle: list[Connection] = []
-        self._process = os.getpid()
-        self._pooled = False
-        self._token = os.urandom(8).hex()
+        self._pool_size = pool_size or DEFAULT_SIZE
+        self._processes: dict[int, _Process] = {}
 
     def describe(self) -> str:
         get = self._parameters.get
@@ -102,30 +119,23 @@ class Postgres:
     def exists(self) -> bool:
         return True
 
+    def reserved(self) -> AbstractContextManager[None]:
+        return self._process.pool.slot(reserved=True)
+
+    def receptor_slot(self) -> AbstractContextManager[None]:
+        return self._process.pool.slot(for_receptor=True)
+
     @contextmanager
     def reading(self) -> Iterator[SqlConnection]:
-        db = self._take(lambda db: self._clock.read(db))
-        try:
-            yield db
-        finally:
-            self._give_back(db.connection)
+        def read_clock(connection: Connection) -> None:
+            self._clock.read(self._wrap(connection))
+            self._refuse_demoted(connection)
 
-    @contextmanager
-    def writing(self, *, shared: bool = False) -> Iterator[SqlConnection]:
-        def begin(db: SqlConnection) -> None:
-            command = _BEGIN_SHARED if shared else _BEGIN
-            self._command(db, f"{command}; {_SET_LOCAL}" if self._pooled else command)
+        with self._process.pool.connection(read_clock) as connection:
+            yield self._wrap(connection)
 
-        db = self._take(begin)
-        try:
-            yield db
-            self._command(db, "COMMIT")
-        except BaseException:
-            with suppress(DatabaseError):
-                self._command(db, "ROLLBACK")
-            raise
-        finally:
-            self._give_back(db.connection)
+    def writing(self, *, shared: bool = False) -> AbstractContextManager[SqlConnection]:
+        return self._transaction(_BEGIN_SHARED if shared else _BEGIN)
 
     @contextmanager
     def lending(self, db: SqlConnection) -> Iterator[Any]:
@@ -133,21 +143,19 @@ class Postgres:
         try:
             yield db.connection
         except psycopg.Error as error:
-            if db.connection.broken:
-                raise self._refusal(error) from None
+            if db.connection.broken or db.connection.is_read_only():
+                raise self._translate(error) from None
             raise
         finally:
             db.connection.row_factory, db.connection.cursor_factory = tuple_row, psycopg.Cursor
-        db.run(_SET_LOCAL)
+        # Recording the outcome would fail as it does after a failover, and be retried for ever.
+        if db.value(_AFTER_LENDING) == "on" and not db.connection.is_read_only():
+            raise DatabaseError("the transaction was made read-only, so no outcome can be recorded")
 
     @contextmanager
     def snapshot(self) -> Iterator[SqlConnection]:
-        with self.writing() as db:
-            self._command(
-                db,
-                f"COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_SET_LOCAL}; "
-                "SET LOCAL idle_in_transaction_session_timeout = 0",
-            )
+        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY") as db:
+            db.run("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield db
 
     def is_held_by_this_thread(self) -> bool:
@@ -157,93 +165,116 @@ class Postgres:
         self._clock.read(db)
 
     def announce(self, db: SqlConnection, *, to_self: bool) -> None:
-        db.run(f"NOTIFY {CHANNEL}, '{'' if to_self else self._token}'")
+        db.run(f"NOTIFY {CHANNEL}, '{'' if to_self else self._process.token}'")
 
     def listen(self, wake: Callable[[], None], stop: Event) -> None:
-        with self._connect() as connection, self._translated():
-            if not self._pooled:
+        with closing(self._connect()) as connection, self._translated():
+            while not connection.behind_pooler and not stop.is_set():
+                # Saying it again does no harm, and shows that the server is still there.
                 connection.execute(f"LISTEN {CHANNEL}")
+                self._refuse_demoted(connection)
                 wake()
-                while not stop.is_set():
-                    for notice in connection.notifies(timeout=1):
-                        if notice.payload != self._token:
+                ping_at = time.monotonic() + PING_INTERVAL
+                while not stop.is_set() and time.monotonic() < ping_at:
+                    for notice in connection.notifies(timeout=min(1, PING_INTERVAL)):
+                        if notice.payload != self._process.token:
                             wake()
         while not stop.wait(POLL_INTERVAL):
             wake()
 
     def close(self) -> None:
-        self._forget_inherited()
-        while self._idle:
-            with suppress(IndexError):
-                self._idle.pop().close()
+        self._process.pool.close_idle()
 
-    def _take(self, first_use: Callable[[SqlConnection], None]) -> SqlConnection:
-        self._forget_inherited()
-        while True:
+    @property
+    def _process(self) -> _Process:
+        # A forked child starts afresh, and leaves its parent's connections untouched.
+        pid = os.getpid()
+        if pid not in self._processes:
+            pool, probe = Pool(self._connect, self._pool_size), Probe(self._connect_for_probe)
+            self._processes.setdefault(pid, _Process(pool, probe, os.urandom(8).hex()))
+        return self._processes[pid]
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[SqlConnection]:
+        def start(connection: Connection) -> None:
+            settings = f"; {_SET_LOCAL}" if connection.behind_pooler else ""
+            self._command(connection, begin + settings)
+            self._refuse_demoted(connection)
+
+        with self._process.pool.connection(start) as connection:
             try:
-                connection, fresh = self._idle.pop(), False
-            except IndexError:
-                connection, fresh = self._connect(), True
-            db = SqlConnection(POSTGRESQL, partial(self._execute, connection), connection)
-            try:
-                first_use(db)
-            except DatabaseError:
-                # One that sat idle through a restart of the server says nothing about the next.
-                connection.close()
-                if fresh:
-                    raise
-            else:
-                return db
-
-    def _give_back(self, connection: Connection) -> None:
-        usable = connection.pgconn.transaction_status == TransactionStatus.IDLE
-        if usable and len(self._idle) < IDLE_CONNECTIONS:
-            self._idle.append(connection)
-        else:
-            connection.close()
-
-    def _forget_inherited(self) -> None:
-        # psycopg leaves a connection of another process open when it is collected.
-        if self._process != os.getpid():
-            self._process, self._idle, self._token = os.getpid(), [], os.urandom(8).hex()
+                yield self._wrap(connection)
+                self._command(connection, "COMMIT")
+            except BaseException:
+                with suppress(DatabaseError):
+                    self._command(connection, "ROLLBACK")
+                raise
 
     def _connect(self) -> Connection:
         with self._translated():
-            connection = psycopg.connect(autocommit=True, **self._parameters)
-            ((backend,),) = connection.execute("SELECT pg_backend_pid()").fetchall()
-            # A pooler makes up the process id that it greets a client with. Behind one, no
-            # setting or prepared statement outlives its transaction.
-            self._pooled = backend != connection.info.backend_pid
-            if self._pooled:
-                connection.prepare_threshold = None
-            else:
-                connection.execute(_SET)
+            connection = Connection.connect(autocommit=True, **self._parameters)
+            try:
+                _set_up(connection, self._process.probe)
+            except BaseException:
+                connection.close()
+                raise
             return connection
+
+    def _connect_for_probe(self) -> Connection:
+        parameters: dict[str, Any] = self._parameters | {"connect_timeout": PROBE_CONNECT_TIMEOUT}
+        return Connection.connect(autocommit=True, prepare_threshold=None, **parameters)
+
+    def _refuse_demoted(self, connection: Connection) -> None:
+        if connection.was_writable and connection.is_read_only():
+            raise Outage(f"{self.describe()}: the server has become read-only")
+
+    def _wrap(self, connection: Connection) -> SqlConnection:
+        return SqlConnection(POSTGRESQL, partial(self._execute, connection), connection)
 
     def _execute(self, connection: Connection, sql: str, parameters: Mapping[str, Any]) -> Result:
         try:
             return connection.execute(in_pyformat(sql).encode(), parameters)
         except psycopg.Error as error:
-            raise self._refusal(error) from None
+            # A new connection looks the host up again, and may find the new primary.
+            connection.refused_write |= isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+            raise self._translate(error) from None
 
-    def _command(self, db: SqlConnection, sql: str) -> None:
+    def _command(self, connection: Connection, sql: str) -> None:
         try:
-            db.connection.execute(sql, prepare=False)
+            connection.execute(sql, prepare=False)
         except psycopg.Error as error:
-            raise self._refusal(error) from None
+            raise self._translate(error) from None
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            raise self._refusal(error) from None
+            raise self._translate(error) from None
 
-    def _refusal(self, error: psycopg.Error) -> DatabaseError:
+    def _translate(self, error: psycopg.Error) -> DatabaseError:
         reason = error.diag.message_primary or " ".join(str(error).split())
-        lost = error.diag.severity_nonlocalized == "FATAL"
-        passing = lost or isinstance(error, psycopg.OperationalError)
         message = f"{self.describe()}: {redact(reason)}"
         if isinstance(error, psycopg.errors.DeadlockDetected):
             return Deadlock(message)
-        return (Outage if passing else DatabaseError)(message)
+        if isinstance(error, psycopg.OperationalError) and _SERVER_FULL.search(reason):
+            return ServerFull(message)
+        transient = error.diag.severity_nonlocalized == "FATAL" or isinstance(
+            error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
+        )
+        return (Outage if transient else DatabaseError)(message)
+
+
+def _set_up(connection: Connection, probe: Probe) -> None:
+    # A pooler may queue even the first statement, so assume one until the answer is here.
+    connection.probe, connection.behind_pooler = probe, True
+    (identity,) = connection.execute(IDENTIFY).fetchall()
+    backend, connection.server_start, connection.opened_at = identity
+    connection.was_writable = not connection.is_read_only()
+    # A pooler makes up the process id that it greets a client with. Behind one, no setting or
+    # prepared statement outlives its transaction.
+    connection.behind_pooler = backend != connection.info.backend_pid
+    if connection.behind_pooler:
+        connection.prepare_threshold = None
+    else:
+        connection.execute(_SET)

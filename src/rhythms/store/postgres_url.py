@@ -8,10 +8,29 @@ from psycopg.conninfo import conninfo_to_dict
 
 from rhythms.model.errors import InvalidInput
 
+LARGEST_POOL = 1_000
+
 # To libpq the credentials end at the first "@", and there are none if a "/" comes before that.
 _PARTS = re.compile(r"postgresql://(?P<credentials>[^@/]*@|)(?P<address>[^?]*)")
 _CREDENTIALS_IN_QUERY = re.compile(r"[?&](?:user|password)=")
 _PORTS = re.compile(r"[0-9,\s]*")
+
+
+def split_pool_size(url: str) -> tuple[str, int | None]:
+    """The URL without its `pool_size`, which libpq does not know, and that size."""
+    parts = _PARTS.match(url)
+    address, query = (url[: parts.end()], url[parts.end() + 1 :]) if parts else (url, "")
+    options = query.split("&")
+    sizes = [each.partition("=")[2] for each in options if each.startswith("pool_size=")]
+    if not sizes:
+        return url, None
+    if not re.fullmatch(r"[0-9]{1,4}", sizes[-1]) or not 2 <= int(sizes[-1]) <= LARGEST_POOL:
+        raise InvalidInput(
+            f"pool_size in the database URL must be a whole number from 2 to {LARGEST_POOL:,}",
+            "database",
+        )
+    others = [each for each in options if not each.startswith("pool_size=")]
+    return f"{address}?{'&'.join(others)}".removesuffix("?"), int(sizes[-1])
 
 
 def connection_parameters(url: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -24,7 +24,7 @@ OLDEST_VERSION = (3, 33)  # UPDATE … FROM
 BUSY_TIMEOUT = 30.0
 POLL_INTERVAL = 0.1
 
-_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def wal_is_safe(version: tuple[int, ...]) -> bool:
@@ -34,17 +34,17 @@ def wal_is_safe(version: tuple[int, ...]) -> bool:
     )
 
 
-class _Patience:
+class _BusyWait:
     """Waiting for another process's lock.
 
-    SQLite's own wait backs off to 100 ms, at which a busy neighbour never lets a process in.
+    SQLite's own wait backs off to 100 ms, so a process that writes often starves the others.
     """
 
     def __init__(self) -> None:
         self._waited = 0.0
 
-    def bears(self, error: sqlite3.Error) -> bool:
-        """Wait a moment and say so, if `error` means that the file is busy and there is time."""
+    def retry_after(self, error: sqlite3.Error) -> bool:
+        """If `error` means that the file is busy and time is left, pause and return True."""
         if _code(error) != sqlite3.SQLITE_BUSY or self._waited > BUSY_TIMEOUT:
             return False
         pause = random.uniform(0.0002, 0.002 if self._waited < 2 else 0.02)
@@ -84,6 +84,12 @@ class Sqlite:
     def exists(self) -> bool:
         return self._path is None or self._path.exists()
 
+    def reserved(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def receptor_slot(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     @contextmanager
     def reading(self) -> Iterator[SqlConnection]:
         if not self._lock.acquire(BUSY_TIMEOUT):
@@ -97,13 +103,13 @@ class Sqlite:
 
     @contextmanager
     def writing(self, *, shared: bool = False) -> Iterator[SqlConnection]:
-        waiting = _Patience()
+        waiting = _BusyWait()
         while True:
             with self.reading() as db:
                 # A transactional receptor that calls the engine is already inside a transaction.
                 nested = db.connection.in_transaction
                 try:
-                    # The write lock is taken at once, since an upgrade from reading cannot wait.
+                    # Take the write lock now: SQLite does not wait when a reader upgrades.
                     db.connection.execute("SAVEPOINT rhythms" if nested else "BEGIN IMMEDIATE")
                 except sqlite3.Error as error:
                     refused = error
@@ -116,17 +122,17 @@ class Sqlite:
                         if db.connection.in_transaction:
                             db.run("ROLLBACK TO rhythms" if nested else "ROLLBACK")
                         raise
-            # Other threads read meanwhile. One of them may be what holds the lock.
-            if not waiting.bears(refused):
-                raise self._refusal(refused) from refused
+            # Wait without our lock, since the thread that holds the file may need to read.
+            if not waiting.retry_after(refused):
+                raise self._translate(refused) from refused
 
     @contextmanager
     def lending(self, db: SqlConnection) -> Iterator[Any]:
         try:
             yield db.connection
         except sqlite3.Error as error:
-            if isinstance(refusal := self._refusal(error), Outage):
-                raise refusal from error
+            if isinstance(outage := self._translate(error), Outage):
+                raise outage from error
             raise
         finally:
             db.connection.row_factory, db.connection.text_factory = None, _as_text
@@ -175,19 +181,19 @@ class Sqlite:
                 return sqlite3.Cursor(self._connection).execute(sql, parameters)
             except sqlite3.Error as error:
                 # Only a read outside a transaction or a commit finds it busy, and both may retry.
-                waiting = waiting or _Patience()
-                if not waiting.bears(error):
-                    raise self._refusal(error) from error
+                waiting = waiting or _BusyWait()
+                if not waiting.retry_after(error):
+                    raise self._translate(error) from error
 
-    def _refusal(self, error: Exception) -> DatabaseError:
-        passing = _code(error) in _PASSING
-        return (Outage if passing else DatabaseError)(f"{self.describe()}: {error}")
+    def _translate(self, error: Exception) -> DatabaseError:
+        transient = _code(error) in _TRANSIENT
+        return (Outage if transient else DatabaseError)(f"{self.describe()}: {error}")
 
     def _connect(self) -> sqlite3.Connection:
         if sqlite3.sqlite_version_info < OLDEST_VERSION:
             raise DatabaseError(f"SQLite {sqlite3.sqlite_version} is too old; Rhythms needs 3.33")
         try:
-            # Closing any descriptor of a file drops this process's locks on it, so leave one be.
+            # Never touch an existing file: closing any descriptor drops the process's locks on it.
             if self._path is not None and not self._path.exists():
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._path.touch(mode=0o600)
@@ -206,7 +212,7 @@ class Sqlite:
                 self._choose_journal(connection)
             connection.execute("PRAGMA busy_timeout = 0")
         except (OSError, sqlite3.Error) as error:
-            raise self._refusal(error) from error
+            raise self._translate(error) from error
         return connection
 
     def _choose_journal(self, connection: sqlite3.Connection) -> None:

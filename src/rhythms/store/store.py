@@ -35,7 +35,7 @@ class Store:
     def read(self, connection: Any = None, *, any_format: bool = False) -> Iterator[Transaction]:
         """Access to the tables for reading, on our own connection or the caller's DB-API one.
 
-        An older database is refused, unless the caller reads only what `any_format` has.
+        An older database is refused, unless `any_format` says that the caller can read it.
         """
         if connection is not None:
             db = through_driver(connection)
@@ -59,8 +59,8 @@ class Store:
     ) -> Iterator[Transaction]:
         """A transaction of our own, or the one that the caller's `connection` is in.
 
-        If that connection is to be used `alone`, even the first migration happens on it. Only the
-        `Writer` asks for a `shared` one.
+        With `alone`, no connection of ours is opened, and even the first migration happens on the
+        caller's. Only the `Writer` asks for a `shared` transaction.
         """
         db = None if connection is None else wrap_external(connection, self.database.dialect)
         if db is None:
@@ -91,12 +91,24 @@ class Store:
         with self.database.writing() as db:
             self._migrate(db)
 
-    def write_for_receptor(self) -> AbstractContextManager[Transaction]:
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Within this block or decorated function, the thread never waits for the pool."""
+        with self.database.reserved():
+            yield
+
+    def receptor_slot(self) -> AbstractContextManager[None]:
+        """Wait until there is a connection to spare for `write_for_receptor`, and hold it."""
+        return self.database.receptor_slot()
+
+    @contextmanager
+    def write_for_receptor(self) -> Iterator[Transaction]:
         """The transaction that a transactional receptor runs in."""
-        return self.write()
+        with self.receptor_slot(), self.write() as tx:
+            yield tx
 
     def after_commit(self, tx: Transaction, action: Callable[[], None]) -> None:
-        """Call `action` if `tx` is known to commit, which the caller's never is."""
+        """Call `action`, unless `tx` is the caller's and so may yet be rolled back."""
         if not tx.external:
             action()
 
@@ -136,7 +148,7 @@ class Store:
         return tx
 
     def _refuse_another_file(self, db: SqlConnection) -> None:
-        """What is written there would be accepted, and never fire."""
+        """A write to another SQLite file would succeed, but no engine would ever read it."""
         ours = self.database.describe()
         theirs = db.value("SELECT file FROM pragma_database_list WHERE name = 'main'")
         if theirs:
@@ -155,6 +167,8 @@ class Store:
         self._migrated = self._registered = True
 
     def _migrate(self, db: SqlConnection) -> None:
+        if db.dialect is not SQLITE:
+            _refuse_narrow_encoding(db)
         # Whether a worker is alive goes by the database's time, not by this host's.
         if self.clock is self.database.clock:
             self.database.set_clock(db)
@@ -171,6 +185,17 @@ class Store:
         with blank.writing() as db:
             migrate(db, self.clock)
         return blank
+
+
+def _refuse_narrow_encoding(db: SqlConnection) -> None:
+    """One character that the database cannot store, in an error's text, would stop delivery."""
+    encoding = db.value("SELECT current_setting('server_encoding')")
+    # SQL_ASCII stores whatever bytes it is given.
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise DatabaseError(
+            f"the database's encoding is {encoding}, which cannot store all text; use one that "
+            "is made with CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
+        )
 
 
 def _readable_format(db: SqlConnection, any_format: bool) -> int:

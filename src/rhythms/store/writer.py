@@ -1,14 +1,15 @@
 """Group commit: the writes that a process's threads have ready share one transaction.
 
-There is no thread of its own. A caller that finds nobody committing commits its write at once.
-Those that arrive meanwhile wait, and the first of them then commits them all.
+There is no thread of its own. A caller that finds nobody committing becomes the leader, and commits
+at once. Those that arrive meanwhile wait, and the first of them then leads and commits them all.
 """
 
 import os
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context, copy_context
+from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
 from rhythms.model.errors import Outage
@@ -28,22 +29,70 @@ class Transactions(Protocol):
         self, connection: Any = None, *, shared: bool = False
     ) -> AbstractContextManager[Transaction]: ...
 
+    def reserved(self) -> AbstractContextManager[None]: ...
+
     def can_share_commits(self) -> bool: ...
 
 
+class _State(Enum):
+    """How far a write has come. Each is true at whatever point the leader is interrupted."""
+
+    UNWRITTEN = auto()
+    COMMITTING = auto()
+    COMMITTED = auto()
+
+
 class _Request:
-    __slots__ = ("alone", "error", "item", "operation", "ready", "result")
+    __slots__ = ("batch", "error", "item", "operation", "result", "state", "wakeup")
 
     def __init__(self, operation: Operation[Any, Any], item: object) -> None:
         self.operation = operation
         self.item = item
+        self.state = _State.UNWRITTEN
         self.result: Any = None
-        self.error: BaseException | None = None
-        # Whether its batch was rolled back, so that its caller must write it again by itself.
-        self.alone = False
-        # Released when its batch is over, or when it is its caller's turn to commit.
-        self.ready = threading.Lock()
-        self.ready.acquire()
+        self.error: Exception | None = None
+        # The requests that its caller commits, if it becomes the leader.
+        self.batch: Sequence[_Request] = ()
+        # Released when its batch is over, or when its caller becomes the leader.
+        self.wakeup = threading.Lock()
+        self.wakeup.acquire()
+
+
+class _Queue:
+    """One process's waiting requests, and the leader, whose caller is the one that commits."""
+
+    def __init__(self) -> None:
+        # The threads that are waiting or committing.
+        self.threads: set[int] = set()
+        self._lock = threading.Lock()
+        self._waiting: list[_Request] = []
+        self._leader: _Request | None = None
+
+    def join(self, request: _Request) -> None:
+        """Wait until a leader has dealt with `request`, or until it leads and has its `batch`."""
+        self.threads.add(threading.get_ident())
+        with self._lock:
+            self._waiting.append(request)
+            self._leader = self._leader or request
+        if self._leader is not request:
+            request.wakeup.acquire()
+        if self._leader is request:
+            with self._lock:
+                request.batch, self._waiting = self._waiting, []
+
+    def leave(self, request: _Request) -> None:
+        """Wake the request's batch and the next leader. It is safe to call twice."""
+        with self._lock:
+            if request in self._waiting:
+                self._waiting.remove(request)
+            if self._leader is request:
+                self._leader = self._waiting[0] if self._waiting else None
+            leader = self._leader
+        for each in (*request.batch, leader) if leader else request.batch:
+            with suppress(RuntimeError):
+                each.wakeup.release()
+        request.batch = ()
+        self.threads.discard(threading.get_ident())
 
 
 class Writer:
@@ -51,10 +100,11 @@ class Writer:
 
     def __init__(self, store: Transactions) -> None:
         self._store = store
-        self._reset()
+        # By process id, since a forked child has none of the threads that its parent was queuing.
+        self._queues: dict[int, _Queue] = {}
 
     def write(self, work: Callable[[Transaction], Result], connection: Any = None) -> Result:
-        """Call `work` in a transaction. It may be called twice, if the first is rolled back."""
+        """Call `work` in a transaction, and again if that is rolled back through no fault of it."""
         result: Result = self.submit(_call_each, (copy_context(), work), connection)
         return result
 
@@ -65,73 +115,76 @@ class Writer:
 
         With a `connection`, it is written in the caller's own transaction.
         """
-        if connection is None and self._store.can_share_commits():
+        pid = os.getpid()
+        queue = self._queues.get(pid) or self._queues.setdefault(pid, _Queue())
+        # A signal handler or a log handler that writes would otherwise wait for its own thread.
+        reentered = threading.get_ident() in queue.threads
+        if connection is None and not reentered and self._store.can_share_commits():
             request = _Request(operation, item)
-            self._take_part(request)
+            self._take_part(queue, request)
             if request.error is not None:
                 raise request.error
-            if not request.alone:
+            if request.state is _State.COMMITTING:
+                raise Outage("the thread that was committing this write was interrupted")
+            if request.state is _State.COMMITTED:
                 result: Result = request.result
                 return result
         with self._store.write(connection) as tx:
             return operation(tx, [item])[0]
 
-    def _reset(self) -> None:
-        # After a fork, the threads that were waiting or committing are not here.
-        self._lock = threading.Lock()
-        self._waiting: list[_Request] = []
-        self._leader: _Request | None = None
-        self._process = os.getpid()
-
-    def _take_part(self, request: _Request) -> None:
-        if self._process != os.getpid():
-            self._reset()
-        batch = [request]
+    def _take_part(self, queue: _Queue, request: _Request) -> None:
         try:
-            with self._lock:
-                self._waiting.append(request)
-                self._leader = self._leader or request
-            if self._leader is not request:
-                request.ready.acquire()
-            if self._leader is request:
-                with self._lock:
-                    batch, self._waiting = self._waiting, []
-                self._commit(batch)
-        finally:
-            # This also runs after a KeyboardInterrupt, which must leave no other thread waiting.
-            with self._lock:
-                if request in self._waiting:
-                    self._waiting.remove(request)
-                if self._leader is request:
-                    self._leader = next(iter(self._waiting), None)
-                    batch = [*batch, self._leader] if self._leader else batch
-            for each in batch:
-                if each is not request:
-                    each.ready.release()
+            queue.join(request)
+            if request.batch:
+                with self._store.reserved():
+                    self._lead(request.batch)
+            queue.leave(request)
+        except BaseException:
+            # Unlike a `finally`, this also covers a KeyboardInterrupt inside `leave` itself.
+            queue.leave(request)
+            raise
 
-    def _commit(self, batch: list[_Request]) -> None:
-        groups: dict[Operation[Any, Any], list[_Request]] = {}
-        for each in batch:
-            groups.setdefault(each.operation, []).append(each)
-        in_operation = False
+    def _lead(self, batch: Sequence[_Request]) -> None:
+        try:
+            if not self._commit(batch) and len(batch) > 1:
+                # One write was refused, or met a locked row. Only that one may fail or wait.
+                for each in batch:
+                    self._commit([each])
+        except Exception as error:
+            for each in batch:
+                if each.state is not _State.COMMITTED:
+                    each.error = each.error or error
+
+    def _commit(self, batch: Sequence[_Request]) -> bool:
+        """Say whether the batch was written. A failure to begin or to commit is raised."""
+        writing = False
         try:
             with self._store.write(shared=True) as tx:
-                in_operation = True
-                for operation, requests in groups.items():
-                    results = operation(tx, [each.item for each in requests])
-                    for each, result in zip(requests, results, strict=True):
-                        each.result = result
-                in_operation = False
+                writing = True
+                _write(tx, batch)
+                writing = False
+                for each in batch:
+                    each.state = _State.COMMITTING
         except Exception as error:
-            # One write was refused, or met a locked row. Alone, only that one fails or waits.
-            alone = in_operation and (len(batch) > 1 or isinstance(error, Outage))
-            for each in batch:
-                each.alone, each.error = alone, None if alone else error
-        except BaseException:
-            unknown = Outage("the thread that was committing this write was interrupted")
-            for each in batch:
-                each.alone, each.error = in_operation, None if in_operation else unknown
-            raise
+            if not writing:
+                raise
+            # After an outage, such as a locked row, the caller writes again on its own thread.
+            if len(batch) == 1 and not isinstance(error, Outage):
+                batch[0].error = error
+            return False
+        for each in batch:
+            each.state = _State.COMMITTED
+        return True
+
+
+def _write(tx: Transaction, batch: Sequence[_Request]) -> None:
+    groups: dict[Operation[Any, Any], list[_Request]] = {}
+    for each in batch:
+        groups.setdefault(each.operation, []).append(each)
+    for operation, requests in groups.items():
+        results = operation(tx, [each.item for each in requests])
+        for each, result in zip(requests, results, strict=True):
+            each.result = result
 
 
 def _call_each(

@@ -21,13 +21,13 @@ class Loan:
     That is how a receptor sees what a `TestCase` has written and will never commit.
     """
 
-    # The loan to every thread, and the loan to those that work for one request.
+    # A loan is either to every thread, or only to those that work for one request.
     to_all: ClassVar["Loan | None"] = None
     to_request: ClassVar[ContextVar["Loan | None"]] = ContextVar("rhythms_loan", default=None)
 
     def __init__(self) -> None:
         self._connections = connections.all()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     @classmethod
     def current(cls) -> "Loan | None":
@@ -60,7 +60,7 @@ class Loan:
         if loan is None:
             yield
             return
-        with loan._turn:
+        with loan._lock:
             own = connections.all()
             try:
                 for each in loan._connections:

@@ -1,7 +1,7 @@
 """The store of a Django project: which of its work goes through Django's connection."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from django import db
@@ -63,6 +63,10 @@ class ProjectStore(Store):
             with super().write(connection, alone=alone, shared=shared) as tx:
                 yield tx
 
+    def receptor_slot(self) -> AbstractContextManager[None]:
+        """The receptor uses Django's connection, and none of the pool's."""
+        return nullcontext()
+
     @contextmanager
     def write_for_receptor(self) -> Iterator[Transaction]:
         """It is Django's transaction, so that what the receptor does to models is part of it."""
@@ -72,10 +76,10 @@ class ProjectStore(Store):
                 with self._atomic() as tx:
                     yield tx
             except db.Error as error:
-                # Django drops a connection that it cannot roll back. That is no fault of the work.
+                # Django drops a connection that it cannot roll back, which means an outage.
                 if tx is not None and tx.db.connection is connections[self.alias].connection:
                     raise
-                raise self._refusal(error) from error
+                raise self._translate(error) from error
 
     def can_share_commits(self) -> bool:
         return not self._goes_through_django(None) and super().can_share_commits()
@@ -117,8 +121,8 @@ class ProjectStore(Store):
         try:
             yield
         except db.Error as error:
-            raise self._refusal(error) from error
+            raise self._translate(error) from error
 
-    def _refusal(self, error: Exception) -> DatabaseError:
+    def _translate(self, error: Exception) -> DatabaseError:
         kind = Outage if isinstance(error, db.OperationalError) else DatabaseError
         return kind(f"{self.database.describe()}: {error}")
