@@ -1,4 +1,4 @@
-"""`engine.rhythms`: making, reading and editing rhythms while they run."""
+"""`engine.rhythms`: making and editing rhythms while they run."""
 
 import builtins
 from collections import Counter
@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
 
-from rhythms.app.context import Context, micros, optional_micros, optional_text, page_size
+from rhythms.app.context import micros, optional_micros
+from rhythms.app.rhythm_queries import RhythmQueries
 from rhythms.model import transitions
 from rhythms.model.author import current_author
 from rhythms.model.declarations import origin_in_words
-from rhythms.model.edits import RHYTHM, Action, day_notice, rhythm_edit, versions_before
+from rhythms.model.edits import RHYTHM, Action, day_notice, rhythm_edit
 from rhythms.model.errors import Conflict, InvalidInput, RhythmsError
 from rhythms.model.instance import Instance, State, decode_schedule, encode_schedule
-from rhythms.model.limits import checked_choice, checked_name
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.signal import Fire, rhythm_lane
 from rhythms.ops import log_lines, trigger
@@ -23,21 +23,17 @@ from rhythms.ops.edit import plan_owed, save, save_edits
 from rhythms.ops.fire import BATCH, UNEVALUABLE, record_ticks
 from rhythms.ops.lookup import find_rhythm
 from rhythms.ops.seed import put_rhythms, refuse_if_never
-from rhythms.reports.explain import Explanation, explain_tick
-from rhythms.reports.statuses import EditRecord, RhythmStatus, run_record
-from rhythms.schedule import RunRecord, Schedule, ScheduleError, from_micros
+from rhythms.reports.statuses import RhythmStatus
+from rhythms.schedule import Schedule, ScheduleError, from_micros
 from rhythms.store.transaction import Transaction
 
 
-class RhythmOperations:
+class RhythmOperations(RhythmQueries):
     """A write takes `connection=` to commit or roll back with the caller's own transaction.
 
     An edit answers with the rhythm, whose `notice` says if today has gained a second tick or lost
     its only one. With `dry_run` it gives the same answer, and changes nothing.
     """
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
 
     def put(self, rhythm: Rhythm, *, connection: Any = None) -> None:
         """Add a rhythm, or change the one of that name. An unchanged one keeps its next tick."""
@@ -64,77 +60,6 @@ class RhythmOperations:
             latest = tx.edits.of(RHYTHM, rhythm.name, 1)
             notice = latest[0].notice if latest != earlier else None
             return RhythmStatus.of(find_rhythm(tx, rhythm.name), notice)
-
-    def get(self, name: str) -> RhythmStatus:
-        """The rhythm of that name, or `NotFound`."""
-        with self._context.read() as tx:
-            return RhythmStatus.of(find_rhythm(tx, name))
-
-    def list(
-        self,
-        prefix: str | None = None,
-        limit: int = 100,
-        after: str | None = None,
-        *,
-        state: str | None = None,
-        containing: str | None = None,
-        declared: bool = False,
-    ) -> builtins.list[RhythmStatus]:
-        """A page of rhythms in order of name, from the name `after` on.
-
-        `declared` leaves out those that the API made.
-        """
-        state = state and checked_choice(State, state, "state").value
-        after = optional_text(after, "after")
-        prefix = optional_text(prefix, "prefix") or None
-        containing = optional_text(containing, "containing") or None
-        with self._context.read() as tx:
-            rows = tx.rhythms.page(page_size(limit), after, prefix, state, containing, declared)
-        return [RhythmStatus.of(row) for row in rows]
-
-    def upcoming(self, limit: int = 10) -> builtins.list[RhythmStatus]:
-        """The rhythms that are due soonest."""
-        with self._context.read() as tx:
-            return [RhythmStatus.of(row) for row in tx.rhythms.upcoming(page_size(limit))]
-
-    def count(self) -> dict[str, int]:
-        """How many rhythms are in each state."""
-        with self._context.read() as tx:
-            return dict.fromkeys(map(str, State), 0) | tx.rhythms.count_by_state()
-
-    def history(
-        self,
-        name: str,
-        limit: int = 100,
-        *,
-        since: datetime | None = None,
-        before: datetime | None = None,
-        oldest_first: bool = False,
-    ) -> builtins.list[RunRecord]:
-        """A page of the rhythm's fires, misses and shifts, newest first by `intended_at`."""
-        span = optional_micros(since, "since"), optional_micros(before, "before")
-        with self._context.read() as tx:
-            rows = tx.listings.history(
-                find_rhythm(tx, name).id, page_size(limit), *span, oldest_first
-            )
-        return [run_record(row) for row in rows]
-
-    def edits(self, name: str, limit: int = 100) -> builtins.list[EditRecord]:
-        """The rhythm's latest edits, newest first."""
-        with self._context.read() as tx:
-            row = find_rhythm(tx, name)
-            edits = tx.edits.of(RHYTHM, name, page_size(limit))
-        return [*map(EditRecord.of, edits, versions_before(row, edits))][::-1]
-
-    def explain(self, name: str, at: datetime | None = None) -> Explanation:
-        """Say what became of the rhythm's latest tick, or of the one that is nearest to `at`."""
-        optional_micros(at, "at")
-        return explain_tick(self._context.store, name, at)
-
-    def any_cued_by(self, signal: str) -> bool:
-        """Whether a signal of that name is the cue of any rhythm."""
-        with self._context.read() as tx:
-            return tx.rhythms.any_cued_by(checked_name(signal, "signal"))
 
     def pause(
         self,
@@ -195,7 +120,7 @@ class RhythmOperations:
         """Fire the rhythm once, even if it is paused, and return the signal's id."""
         with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
             fire = trigger.run_now(tx, row)
-        self._report(tx, [fire])
+        self._log_fires(tx, [fire])
         return fire.id
 
     def backfill(
@@ -214,7 +139,7 @@ class RhythmOperations:
         history may have been pruned, or in which the rhythm did not exist.
         """
         span = micros(after, "after"), micros(until, "until")
-        with self._looking(connection) as tx, _readable(find_rhythm(tx, name)) as row:
+        with self._read_only(connection) as tx, _readable(find_rhythm(tx, name)) as row:
             ticks = trigger.ticks_to_backfill(tx, row, *span, force=force)
             unfired = trigger.unfired(tx, row, ticks) if dry_run else None
         if unfired is not None:
@@ -223,7 +148,7 @@ class RhythmOperations:
         for start in range(0, len(ticks), BATCH):
             with self._context.write(connection) as tx, _readable(_locked(tx, name)) as row:
                 fires = trigger.backfill(tx, row, ticks[start : start + BATCH])
-            self._report(tx, fires)
+            self._log_fires(tx, fires)
             fired += [from_micros(fire.intended_at) for fire in fires]
         return fired
 
@@ -249,7 +174,7 @@ class RhythmOperations:
         dry_run: bool,
         connection: Any,
     ) -> RhythmStatus:
-        transaction = self._looking(connection) if dry_run else self._context.write(connection)
+        transaction = self._read_only(connection) if dry_run else self._context.write(connection)
         with transaction as tx, _readable(find_rhythm(tx, name, lock=not dry_run)) as row:
             # A refusal must come before anything is written to the caller's transaction.
             owed, before = plan_owed(tx, row)
@@ -263,11 +188,11 @@ class RhythmOperations:
             ((after, edit),) = save_edits(tx, action, [(before, after)])
         return RhythmStatus.of(after, edit.notice)
 
-    def _looking(self, connection: Any) -> AbstractContextManager[Transaction]:
+    def _read_only(self, connection: Any) -> AbstractContextManager[Transaction]:
         # Only the caller's own transaction can see a rhythm that it has just put.
         return self._context.read() if connection is None else self._context.write(connection)
 
-    def _report(self, tx: Transaction, fires: Sequence[Fire]) -> None:
+    def _log_fires(self, tx: Transaction, fires: Sequence[Fire]) -> None:
         self._context.store.after_commit(tx, lambda: log_lines.fires(fires, tx.now))
 
 
@@ -280,7 +205,7 @@ def _locked(tx: Transaction, name: str) -> Instance:
 
 @contextmanager
 def _readable(row: Instance) -> Iterator[Instance]:
-    """Around work on a stored definition, which may be corrupt or beyond this process."""
+    """Turn a stored definition that is corrupt, or unknown to this process, into a `Conflict`."""
     try:
         yield row
     except RhythmsError:
