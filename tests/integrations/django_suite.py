@@ -5,6 +5,7 @@ import json
 import queue
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from io import StringIO
@@ -207,6 +208,21 @@ class WithCommits(Stories, TransactionTestCase):
                 engine.emit("look")
             opened = [used.get(timeout=20) for _ in range(2)]
         assert [each.closed for each in opened] == [True, True]
+
+    @skipUnless(ON_POSTGRES, "the database is in memory")
+    def test_writes_that_share_a_commit_are_never_part_of_an_atomic_block(self):
+        def emit(number):
+            if number % 2:
+                return engine.emit("kept")
+            with suppress(Undo), transaction.atomic():
+                engine.emit("undone")
+                raise Undo
+            return connections.close_all()
+
+        with engine, ThreadPoolExecutor(4) as threads:
+            kept = set(threads.map(emit, range(40))) - {None}
+        emitted = {s.id for s in engine.signals.list() if s.name in ("kept", "undone")}
+        assert (len(kept), emitted) == (20, kept)
 
 
 class WithoutManualTime(TestCase):
