@@ -40,11 +40,13 @@ class Movement(Table):
             AND due_at IS NOT NULL ORDER BY receptor_id, due_at, id LIMIT 1""",
             receptor_id=receptor_id,
         )
+        # With `receptor_id =`, PostgreSQL may walk the primary key through the whole backlog.
         return any(
             self.db.value(
                 """SELECT 1 FROM (
                     SELECT ended_at, state FROM rhythms_deliveries
-                    WHERE receptor_id = :receptor_id AND ended_at IS NOT NULL AND id < :before
+                    WHERE receptor_id >= :receptor_id AND ended_at IS NOT NULL
+                        AND (receptor_id, id) < (:receptor_id, :before)
                     ORDER BY receptor_id DESC, id DESC LIMIT :limit
                 ) AS latest WHERE ended_at >= :since AND state <> 'cancelled' LIMIT 1""",
                 receptor_id=receptor_id,
