@@ -216,7 +216,9 @@ FILTERS: dict[str, Callable[..., float]] = {
     "format": lambda pattern, *values, **named: _percent(str(pattern), named or values),
     "indent": _indentation,
     "join": lambda items, d="", attribute=None: len(items) * len(str(d)),
-    "replace": lambda text, old, new, count=None: _replacement(*map(str, (text, old, new)), count),
+    "replace": lambda text, old, new, count=None: _replacement(
+        str(text), str(old), str(new), count
+    ),
     "round": lambda _, precision=0, method="": _check_digits(abs(precision)),
     # Each slice is a list, which takes as much memory as a hundred characters.
     "slice": lambda _, slices, fill_with=None: slices * (100 + deep_size(fill_with)),

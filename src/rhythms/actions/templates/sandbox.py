@@ -77,7 +77,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     intercepted_binops = frozenset(limits.OPERATORS)
 
-    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         call = partial(super().call, context, function)
         is_method = isinstance(function, BuiltinMethodType | MethodType)
         if is_method and function.__name__ in limits.METHODS:
@@ -164,6 +164,7 @@ SANDBOX = _Sandbox(
     comment_start_string="\0{#",
     optimized=False,
 )
+_table: dict[str, Any]
 for _table, _growths in (
     (SANDBOX.binop_table, limits.OPERATORS),
     (SANDBOX.filters, dict.fromkeys(SANDBOX.filters) | limits.FILTERS),

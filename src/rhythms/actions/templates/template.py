@@ -6,7 +6,7 @@ cannot become a template or name a variable.
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.visitor import NodeTransformer
@@ -126,8 +126,9 @@ class Template(str):
         self._compiled = SANDBOX.from_string(rewritten)
         if self.names:
             for constant in _constant_expressions(rewritten):
-                statement = nodes.Template([nodes.ExprStmt(constant)]).set_lineno(1)
-                _check_limits(SANDBOX.from_string(statement.set_environment(SANDBOX)).render)
+                statement = nodes.Template([nodes.ExprStmt(constant)])
+                statement.set_lineno(1).set_environment(SANDBOX)
+                _check_limits(SANDBOX.from_string(statement).render)
         elif self.has_expressions:
             _check_limits(lambda: self.render({}, lambda name, default: ""))
 
@@ -175,7 +176,7 @@ class _Rewriter(NodeTransformer):
         if field and (tested := getattr(node, field)) is not None:
             setattr(node, field, _filter(TRUTH, tested))
         if isinstance(node, nodes.For):
-            node.iter = _filter(LOOP, node.iter)
+            node.iter = _filter(LOOP, cast(nodes.Expr, node.iter))
         return _filter(RESULT, node) if isinstance(node, nodes.Concat) else node
 
     def visit_Output(self, node: nodes.Output) -> nodes.Output:
