@@ -161,7 +161,7 @@ def operations(url: str, size: int, face: str) -> Statistics:
         for number in range(size):
             await operation(*OPERATIONS[name](number))
 
-    with closing(staged(url)) as engine, asyncio.Interpreter() as runner:
+    with closing(staged(url)) as engine, asyncio.Runner() as runner:
         engine.on("due")(receive)
         engine.apply()
         runner.run(engine.aio.rhythms.count())

@@ -1,7 +1,7 @@
 """`engine.aio`: the awaitable form of every operation. Each forwards to the blocking one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from functools import partial, wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -132,9 +132,16 @@ class AsyncEngine(_AsyncGroup):
         self.receptors = AsyncReceptors(engine.receptors, engine, offload)
         self.statistics = AsyncStatistics(engine.statistics, engine, offload)
 
-    async def start(self, *, seed: bool = True) -> None:
+    async def start(
+        self,
+        *,
+        seed: bool = True,
+        queues: str | Iterable[str] | None = None,
+        processes: int | None = None,
+    ) -> None:
         """Boot, and fire in the background. `async def` receptors run on this loop."""
-        await self._offload(partial(self._engine.start, seed=seed, loop=asyncio.get_running_loop()))
+        start = partial(self._engine.start, seed=seed, queues=queues, processes=processes)
+        await self._offload(partial(start, loop=asyncio.get_running_loop()))
 
     async def export(self) -> AsyncIterator[str]:
         """The deployment's whole state at one instant, as lines of JSON."""

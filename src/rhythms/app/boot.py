@@ -132,6 +132,10 @@ class Seeder:
 
         loaded = self._load(needs_templates)
         _refuse_if_broken(loaded.declared, known, mode)
+        # A queue's receptors may be in a file that is broken, or may go while the engine runs.
+        booting = runtime is not None and not runtime.in_background
+        if runtime and booting and not any(each.problems for each in loaded.declared):
+            runtime.options.refuse_unknown_queues(r for d in loaded.declared for r in d.receptors)
         if mode is Seeding.DRY_RUN and is_new:
             store = Store(open_database(":memory:"), store.deployment, store.clock)
         result = Seeded(warnings=loaded.warnings)

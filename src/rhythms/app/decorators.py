@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.model.attempt import Middleware
 from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.importable import Importable
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import OptionKeywords, Rhythm
 from rhythms.model.routing import literal
@@ -117,6 +118,8 @@ class Receptors:
         if not is_generator:
             raise InvalidInput("middleware must be a plain def that yields once", "around")
         if function not in self.middleware:
+            if any(each.receptor.executor == "process" for each in self.declared.values()):
+                Importable.declared(function)
             self.middleware.append(function)
             for includer in self._includers:
                 includer.around(function)
@@ -142,6 +145,10 @@ class Receptors:
             raise Conflict(
                 f'{module} already declares a receptor called "{name}"; give one a name='
             )
+        if declared.receptor.executor == "process":
+            # A child process runs the middleware too.
+            for function in self.middleware:
+                Importable.declared(function)
         self.declared[name] = declared
         for includer in self._includers:
             includer.declare(declared)

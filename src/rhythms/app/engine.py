@@ -130,12 +130,13 @@ class Engine(Receptors, EngineOperations):
         self.close()
         kept = self._store
         self._context.store = Store(open_database(":memory:"), self.deployment, clock)
+        with_children, self._host.steps_with_children = self._host.steps_with_children, False
         try:
             yield
         finally:
             self.stop(timeout=5)
             self.close()
-            self._context.store = kept
+            self._context.store, self._host.steps_with_children = kept, with_children
 
     def __enter__(self) -> Self:
         self.start()

@@ -5,10 +5,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Self
 
+from rhythms.engine.sigterm import handling_sigterm
 from rhythms.model.errors import RhythmsError
 
 log = logging.getLogger("rhythms")
@@ -17,9 +18,7 @@ log = logging.getLogger("rhythms")
 DUPLICATE_SECONDS = 0.2
 
 _STOPPED = 0
-_HANDLED = [
-    getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, name)
-]
+_FROM_THE_TERMINAL = [getattr(signal, n) for n in ("SIGINT", "SIGHUP") if hasattr(signal, n)]
 
 
 class Foreground:
@@ -30,21 +29,20 @@ class Foreground:
         self._reload = reload
         # Of all the queues and events, only this one may be used from a signal handler.
         self._signals: SimpleQueue[int] = SimpleQueue()
-        self._previous: dict[int, Any] = {}
+        self._handlers = ExitStack()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in _HANDLED:
-                self._previous[number] = signal.signal(
-                    number, lambda got, _: self._signals.put(got)
-                )
+            self._handlers.enter_context(handling_sigterm(self._receive))
+            # A fork keeps these, so that a Ctrl-C leaves it to finish its part of the work.
+            for number in _FROM_THE_TERMINAL:
+                self._handlers.callback(signal.signal, number, signal.signal(number, self._receive))
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if kind is not None:
-            self._stop()
-        for number, handler in self._previous.items():
-            signal.signal(number, handler)
+        with self._handlers:
+            if kind is not None:
+                self._stop()
 
     def stopped(self) -> None:
         """Let `wait` return."""
@@ -63,6 +61,9 @@ class Foreground:
             elif number != first or time.monotonic() - first_at > DUPLICATE_SECONDS:
                 log.warning("interrupting the work under way")
                 self._stop(0)
+
+    def _receive(self, number: int, _frame: object) -> None:
+        self._signals.put(number)
 
     def _next(self) -> int:
         # A signal that the kernel hands to another thread is noticed only when this one wakes.

@@ -1,11 +1,11 @@
 """This process's part in a deployment: seeding what it declares, and the runtime that hosts it."""
 
-import asyncio
 import logging
 import os
 import socket
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from rhythms.app.boot import Seeded, Seeder, Seeding
@@ -13,10 +13,14 @@ from rhythms.app.context import Context
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sources import SourceSet
+from rhythms.engine.attempt import RunningAttempt
+from rhythms.engine.executors.child import follow_parent, refuse_boot_on_import
+from rhythms.engine.options import RunOptions
 from rhythms.engine.runtime import Runtime
-from rhythms.model.attempt import Middleware
-from rhythms.model.errors import Conflict
+from rhythms.model.attempt import Middleware, active_attempt
+from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.ids import random_id
+from rhythms.model.importable import Importable
 from rhythms.model.limits import encode_payload
 from rhythms.model.machine import this_machine
 from rhythms.model.signal import Cause, Fire
@@ -34,9 +38,13 @@ class Host:
     def __init__(
         self, store: Store, zone: str, retention: int | None, code: Callable[[], Iterable[Declared]]
     ) -> None:
-        self.context = Context(store, zone, self._store_receptors)
+        self.context = Context(store, zone, self._before_write)
         self.origins: list[Origin] = []
         self.middleware: list[Middleware] = []
+        # A test that steps it by hand turns this off, if a child would not find its database.
+        self.steps_with_children = True
+        # See `RunOptions`.
+        self.child_setup: Importable | None = None
         self.sources = SourceSet(self.context)
         self._seeder = Seeder(self.context, self.origins, code, self.sources, retention)
         self._code = code
@@ -57,20 +65,22 @@ class Host:
         runtime = self.runtime
         return runtime is not None and runtime.in_background
 
-    def start(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> None:
+    def start(self, seeds: bool, options: RunOptions) -> None:
         """Boot, and run the loops in the background."""
         with self._lock:
             if self.running:
                 raise Conflict("the engine is already running")
             self.stop(None)
-            self._boot(seeds, loop).start()
+            self._boot(seeds, options).start()
 
     def stepper(self) -> Runtime:
         """The runtime, booted if need be, for stepping by hand."""
         with self._lock:
             if self.running:
                 raise Conflict("the engine is running in the background, so it cannot be stepped")
-            return self.runtime or self._boot(True, None)
+            return self.runtime or self._boot(
+                True, RunOptions(uses_children=self.steps_with_children)
+            )
 
     def stop(self, seconds: float | None) -> bool:
         """Stop the runtime if there is one, and say whether it was running in the background."""
@@ -108,27 +118,37 @@ class Host:
         if self.runtime is not None:
             self.seed(Seeding.ADD if self._seeds else Seeding.NONE)
 
-    def _boot(self, seeds: bool, loop: asyncio.AbstractEventLoop | None) -> Runtime:
+    def _boot(self, seeds: bool, options: RunOptions) -> Runtime:
+        refuse_boot_on_import()
         self._seeds = seeds
         runtime = Runtime(
             self.context.store,
             self.sources,
             reseed=self.reload if seeds else None,
             middleware=self.middleware,
-            loop=loop,
+            options=replace(options, child_setup=self.child_setup),
         )
         self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
         _announce_boot(self.context.store)
         return runtime
 
+    def _before_write(self, connection: Any) -> None:
+        store, attempt = self.context.store, active_attempt.get()
+        if connection is None and isinstance(attempt, RunningAttempt) and attempt.locks(store):
+            raise InvalidInput(
+                "the receptor's session holds SQLite's one write lock; pass connection=session",
+                "connection",
+            )
+        # A child may have imported only some of the declarations. Its engine has stored them all.
+        if not follow_parent(store) and not self._receptors_stored:
+            self._store_receptors(connection)
+
     def _store_receptors(self, connection: Any) -> None:
         """A receptor gets every signal that is emitted after it was declared, booted or not.
 
         Likewise a process that only writes still has its `retention` kept.
         """
-        if self._receptors_stored:
-            return
         store = self.context.store
         # On SQLite the caller's transaction may be holding the only write lock.
         tx = self._seeder.store_receptors(connection if store.database.dialect is SQLITE else None)

@@ -17,6 +17,7 @@ from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations, current_parent
 from rhythms.app.statistics import StatisticsOperations
+from rhythms.engine.options import RunOptions, checked_queues
 from rhythms.model.attempt import active_attempt
 from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict
@@ -108,17 +109,34 @@ class EngineOperations:
         """Read the files again while running. What is broken stays as it was, and is reported."""
         return self._host.reload()
 
-    def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        """Boot, and fire in the background. `async def` receptors run on `loop` if one is given."""
-        self._host.start(seed, loop)
+    def start(
+        self,
+        *,
+        seed: bool = True,
+        loop: asyncio.AbstractEventLoop | None = None,
+        queues: str | Iterable[str] | None = None,
+        processes: int | None = None,
+    ) -> None:
+        """Boot, and fire in the background. `async def` receptors run on `loop` if one is given.
 
-    def run(self, *, seed: bool = True, started: Callable[[], object] | None = None) -> None:
+        It hosts the receptors of `queues`, by default all, and starts at most `processes` children.
+        """
+        self._host.start(seed, RunOptions(checked_queues(queues), processes, loop))
+
+    def run(
+        self,
+        *,
+        seed: bool = True,
+        queues: str | Iterable[str] | None = None,
+        processes: int | None = None,
+        started: Callable[[], object] | None = None,
+    ) -> None:
         """Run until SIGTERM, Ctrl-C or `stop`, and then wait for the work under way.
 
         A second signal interrupts that work, and SIGHUP reloads. `started` is called once it is up.
         """
         with Foreground(self.stop, self.reload) as self._foreground:
-            self.start(seed=seed)
+            self.start(seed=seed, queues=queues, processes=processes)
             if started is not None:
                 started()
             self._foreground.wait()

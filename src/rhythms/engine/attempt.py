@@ -1,19 +1,18 @@
 """One claimed delivery in this process: the attempt that its receptor sees."""
 
 import json
-import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from rhythms.model.attempt import Middleware, TimedOut
+from rhythms.model.attempt import CallInChild, Middleware, TimedOut, check_progress
 from rhythms.model.delivery import Claim, DeliveryState, Entry
-from rhythms.model.errors import InvalidInput, Outage
+from rhythms.model.errors import Outage
 from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
 from rhythms.model.signal import YIELDED, Overlap, Signal
@@ -21,6 +20,7 @@ from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
 from rhythms.ops.journal import Append, append_events
 from rhythms.schedule import Micros, from_micros
+from rhythms.store.dialect import SQLITE
 from rhythms.store.leases import Lease
 from rhythms.store.store import Store
 
@@ -30,9 +30,9 @@ T = TypeVar("T")
 JOURNAL_RETRIES = 30
 JOURNAL_RETRY_INTERVAL = 0.5
 
-# The signals of a burst share their instants.
+# The signals of a burst have the same few instants, so each is converted once.
 _instant = lru_cache(maxsize=256)(from_micros)
-# A stored payload has no white space around it to look for.
+# Quicker than `json.loads`, which first looks for white space that a stored payload never has.
 _decode = json.JSONDecoder().raw_decode
 # Guards the stop state of every attempt. A lock for each would slow down a burst.
 _stop_lock = threading.RLock()
@@ -57,7 +57,7 @@ class TimeLimit:
     deadline: float
     step: str | None = None
     grace: float = 0
-    # Whether the work has outlived it, and whether the database has been told.
+    # Whether the work is still running after being told to stop, and whether that is recorded.
     stuck: bool = False
     reported: bool = False
 
@@ -70,6 +70,7 @@ class Services(NamedTuple):
     draining: threading.Event
     # Awaits on the event loop, for an attempt that runs on a thread.
     wait_for: Callable[[Awaitable[Any], "RunningAttempt"], Any]
+    borrow_child: Callable[["RunningAttempt"], AbstractContextManager[CallInChild | None]]
 
 
 class RunningAttempt:
@@ -81,7 +82,7 @@ class RunningAttempt:
     began_elapsed: float
     signal: Signal
 
-    # The defaults stand on the class, since most attempts of a burst never change them.
+    # These defaults are class attributes, which saves setting them for each attempt of a burst.
     connection: Any = None
     stop: Stop | None = None
     limit: TimeLimit | None = None
@@ -143,6 +144,11 @@ class RunningAttempt:
         """Whether it has outlived a timeout, and that has been recorded."""
         return any(each.reported for each in self.limits)
 
+    def locks(self, store: Store) -> bool:
+        """Whether its session holds the only write lock of `store`, which is so on SQLite."""
+        has_session = hasattr(self.connection, "get_bind")
+        return has_session and store is self.services.store and store.database.dialect is SQLITE
+
     def interrupt(self, reason: Stop, limit: TimeLimit | None = None) -> None:
         """Tell the receptor to stop. For a step's timeout, `limit` is the one that has passed."""
         with _stop_lock:
@@ -188,9 +194,7 @@ class RunningAttempt:
         return self.services.draining.is_set()
 
     def progress(self, done: float, of: float | None = None) -> None:
-        for name, value in (("done", done), ("of", 0 if of is None else of)):
-            if not isinstance(value, int | float) or not math.isfinite(value) or value < 0:
-                raise InvalidInput(f"{name} must be a number from 0 up, not {value!r:.80}", name)
+        check_progress(done, of)
         self.reported_progress = json.dumps([done, of])
         self.progressed_elapsed = self.services.store.clock.elapsed()
 
@@ -243,6 +247,9 @@ class RunningAttempt:
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         result: T = self.services.wait_for(awaitable, self)
         return result
+
+    def borrow_child(self) -> AbstractContextManager[CallInChild | None]:
+        return self.services.borrow_child(self)
 
     def yield_turn(self) -> None:
         if self.claim.lane is not None and self.claim.overlap not in (Overlap.ALLOW, YIELDED):

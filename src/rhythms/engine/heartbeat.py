@@ -31,6 +31,7 @@ class WorkerReport(NamedTuple):
     versions: Mapping[str, str]
     definitions: Mapping[str, str]
     stopping: bool
+    unhosted: Mapping[str, str]
 
 
 class Heartbeat:
@@ -103,4 +104,5 @@ class Heartbeat:
             versions=json.dumps(report.versions),
             definitions=json.dumps(report.definitions),
             stopping=int(report.stopping),
+            unhosted=json.dumps(report.unhosted),
         )

@@ -2,21 +2,23 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from types import AsyncGeneratorType, GeneratorType
+from collections.abc import Callable
 from typing import Any
 
 from rhythms.engine.attempt import RunningAttempt, Stop
 from rhythms.model import outcome
-from rhythms.model.attempt import active_attempt
+from rhythms.model.attempt import Loader, active_attempt, within
 from rhythms.model.delivery import Ending
 from rhythms.model.errors import DatabaseError, Outage
+from rhythms.model.importable import Importable
 from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze
-from rhythms.model.results import exited_cleanly
+from rhythms.model.results import clean_exit, exited_cleanly, refuse_generator
 from rhythms.ops import log_lines
 from rhythms.ops.settle import fence, settle, wake_after_moved
 from rhythms.store.external import wrap_external
+from rhythms.store.leases import Lease
+from rhythms.store.sessions import ENDED_TRANSACTION, SessionTransaction, outages_of_sessions
+from rhythms.store.transaction import Transaction
 
 
 def invoke(attempt: RunningAttempt) -> Ending | None:
@@ -24,21 +26,24 @@ def invoke(attempt: RunningAttempt) -> Ending | None:
     active_attempt.set(attempt)
     try:
         attempt.prepare()
-        if attempt.declared.transactional:
+        if attempt.declared.transactional is True:
             _call_in_transaction(attempt)
+            return None
+        if attempt.declared.transactional:
+            _call_in_session(attempt)
             return None
         attempt.called = True
         if not attempt.services.middleware:
             return _succeeded(attempt, _call(attempt, attempt.signal))
         result = None
-        with _middleware(attempt):
+        with within(attempt.services.middleware, attempt):
             result = _call(attempt, attempt.signal)
         return _succeeded(attempt, result)
     except BaseException as error:
         return failed(attempt, error)
 
 
-async def invoke_async(attempt: RunningAttempt) -> Ending:
+async def invoke_async(attempt: RunningAttempt) -> Ending | None:
     """Run an attempt of an `async def` in this task, which has a context of its own."""
     active_attempt.set(attempt)
     try:
@@ -46,12 +51,23 @@ async def invoke_async(attempt: RunningAttempt) -> Ending:
             await asyncio.to_thread(attempt.prepare)
         else:
             attempt.prepare()
+        if attempt.declared.transactional:
+            await _call_in_async_session(attempt)
+            return None
+        return _succeeded(attempt, await _call_async(attempt, attempt.signal))
+    except BaseException as error:
+        return failed(attempt, error)
+
+
+def invoke_in_child(
+    attempt: RunningAttempt, call: Callable[[Loader, RunningAttempt], str | None]
+) -> Ending:
+    """Run an attempt in a child process, which also runs the middleware."""
+    try:
+        attempt.prepare()
+        function = Importable.of(attempt.declared.handler)
         attempt.called = True
-        result = None
-        with _middleware(attempt), _clean_exit():
-            awaitable: Any = attempt.declared.handler(attempt.signal)
-            result = await awaitable
-        return _succeeded(attempt, result)
+        return _succeeded(attempt, call(function, attempt))
     except BaseException as error:
         return failed(attempt, error)
 
@@ -117,7 +133,7 @@ def _call(attempt: RunningAttempt, *arguments: object) -> object:
     handler: Callable[..., Any] = attempt.declared.handler
     try:
         result = handler(*arguments)
-        # Under a plain decorator, an `async def` or a generator shows itself only when called.
+        # Under a plain decorator, an `async def` shows itself only when called.
         if result is not None and inspect.isawaitable(result):
             if attempt.connection is not None:
                 getattr(result, "close", lambda: None)()
@@ -127,43 +143,71 @@ def _call(attempt: RunningAttempt, *arguments: object) -> object:
         if exited_cleanly(error):
             return None
         raise
-    if result is not None and isinstance(result, GeneratorType | AsyncGeneratorType):
-        raise GiveUp("it is a generator, whose body would never run; remove its yield")
+    if result is not None:
+        refuse_generator(result)
     return result
 
 
+async def _call_async(attempt: RunningAttempt, *arguments: object) -> object:
+    attempt.called = True
+    with within(attempt.services.middleware, attempt), clean_exit():
+        awaitable: Any = attempt.declared.handler(*arguments)
+        return await awaitable
+
+
+def _call_with_connection(attempt: RunningAttempt) -> object:
+    attempt.called = True
+    with within(attempt.services.middleware, attempt):
+        return _call(attempt, attempt.signal, attempt.connection)
+
+
 def _call_in_transaction(attempt: RunningAttempt) -> None:
-    """Call the receptor and record its success in one transaction."""
-    store, result = attempt.services.store, None
+    """Call the receptor and record its success in one transaction of the engine's."""
+    store = attempt.services.store
     with store.write_for_receptor() as tx:
         with store.database.lending(tx.db) as attempt.connection:
-            attempt.called = True
-            with _middleware(attempt):
-                result = _call(attempt, attempt.signal, attempt.connection)
+            result = _call_with_connection(attempt)
         if wrap_external(tx.db.connection, tx.db.dialect) is None:
-            raise GiveUp("it ended the transaction that it was lent; leave that to the engine")
-        locked = tx.receptors.lock([attempt.claim.receptor_id], wait=True)
-        ending = _succeeded(attempt, result)
-        if fence(tx, [ending]) != [ending]:
-            raise Interrupted
-        settle(tx, [ending])
-        wake_after_moved(tx, locked, [ending])
+            raise GiveUp(ENDED_TRANSACTION)
+        ending = _record_success(tx, attempt, result)
     log_lines.outcomes([ending], tx.now)
 
 
-@contextmanager
-def _middleware(attempt: RunningAttempt) -> Iterator[None]:
-    with ExitStack() as stack:
-        for each in attempt.services.middleware:
-            stack.enter_context(contextmanager(each)(attempt))
-        yield
+def _call_in_session(attempt: RunningAttempt) -> None:
+    """Call the receptor and record its success in one transaction of a SQLAlchemy session."""
+    make_session: Any = attempt.declared.transactional
+    with outages_of_sessions(), make_session() as attempt.connection:
+        transaction = _begin(attempt.connection, attempt)
+        _commit(transaction, attempt, _call_with_connection(attempt))
 
 
-@contextmanager
-def _clean_exit() -> Iterator[None]:
-    """A script's `main` may end with `sys.exit(0)`, which is a success."""
-    try:
-        yield
-    except SystemExit as error:
-        if not exited_cleanly(error):
-            raise
+async def _call_in_async_session(attempt: RunningAttempt) -> None:
+    make_session: Any = attempt.declared.transactional
+    with outages_of_sessions():
+        async with make_session() as session:
+            attempt.connection = session
+            # `run_sync` awaits each statement, so none of them blocks the loop.
+            transaction = await session.run_sync(_begin, attempt)
+            result = await _call_async(attempt, attempt.signal, session)
+            await session.run_sync(lambda _: _commit(transaction, attempt, result))
+
+
+def _begin(session: Any, attempt: RunningAttempt) -> SessionTransaction:
+    lease = Lease(attempt.claim.id, attempt.lease)
+    return SessionTransaction(attempt.services.store, session, lease)
+
+
+def _commit(transaction: SessionTransaction, attempt: RunningAttempt, result: object) -> None:
+    with transaction.committing() as tx:
+        ending = _record_success(tx, attempt, result)
+    log_lines.outcomes([ending], tx.now)
+
+
+def _record_success(tx: Transaction, attempt: RunningAttempt, result: object) -> Ending:
+    locked = tx.receptors.lock([attempt.claim.receptor_id], wait=True)
+    ending = _succeeded(attempt, result)
+    if fence(tx, [ending]) != [ending]:
+        raise Interrupted
+    settle(tx, [ending])
+    wake_after_moved(tx, locked, [ending])
+    return ending

@@ -1,6 +1,5 @@
 """The engine at work: its loops under a supervisor, or stepped by hand on the caller's thread."""
 
-import asyncio
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -14,6 +13,7 @@ from rhythms.engine.dispatcher import Dispatcher
 from rhythms.engine.executors import Executors
 from rhythms.engine.heartbeat import Heartbeat, WorkerReport
 from rhythms.engine.monitor import Monitor
+from rhythms.engine.options import RunOptions
 from rhythms.engine.pruner import Pruner
 from rhythms.engine.rescuer import Rescuer
 from rhythms.engine.scheduler import Scheduler
@@ -86,9 +86,10 @@ class Runtime:
         *,
         reseed: Callable[[], object] | None,
         middleware: Sequence[Middleware],
-        loop: asyncio.AbstractEventLoop | None,
+        options: RunOptions,
     ) -> None:
         self.process = os.getpid()
+        self.options = options
         self.in_background = False
         self.ticked_at = store.clock.micros()
         self.hosting = Hosting()
@@ -110,8 +111,14 @@ class Runtime:
         self._watchdog_is_idle = True
 
         self._supervisor = Supervisor(store.clock)
-        self._executors = Executors(store.clock, loop)
-        services = Services(store, middleware, self._stopping, self._executors.event_loop.wait_for)
+        self._executors = Executors(store.clock, options)
+        services = Services(
+            store,
+            middleware,
+            self._stopping,
+            self._executors.event_loop.wait_for,
+            self._executors.borrow_child,
+        )
         self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
         self._rescuer = Rescuer(store, self.heartbeat)
         self._clock_watcher = ClockWatcher(store)
@@ -133,7 +140,9 @@ class Runtime:
         self.hosting = hosting
         self._pruner.retention = hosting.retention
         self.heartbeat.renew()
-        self._dispatcher.host(hosting.receptors)
+        self._dispatcher.host(
+            {key: each for key, each in hosting.receptors.items() if self.options.hosts(each)}
+        )
         if self._wake not in self._store.listeners:
             self._store.listeners.append(self._wake)
         self._wake(Wake.ALL)
@@ -333,7 +342,8 @@ class Runtime:
             self._wake_dispatcher.set()
 
     def _report(self, hosting: Hosting) -> WorkerReport:
-        receptors = hosting.receptors.values()
+        declared, hosts = hosting.receptors.values(), self.options.hosts
+        receptors = [each for each in declared if hosts(each)]
         return WorkerReport(
             ticked_at=self.ticked_at,
             origins=hosting.origins,
@@ -342,4 +352,5 @@ class Runtime:
             versions=hosting.versions,
             definitions={each.name: each.definition for each in receptors if each.definition},
             stopping=self.stopping,
+            unhosted={each.name: each.queue for each in declared if not hosts(each)},
         )

@@ -17,8 +17,8 @@ LARGEST_CLAIM = 1_000
 PREFETCH_SECONDS = 0.04
 # Release a claimed delivery that has not started in this time, so that another replica can run it.
 MAX_PREFETCH_AGE = 3 * SECOND
-# Behind work that takes this many seconds, a claimed delivery has waited long enough for someone to
-# have cancelled it, and one more read before it starts costs little.
+# Where deliveries take this many seconds, each checks before it starts that it is not cancelled.
+# It has waited long enough for that to happen, and one more read costs little beside its work.
 CHECK_LEASE_AFTER = 0.002
 
 
@@ -53,7 +53,7 @@ class ReceptorWorker:
         # How many threads are taking its deliveries. It is changed under `lock`.
         self.threads = 0
         self.lock = threading.Lock()
-        # The seconds that a delivery has lately taken.
+        # A moving average of the seconds that a delivery takes.
         self.average_duration: float | None = None
         self._clock = clock
         self._finished = finished
@@ -79,7 +79,7 @@ class ReceptorWorker:
         return self.width - len(self.running) - len(self.pending)
 
     def room(self) -> int:
-        """How many to claim. None while plenty are pending, so that claims come in batches."""
+        """How many to claim. It is 0 while plenty are pending, so that claims come in batches."""
         ahead, duration = 0, self.average_duration
         if duration is not None and not self.all_running_longer_than(PREFETCH_SECONDS):
             ahead = int(self.width * PREFETCH_SECONDS / max(duration, 1e-6))
@@ -98,7 +98,7 @@ class ReceptorWorker:
             self.executor.start_pending(self)
 
     def take(self, *, ending_thread: bool = False) -> RunningAttempt | None:
-        """The next attempt to run. If there is none, a caller that is `ending_thread` is gone."""
+        """The next attempt to run. With `ending_thread`, None takes the caller off `threads`."""
         with self.lock:
             while self.pending:
                 attempt = self.pending.popleft()
@@ -127,7 +127,7 @@ class ReceptorWorker:
             self._finished.append(ending)
         with self.lock:
             self.running.discard(attempt)
-        # While deliveries are pending, the dispatcher comes round by itself.
+        # While deliveries are pending, the dispatcher runs often enough without being woken.
         if not self.pending:
             self._wake()
 

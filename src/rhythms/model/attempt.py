@@ -1,13 +1,14 @@
 """An attempt as its receptor sees it, and the middleware that runs around it."""
 
+import math
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from rhythms.model.errors import Conflict
+from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.signal import Signal
 
@@ -43,6 +44,20 @@ class Attempt(Protocol):
         """Say how far the work has come. It never blocks, and is stored within a second."""
 
 
+class Loader(Protocol):
+    """A value that is pickled to a child process, and there imports what to call."""
+
+    @property
+    def module(self) -> str:
+        """The name of the module that it imports."""
+
+    def load(self) -> Callable[[Signal], object]: ...
+
+
+# Calls what the loader loads with the attempt's signal, and returns the result as text.
+CallInChild = Callable[[Loader], str | None]
+
+
 class EngineAttempt(Attempt, Protocol):
     """What workflows and their actions need of an attempt, beyond what any receptor sees."""
 
@@ -72,6 +87,9 @@ class EngineAttempt(Attempt, Protocol):
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         """Await on the engine's event loop. If `stopping` cancels it, raise `Interrupted`."""
 
+    def borrow_child(self) -> AbstractContextManager[CallInChild | None]:
+        """Wait for a child process, which `stopping` kills. It is None under the test fixtures."""
+
     def yield_turn(self) -> None:
         """Let the next delivery of this one's lane start, although this one has not ended."""
 
@@ -96,3 +114,18 @@ def current_attempt() -> Attempt:
     if (attempt := active_attempt.get()) is None:
         raise Conflict("current_attempt() was called outside a receptor that an engine is running")
     return attempt
+
+
+@contextmanager
+def within(middleware: Iterable[Middleware], attempt: Attempt) -> Iterator[None]:
+    """Run the block at the `yield` of each middleware, the first of them outermost."""
+    with ExitStack() as stack:
+        for each in middleware:
+            stack.enter_context(contextmanager(each)(attempt))
+        yield
+
+
+def check_progress(done: float, of: float | None) -> None:
+    for name, value in (("done", done), ("of", 0 if of is None else of)):
+        if not isinstance(value, int | float) or not math.isfinite(value) or value < 0:
+            raise InvalidInput(f"{name} must be a number from 0 up, not {value!r:.80}", name)

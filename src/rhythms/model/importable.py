@@ -4,10 +4,13 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
 from rhythms.model.errors import InvalidInput
+
+MAX_WRAPPERS = 32
 
 
 class Importable(NamedTuple):
@@ -37,16 +40,27 @@ class Importable(NamedTuple):
     def of(cls, function: Callable[..., object]) -> "Importable":
         """The name under which `function` is found, now that its module has been imported."""
         place = cls.declared(function)
-        try:
-            while place.load() is not function:
-                place = place._replace(wrappers=place.wrappers + 1)
-        except AttributeError:
-            raise _refusal(place.name, f"{place} is not that function; rename one") from None
-        return place
+        # An integration may have wrapped the function since it was declared.
+        inner = inspect.unwrap(function, stop=lambda each: place._find(each) is not None)
+        if (found := place._find(inner)) is None:
+            raise _refusal(place.name, f"{place} is something else; give each a name of its own")
+        return found
+
+    def _find(self, function: Callable[..., object]) -> "Importable | None":
+        """Look for `function` under this name, beneath any decorators."""
+        with suppress(AttributeError, InvalidInput):
+            for wrappers in range(MAX_WRAPPERS):
+                if (place := self._replace(wrappers=wrappers)).load() is function:
+                    return place
+        return None
 
     def load(self) -> Callable[..., Any]:
         """Import the function. A task stands for its `handler`."""
-        found: Any = reduce(getattr, self.name.split("."), importlib.import_module(self.module))
+        module = importlib.import_module(self.module)
+        try:
+            found: Any = reduce(getattr, self.name.split("."), module)
+        except AttributeError:
+            raise _refusal(str(self), "importing its module does not define it") from None
         for _ in range(self.wrappers):
             found = found.__wrapped__
         if type(found).__module__.startswith("rhythms."):

@@ -30,11 +30,11 @@ def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settl
         now,
         None,
         None,
-        None if result is None else _output(result),
+        None if result is None else output(result),
     )
 
 
-def _output(result: object) -> str | None:
+def output(result: object) -> str | None:
     """What a receptor returned, for the history. Nothing waits for it, so it fails nothing."""
     # An iterator, such as a cursor, is left unread: it may be long, or have no end.
     if isinstance(result, Iterator):

@@ -1,8 +1,12 @@
-"""Writes what a user's function returns as the text that is stored."""
+"""What a user's function returns, or exits with, and the text that is stored of it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Awaitable, Iterator, Mapping, Sequence, Set, ValuesView
+from contextlib import contextmanager
 from datetime import date
+from types import AsyncGeneratorType, GeneratorType
+
+from rhythms.model.receptor import GiveUp
 
 
 def result_text(value: object) -> str:
@@ -22,6 +26,33 @@ def result_text(value: object) -> str:
 def exited_cleanly(error: BaseException) -> bool:
     """Whether `error` is a `sys.exit` that would give a program the status 0."""
     return isinstance(error, SystemExit) and error.code in (None, 0)
+
+
+@contextmanager
+def clean_exit() -> Iterator[None]:
+    """A script's `main` may end with `sys.exit(0)`, which is a success."""
+    try:
+        yield
+    except SystemExit as error:
+        if not exited_cleanly(error):
+            raise
+
+
+def refuse_generator(result: object) -> None:
+    """Under a plain decorator, a generator shows itself only in what the call returns."""
+    if isinstance(result, GeneratorType | AsyncGeneratorType):
+        raise GiveUp("it is a generator, whose body would never run; remove its yield")
+
+
+def run_on_new_loop(awaitable: Awaitable[object]) -> object:
+    """The result of an `async def` in a child process, which has no loop between calls."""
+    # Imported here, so that a command which only reads does not pay for it.
+    import asyncio
+
+    async def awaited() -> object:
+        return await awaitable
+
+    return asyncio.run(awaited())
 
 
 def _jsonable(value: object) -> object:

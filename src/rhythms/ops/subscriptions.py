@@ -74,7 +74,10 @@ class Subscriptions:
         `versions` are this process's. A host with the same source is the same program in another
         role, and not an old release, so its receptors stay active for when it restarts.
         """
-        hosts = [(set(json.loads(w.receptors)), json.loads(w.versions)) for w in others]
+        hosts = [
+            ({*json.loads(w.receptors), *json.loads(w.unhosted)}, json.loads(w.versions))
+            for w in others
+        ]
         for row in (self._rows[name] for name in names if self._rows[name].retired_at is None):
             theirs = [known.get(row.origin) for hosted, known in hosts if row.name in hosted]
             if not theirs:

@@ -125,7 +125,7 @@ def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Hea
             problems += _firing_behind(tx, fires, live)
         problems += [
             f'"{name}" has had deliveries waiting for {span(tx.now - due)}, '
-            "and no engine has its code"
+            f"and no engine {_what_is_lacking(name, live)}"
             for name, due in unattended.items()
             if tx.now - due > STALLED
         ]
@@ -143,6 +143,13 @@ def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Hea
         unattended=tuple(unattended),
         failing=tuple(Failure(name, rhythm or None, count) for name, rhythm, count in failing),
     )
+
+
+def _what_is_lacking(receptor: str, workers: list[WorkerRow]) -> str:
+    for worker in workers:
+        if queue := json.loads(worker.unhosted).get(receptor):
+            return f'hosts its queue "{queue}"'
+    return "has its code"
 
 
 def _backlogs(tx: Transaction) -> dict[ReceptorRow, Micros]:

@@ -33,6 +33,8 @@ class WorkerRow(NamedTuple):
     definitions: str
     # Set while it finishes its work before it stops, and starts nothing new.
     stopping: int
+    # A JSON object: the queue of each receptor that it declares and leaves to other workers.
+    unhosted: str
 
 
 _SELECT = f"SELECT {columns(WorkerRow)} FROM rhythms_workers WHERE deployment = :deployment"

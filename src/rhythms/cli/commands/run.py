@@ -59,6 +59,10 @@ def _log_options(function: Function) -> Function:
     takes_folder=True,
 )
 @crontab_options
+@click.option("--queues", metavar="NAMES", help="Host only these, as in gpu,mail. Default: all.")
+@click.option(
+    "--processes", metavar="N", type=int, help="Children for process work. Default: one a core."
+)
 @click.option("--no-seed", is_flag=True, help='Leave the seeding to "apply".')
 @click.option("--no-reload", is_flag=True, help="Reload only on SIGHUP, not when files change.")
 @click.option(
@@ -80,6 +84,8 @@ def run(
     target: Target,
     crontabs: tuple[str, ...],
     system: bool,
+    queues: str | None,
+    processes: int | None,
     no_seed: bool,
     no_reload: bool,
     address: str | None,
@@ -104,7 +110,7 @@ def run(
             from rhythms.web.server import web_beside
 
             stack.enter_context(web_beside(engine, address))
-        _run(engine, loops, seed=not no_seed)
+        _run(engine, loops, seed=not no_seed, queues=queues, processes=processes)
 
 
 @command(
@@ -199,7 +205,14 @@ def _warn_unless_on_path(engine: Engine, program: str) -> None:
         log.warning('"%s" is not on the PATH, so each nudge will fail; see --flow-cmd', program)
 
 
-def _run(engine: Engine, loops: Sequence[Loop], *, seed: bool) -> None:
+def _run(
+    engine: Engine,
+    loops: Sequence[Loop],
+    *,
+    seed: bool,
+    queues: str | None = None,
+    processes: int | None = None,
+) -> None:
     stopped = threading.Event()
 
     def repeat(loop: Loop) -> None:
@@ -215,7 +228,7 @@ def _run(engine: Engine, loops: Sequence[Loop], *, seed: bool) -> None:
             threading.Thread(target=repeat, args=(loop,), daemon=True).start()
 
     try:
-        engine.run(seed=seed, started=started)
+        engine.run(seed=seed, queues=queues, processes=processes, started=started)
     finally:
         stopped.set()
     log.info("stopped", extra={"event": "stopped"})

@@ -37,9 +37,9 @@ class EventLoopExecutor:
         self._starting = threading.Lock()
         self._start_error: str | None = None
         # A loop keeps only weak references to its tasks.
-        self._tasks: set[asyncio.Task[Ending]] = set()
+        self._tasks: set[asyncio.Task[Ending | None]] = set()
         # When the loop was given a callback that it has yet to run.
-        self._asked_at: float | None = None
+        self._unresponsive_since: float | None = None
 
     def start_pending(self, worker: ReceptorWorker) -> None:
         if (loop := self._loop()) is not None:
@@ -63,8 +63,8 @@ class EventLoopExecutor:
             return f"async receptors cannot start: {self._start_error}"
         if self._tasks and (loop := self._loop()) is not None:
             self._call_soon(loop, lambda: None)
-        asked_at = self._asked_at
-        if asked_at is None or (waited := self._clock.elapsed() - asked_at) < BLOCKED_AFTER:
+        since = self._unresponsive_since
+        if since is None or (waited := self._clock.elapsed() - since) < BLOCKED_AFTER:
             return None
         return (
             f"the event loop of async receptors has been blocked for {span(int(waited * SECOND))}; "
@@ -77,14 +77,14 @@ class EventLoopExecutor:
             loop.call_soon_threadsafe(loop.stop)
 
     def _call_soon(self, loop: asyncio.AbstractEventLoop, callback: Any) -> None:
-        def answer() -> None:
-            self._asked_at = None
+        def run() -> None:
+            self._unresponsive_since = None
             callback()
 
-        self._asked_at = self._asked_at or self._clock.elapsed()
+        self._unresponsive_since = self._unresponsive_since or self._clock.elapsed()
         # The application may close its loop at any moment. The next call then uses our own.
         with suppress(RuntimeError):
-            loop.call_soon_threadsafe(answer)
+            loop.call_soon_threadsafe(run)
 
     def _loop(self) -> asyncio.AbstractEventLoop | None:
         if self._host_loop is not None and not self._host_loop.is_closed():
@@ -122,7 +122,7 @@ class EventLoopExecutor:
             attempt.when_stopped(partial(_cancel, task))
 
     def _finish(
-        self, worker: ReceptorWorker, attempt: RunningAttempt, task: asyncio.Task[Ending]
+        self, worker: ReceptorWorker, attempt: RunningAttempt, task: asyncio.Task[Ending | None]
     ) -> None:
         self._tasks.discard(task)
         # A task that is cancelled before its first step never enters its own code.

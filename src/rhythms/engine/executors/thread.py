@@ -8,13 +8,13 @@ from queue import Empty, SimpleQueue
 from rhythms.engine.invocation import invoke
 from rhythms.engine.worker import ReceptorWorker
 
-# Past the first, only a receptor that has no thread gets one, so that a few busy receptors cannot
-# keep all the others waiting. Past the second, none does.
+# Once this many threads are busy, only a receptor that has none gets one, so that a few busy
+# receptors cannot keep all the others waiting.
 SHARED_THREADS = 256
 MAX_THREADS = 512
 IDLE_SECONDS = 60.0
 # Work that takes fewer seconds than this gains nothing from a second thread.
-QUICK = 0.0002
+QUICK_SECONDS = 0.0002
 # Quick work lets other threads run after this many deliveries.
 YIELD_EVERY = 16
 
@@ -38,8 +38,8 @@ class ThreadExecutor:
         self._starved: dict[ReceptorWorker, str] = {}
 
     def start_pending(self, worker: ReceptorWorker) -> None:
-        quick = (worker.average_duration or 0) < QUICK
-        if quick and not worker.all_running_longer_than(10 * QUICK):
+        quick = (worker.average_duration or 0) < QUICK_SECONDS
+        if quick and not worker.all_running_longer_than(10 * QUICK_SECONDS):
             wanted = 1
         else:
             wanted = min(worker.width, len(worker.running) + len(worker.pending))
@@ -67,6 +67,16 @@ class ThreadExecutor:
         for _ in range(idle):
             self._workers.put(None)
 
+    def run_pending(self, worker: ReceptorWorker) -> None:
+        """Run a worker's deliveries on this thread, until none is pending."""
+        while (attempt := worker.take(ending_thread=True)) is not None:
+            # The engine's loops need the interpreter lock briefly between statements, and would
+            # wait 5 ms for it each time. Yielding it lets the database work while receptors do.
+            yields = len(worker.pending) % YIELD_EVERY == YIELD_EVERY - 1
+            if yields and (worker.average_duration or 0) < QUICK_SECONDS:
+                time.sleep(0)
+            worker.finish(attempt, Context().run(invoke, attempt))
+
     def _reserve_thread(self, limit: int) -> str | None:
         """Set a thread aside for the next worker in the queue, or say why there is none."""
         with self._lock:
@@ -84,7 +94,7 @@ class ThreadExecutor:
 
     def _serve(self) -> None:
         while (worker := self._next_worker()) is not None:
-            _run_pending(worker)
+            self.run_pending(worker)
             del worker
             with self._lock:
                 self._busy -= 1
@@ -102,13 +112,3 @@ class ThreadExecutor:
                     if self._idle:
                         self._idle -= 1
                         return None
-
-
-def _run_pending(worker: ReceptorWorker) -> None:
-    while (attempt := worker.take(ending_thread=True)) is not None:
-        # The engine's loops need the interpreter lock for a moment between statements, and would
-        # wait 5 ms for it each time. Given it sooner, the database works while receptors do.
-        yields = len(worker.pending) % YIELD_EVERY == YIELD_EVERY - 1
-        if yields and (worker.average_duration or 0) < QUICK:
-            time.sleep(0)
-        worker.finish(attempt, Context().run(invoke, attempt))

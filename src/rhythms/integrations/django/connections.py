@@ -9,7 +9,9 @@ from contextvars import Context, ContextVar
 from functools import wraps
 from typing import Any, ClassVar
 
+import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.apps import apps
 from django.db import connections
 
 from rhythms.model.attempt import active_attempt
@@ -83,6 +85,15 @@ def tidy_connections() -> Iterator[None]:
         yield
     finally:
         _close_old()
+
+
+@contextmanager
+def django_in_child() -> Iterator[None]:
+    """What a child process needs around a call: the project's apps, and tidy connections."""
+    if not apps.ready:
+        django.setup()
+    with tidy_connections():
+        yield
 
 
 def tidied(handler: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """The project's one engine."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -15,12 +15,13 @@ from django.db import connections
 from rhythms.app.aio import AsyncEngine
 from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
-from rhythms.integrations.django.connections import Loan, tidied
+from rhythms.integrations.django.connections import Loan, django_in_child, tidied
 from rhythms.integrations.django.options import IN_MEMORY, Options, database_url, project_options
 from rhythms.integrations.django.store import ProjectStore
 from rhythms.integrations.following import following
 from rhythms.model.clock import Clock
 from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.importable import Importable
 from rhythms.schedule import Duration
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ class ProjectEngine(Engine):
             super().__init__(url, options.deployment, options.timezone, retention=options.retention)
         except InvalidInput as error:
             raise ImproperlyConfigured(f"RHYTHMS: {error}") from None
+        self._host.child_setup = Importable.of(django_in_child)
+        # An engine that is stepped by hand may be on a test's database, which only it knows of.
+        self._host.steps_with_children = False
         self._calls_with_threads: list[None] = []
         self._as_given: dict[str, Declared] = {}
         self._context.store = self._project = ProjectStore(
@@ -77,14 +81,21 @@ class ProjectEngine(Engine):
         with self._context.write():
             pass
 
-    def start(self, *, seed: bool = True, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def start(
+        self,
+        *,
+        seed: bool = True,
+        loop: asyncio.AbstractEventLoop | None = None,
+        queues: str | Iterable[str] | None = None,
+        processes: int | None = None,
+    ) -> None:
         if self._needs_loan():
             raise Conflict(
                 "the engine's threads cannot see an open transaction or a database in memory; "
                 "start it outside atomic(), or in a test use manual_time()"
             )
         with self._with_engine_threads():
-            super().start(seed=seed, loop=loop)
+            super().start(seed=seed, loop=loop, queues=queues, processes=processes)
 
     def stop(self, timeout: Duration | None = None) -> None:
         with self._with_engine_threads():

@@ -49,6 +49,7 @@ CREATE INDEX rhythms_receptors_by_id ON rhythms_receptors (deployment, id);
 ALTER TABLE rhythms_workers ADD COLUMN versions TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE rhythms_workers ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE rhythms_workers ADD COLUMN stopping BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE rhythms_workers ADD COLUMN unhosted TEXT NOT NULL DEFAULT '{}';
 
 -- Why a delivery is held, and the state and due instant to which it returns.
 ALTER TABLE rhythms_deliveries ADD COLUMN held_reason TEXT;
