@@ -2,10 +2,12 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from rhythms.engine.attempt import RunningAttempt, Stop
+from rhythms.engine.attempt import RunningAttempt, Stop, TimeLimit
 from rhythms.model import outcome
 from rhythms.model.attempt import Loader, active_attempt, within
 from rhythms.model.delivery import Ending
@@ -25,10 +27,12 @@ def invoke(attempt: RunningAttempt) -> Ending | None:
     """Run an attempt on this thread, in a context of its own. None means that it is settled."""
     active_attempt.set(attempt)
     try:
-        attempt.prepare()
         if attempt.declared.transactional is True:
-            _call_in_transaction(attempt)
+            with _connection_slot(attempt):
+                attempt.prepare()
+                _call_in_transaction(attempt)
             return None
+        attempt.prepare()
         if attempt.declared.transactional:
             _call_in_session(attempt)
             return None
@@ -159,6 +163,20 @@ def _call_with_connection(attempt: RunningAttempt) -> object:
     attempt.called = True
     with within(attempt.services.middleware, attempt):
         return _call(attempt, attempt.signal, attempt.connection)
+
+
+@contextmanager
+def _connection_slot(attempt: RunningAttempt) -> Iterator[None]:
+    """Wait for a pooled connection. The wait does not count towards the attempt's timeout."""
+    store, limit = attempt.services.store, attempt.limit
+    if limit is not None:
+        attempt.limit = TimeLimit(limit.seconds, math.inf)
+    with store.receptor_slot():
+        if attempt.stop is not None or attempt.draining:
+            raise Interrupted
+        if limit is not None:
+            attempt.limit = TimeLimit(limit.seconds, store.clock.elapsed() + limit.seconds)
+        yield
 
 
 def _call_in_transaction(attempt: RunningAttempt) -> None:
