@@ -60,7 +60,7 @@ groups:
         annotations:
           summary: "{{ $labels.rhythm }} last succeeded {{ $value | humanizeDuration }} ago"
 
-      # The rule above has no instant to count from if history holds no success at all.
+      # The rule above has no instant to count from if no recent fire has succeeded.
       - alert: RhythmsNeverSucceeded
         expr: |
           max by (deployment, rhythm) (
@@ -72,4 +72,4 @@ groups:
         for: 1h
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.rhythm }} has fired, and has no success on record"
+          summary: "{{ $labels.rhythm }} has fired, and has no recent success"

@@ -19,7 +19,8 @@ from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import rhythm_lane
 from rhythms.ops.workers import live_workers
 from rhythms.schedule import Micros
-from rhythms.store.statistics import Group, Rows, Span, Statistics, Timing
+from rhythms.store.metrics import Metrics, Timing
+from rhythms.store.statistics import Group, Rows, Span, Statistics
 from rhythms.store.store import Store
 from rhythms.store.workers import LEASE
 
@@ -31,6 +32,9 @@ LISTED_UNDONE = 2_000
 EXAMINED_FIRES = 52_000
 EXAMINED_AT_ONCE = 4_000
 TIMED_TICKS = 2_000
+# A rhythm's last success is looked for among this many of its latest fires, and as far back as its
+# `expect_success_within`. Otherwise one that never succeeds has its whole history read each time.
+SEARCHED_FOR_SUCCESS = 1_000
 FIRST_ENDINGS = 500
 MOST_ENDINGS = 8_000
 SUMMED_AT_ONCE = 10 * SECOND
@@ -202,17 +206,17 @@ def activity(store: Store, window: int) -> Activity:
     """What any process has fired and settled in the last `window` microseconds."""
     with store.read() as tx:
         since, now = tx.now - window, tx.now
-        timings = Statistics(tx.db).timings(since, TIMED_TICKS)
-        receptors = tx.receptors.all()
-        failed = Statistics(tx.db).failures_since(since)
+        timings = Metrics(tx.db).timings(since, TIMED_TICKS)
+        receptors = Metrics(tx.db).receptors_with_history()
+        failed = Metrics(tx.db).failures_since(since)
     sums = []
     for low in range(since, now + 1, SUMMED_AT_ONCE):
         with store.read() as tx:
-            sums += Statistics(tx.db).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
+            sums += Metrics(tx.db).sums(Span(low, min(low + SUMMED_AT_ONCE, now + 1)))
     signals: Counter[str] = Counter()
     for each in sums:
         signals[each.cause] += each.total
-    ended = sum((_endings(store, each.id or 0, since) for each in receptors), Counter[str]())
+    ended = sum((_endings(store, each, since) for each in receptors), Counter[str]())
     ended[DeliveryState.FAILED] = failed
     return Activity(
         signals,
@@ -227,16 +231,19 @@ def activity(store: Store, window: int) -> Activity:
 def standings(store: Store, limit: int) -> list[Standing]:
     """The first `limit` of the rhythms that have a template."""
     with store.read() as tx:
-        rows, routes = Statistics(tx.db).declared(limit), tx.deployments.routes()
+        rows, routes = Metrics(tx.db).declared(limit), tx.deployments.routes()
     found = []
     for row in rows:
         last, within, heard = None, None, bool(routes.receivers(row.signal))
-        if heard:
-            with store.read() as tx:
-                last = tx.signals.last_success(row.id)
         # One corrupt rhythm must not hide the others.
         with suppress(ValueError, LookupError, TypeError):
             within = decode_policy(row.policy).expect_success_within
+        if heard:
+            with store.read() as tx:
+                since = Metrics(tx.db).nth_latest_tick(row.id, SEARCHED_FOR_SUCCESS)
+                if since is not None and within is not None:
+                    since = min(since, tx.now - within)
+                last = tx.signals.last_success(row.id, since)
         active = row.state == State.ACTIVE
         found.append(Standing(row.name, heard, active, row.last_fired_at, last, within))
     return found
@@ -248,7 +255,7 @@ def _endings(store: Store, receptor_id: int, since: Micros) -> Counter[str]:
     before, limit = LARGEST_ID, FIRST_ENDINGS
     while True:
         with store.read() as tx:
-            counts = Statistics(tx.db).endings(receptor_id, since, before, limit)._asdict()
+            counts = Metrics(tx.db).endings(receptor_id, since, before, limit)._asdict()
         if (before := counts.pop("lowest")) is None:
             return ended
         ended.update(counts)

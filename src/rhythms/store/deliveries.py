@@ -14,7 +14,7 @@ from rhythms.model.delivery import Claim, Settlement
 from rhythms.model.routing import Posting
 from rhythms.model.signal import YIELDED
 from rhythms.store.connection import listed
-from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, in_state
 from rhythms.store.table import Table, assignments
 
 # A larger payload is left out of a claim, and read when its attempt starts.
@@ -151,7 +151,7 @@ class Deliveries(Table):
         """Make the first queued delivery of each lane due."""
         if self.db.value(
             f"""SELECT 1 FROM rhythms_deliveries AS d
-            WHERE d.state = 'queued' AND {INDEXED_STATE} ORDER BY d.state, d.id LIMIT 1"""
+            WHERE {in_state("'queued'")} ORDER BY d.state, d.id LIMIT 1"""
         ):
             self.db.run_batch(
                 f"""UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now

@@ -14,8 +14,21 @@ RECEPTORS = "SELECT id FROM rhythms_receptors WHERE deployment = :deployment"
 # A filter, which costs one lookup for each delivery however many receptors there are.
 OF_DEPLOYMENT = "(SELECT deployment FROM rhythms_receptors WHERE id = d.receptor_id) = :deployment"
 
+# The same filter for statements that read many deliveries. It reads the receptors once, into a set.
+# Without IS TRUE, PostgreSQL would turn it into a join, with a lookup for each delivery.
+OF_DEPLOYMENT_IN_BULK = f"(d.receptor_id + 0 IN ({RECEPTORS})) IS TRUE"
+
 # The deliveries of the signal `s`. The planner can go from the signal to them, but not back.
 OF_SIGNAL = "d.created_at @is(s.actual_at) AND d.signal_id = s.id || ''"
+
+
+def in_state(state: str) -> str:
+    """The condition for reading one state's first or last few rows, ordered by state and id.
+
+    Given a plain `=`, PostgreSQL drops the state from the order. If its statistics say that the
+    state is common, it then walks the whole table by id, even when no such row is left.
+    """
+    return f"d.state @among SELECT {state} @end AND {INDEXED_STATE}"
 
 
 def of_signals(condition: str) -> str:

@@ -1,4 +1,4 @@
-"""The queries across tables by which people and programs look at what has happened."""
+"""Read-only queries across tables: history, signals, deliveries, and what is in trouble."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,13 @@ from rhythms.model.limits import LARGEST_ID
 from rhythms.model.signal import YIELDED
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL, RECEPTORS
+from rhythms.store.delivery_conditions import (
+    INDEXED_STATE,
+    OF_DEPLOYMENT,
+    OF_DEPLOYMENT_IN_BULK,
+    OF_SIGNAL,
+    RECEPTORS,
+)
 from rhythms.store.selection import Selection
 from rhythms.store.table import Table, Tally, prefix_end, where
 
@@ -34,7 +40,7 @@ class FireRow(NamedTuple):
     cancelled: int
     skipped: int
     superseded: int
-    # That of the longest of those that have started and ended.
+    # The longest duration among its deliveries that have ended.
     duration: int | None
 
 
@@ -75,7 +81,7 @@ class DeliveryRow(NamedTuple):
 
 
 class Blocker(NamedTuple):
-    """A delivery that has had its rhythm's turn since before a later tick fired."""
+    """A delivery that has kept a later tick of its rhythm waiting `since` that tick fired."""
 
     id: int
     receptor: str
@@ -102,7 +108,7 @@ _DELIVERIES = f"""SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.
         s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at,
         {_DURATION}, coalesce(d.held_reason, d.error), d.output
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
-    WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment = :deployment"""
+    WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment || '' = :deployment"""
 
 
 class Listings(Table):
@@ -150,7 +156,7 @@ class Listings(Table):
         since: Micros | None,
         before: str | None,
     ) -> list[SignalRow]:
-        """Signals, newest first, from the one `before` on."""
+        """Signals, newest first. `before` is the id of the last on the previous page."""
         conditions = where(
             {
                 "name = :name": name,
@@ -198,7 +204,7 @@ class Listings(Table):
                 Tally,
                 f"""SELECT d.state, count(*) FROM rhythms_deliveries AS d
                 WHERE d.state IN ('queued', 'running', 'retrying', 'sleeping', 'held', 'failed')
-                    AND {INDEXED_STATE} AND {OF_DEPLOYMENT} GROUP BY d.state
+                    AND {INDEXED_STATE} AND {OF_DEPLOYMENT_IN_BULK} GROUP BY d.state
                 UNION ALL SELECT 'waiting', count(*) FROM rhythms_deliveries
                 WHERE receptor_id IN ({RECEPTORS}) AND due_at <= :now AND state = 'waiting'""",
             )

@@ -6,14 +6,25 @@ from dataclasses import asdict, dataclass
 from rhythms.model.signal import rhythm_lane
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import SqlConnection, listed
-from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, RECEPTORS, of_signals
+from rhythms.store.delivery_conditions import (
+    OF_DEPLOYMENT,
+    OF_DEPLOYMENT_IN_BULK,
+    RECEPTORS,
+    in_state,
+    of_signals,
+)
 from rhythms.store.table import where
 
 # With more fires than this, walking back through all deliveries is quicker than sorting its own.
 MANY_FIRES = 20_000
+# A page is first looked for among this many pages of the newest deliveries of any deployment.
+RECENT_PAGES = 10
 
-# The open states that the index of what is due leaves out.
+# The open states that the index of due deliveries leaves out.
 _NOT_DUE = ("queued", "running", "held")
+_BY_ID, _BY_STATE = "d.id", "d.state DESC, d.id"
+# Sorting by an expression keeps the planner from walking the whole table in order of id.
+_SORTED = "d.id + 0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +40,7 @@ class Selection:
 
     def newest(self, db: SqlConnection, limit: int) -> list[int]:
         """The ids of the newest that match, newest first."""
-        lane = self._busy_lane(db)
+        lane = self._lane_if_many_fires(db)
         by_fires = self.rhythm_id is not None and lane is None and self.signal_id is None
         filters = where(
             {
@@ -43,30 +54,33 @@ class Selection:
                 ),
             }
         )
-        # Sorting by an expression keeps the planner from walking all ids for a signal's few.
-        if self.signal_id is not None:
-            ways, order = (
-                [of_signals("s.id = :signal_id AND s.deployment = :deployment")],
-                "d.id + 0",
-            )
-        elif by_fires:
-            ways, order = [of_signals("s.rhythm_id = :rhythm_id")], "d.id + 0"
-        else:
-            ways, order = list(self._ways_by_id(db)), "d.id"
         values = asdict(self) | {"receptor_ids": listed(self.receptor_ids or ()), "lane": lane}
-        ids = {
-            found
-            for way in ways
-            for found in db.values(
-                f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {way}{filters}
+
+        def find(condition: str, order: str) -> list[int]:
+            return db.values(
+                f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {condition}{filters}
                 ORDER BY {order} DESC LIMIT :limit""",
                 limit=limit,
+                recent=RECENT_PAGES * limit,
                 **values,
             )
-        }
-        return sorted(ids, reverse=True)[:limit]
 
-    def _busy_lane(self, db: SqlConnection) -> str | None:
+        if self.signal_id is not None:
+            return find(of_signals("s.id = :signal_id AND s.deployment = :deployment"), _SORTED)
+        if by_fires:
+            return find(of_signals("s.rhythm_id = :rhythm_id"), _SORTED)
+        if self.state not in (None, "waiting", "succeeded"):
+            return find(*_by_state(":state"))
+        if lane and self.state != "waiting" and self.receptor_ids is None and self.since is None:
+            return find(OF_DEPLOYMENT_IN_BULK, _BY_ID)
+        last = "(SELECT max(id) FROM rhythms_deliveries)"
+        start = last if self.before is None else "@integer(before)"
+        ids = find(f"d.id > {start} - :recent AND {OF_DEPLOYMENT}", _BY_ID)
+        if len(ids) < limit:
+            ids = [found for search in self._searches(filters) for found in find(*search)]
+        return sorted(set(ids), reverse=True)[:limit]
+
+    def _lane_if_many_fires(self, db: SqlConnection) -> str | None:
         if self.rhythm_id is None:
             return None
         name = db.value(
@@ -78,20 +92,22 @@ class Selection:
         )
         return None if name is None else rhythm_lane(name)
 
-    def _ways_by_id(self, db: SqlConnection) -> Iterator[str]:
-        """Conditions that each go by an index, and that between them take in every match."""
-        indexed = f"{INDEXED_STATE} AND {OF_DEPLOYMENT}"
-        if self.state not in (None, "waiting", "succeeded"):
-            yield f"d.state = :state AND {indexed}"
-        elif self.state != "waiting" and self.receptor_ids is None and self.since is None:
-            yield OF_DEPLOYMENT
-        else:
-            chosen = RECEPTORS + where({"id @in_integers(receptor_ids)": self.receptor_ids})
-            if self.state != "succeeded":
-                yield f"d.receptor_id IN ({chosen}) AND d.due_at IS NOT NULL"
-            if self.state is None:
-                yield from (f"d.state = '{each}' AND {indexed}" for each in _NOT_DUE)
-            if self.state != "waiting":
-                ended = "IS NOT NULL" if self.since is None else ">= :since"
-                for each in db.values(chosen, receptor_ids=listed(self.receptor_ids or ())):
-                    yield f"d.receptor_id = {each} AND d.ended_at {ended}"
+    def _searches(self, filters: str) -> Iterator[tuple[str, str]]:
+        """Conditions and orders that each use one index, and that together find every match."""
+        chosen = RECEPTORS + where({"id @in_integers(receptor_ids)": self.receptor_ids})
+        if self.state != "succeeded":
+            yield f"d.receptor_id @among {chosen} @end AND d.due_at IS NOT NULL", _SORTED
+        if self.state is None:
+            yield from (_by_state(repr(each)) for each in _NOT_DUE)
+        if self.state != "waiting":
+            ended = "IS NOT NULL" if self.since is None else ">= :since"
+            page_of_each_receptor = f"""d.id @among SELECT ended.id
+                FROM ({chosen}) AS r CROSS JOIN rhythms_deliveries AS ended
+                WHERE ended.id @among SELECT d.id FROM rhythms_deliveries AS d
+                    WHERE d.receptor_id @is(r.id) AND d.ended_at {ended}{filters}
+                    ORDER BY d.receptor_id DESC, d.id DESC LIMIT :limit @end @end"""
+            yield page_of_each_receptor, _SORTED
+
+
+def _by_state(state: str) -> tuple[str, str]:
+    return f"{in_state(state)} AND {OF_DEPLOYMENT_IN_BULK}", _BY_STATE

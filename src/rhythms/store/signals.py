@@ -8,7 +8,7 @@ from rhythms.model.signal import Fire, Misses
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import OF_SIGNAL
-from rhythms.store.table import Table, columns
+from rhythms.store.table import Table, columns, where
 
 # `overlap` belongs to the deliveries. A fire with no payload takes its rhythm's or its deadline's.
 _NOT_AS_GIVEN = "overlap payload"
@@ -112,20 +112,22 @@ class Signals(Table):
             target_id=target_id,
         )
 
-    def last_success(self, rhythm_id: int | None) -> Micros | None:
-        """When the deliveries of one of the rhythm's signals last all succeeded.
+    def last_success(self, rhythm_id: int | None, since: Micros | None = None) -> Micros | None:
+        """When the deliveries of one of the rhythm's ticks, from `since` on, last all succeeded.
 
         One far in the future is ignored: a wrong clock wrote it, and it would stay the latest.
         """
+        recent = where({"intended_at >= :since": since})
         found: Micros | None = self.db.value(
             f"""SELECT (SELECT max(ended_at) FROM rhythms_deliveries AS d WHERE {OF_SIGNAL})
             FROM rhythms_signals AS s
-            WHERE rhythm_id = :rhythm_id AND (
+            WHERE rhythm_id = :rhythm_id{recent} AND (
                 SELECT min(CASE WHEN state = 'succeeded' AND ended_at <= :plausible
                     THEN 1 ELSE 0 END)
                 FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}) = 1
             ORDER BY intended_at DESC LIMIT 1""",
             rhythm_id=rhythm_id,
+            since=since,
             plausible=self.db.common["now"] + LONG_JUMP,
         )
         return found

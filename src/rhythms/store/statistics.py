@@ -1,4 +1,4 @@
-"""The sums behind the timeline, the calendar and the metrics. Each goes by an index."""
+"""The queries behind the timeline and the calendar: rhythms' fires, counted in spans of time."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,14 +6,12 @@ from typing import NamedTuple
 from rhythms.model.delivery import UNDONE
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, OF_SIGNAL
+from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT_IN_BULK, OF_SIGNAL, in_state
 from rhythms.store.table import Table
 
-# A partial index serves only a statement that repeats its condition.
+# The condition of the partial index of late and missed fires, repeated so that it is used.
 _UNUSUAL = "(s.was_catchup = 1 OR s.name IS NULL)"
 _IN_SPAN = "s.rhythm_id = :rhythm_id AND s.intended_at >= b.low AND s.intended_at < b.high"
-# The states of a delivery that ended with neither success nor failure. They are in alphabetical
-# order, and where a fire's deliveries differ, the first stands for the fire.
 
 
 class Span(NamedTuple):
@@ -67,55 +65,15 @@ class Group(NamedTuple):
     latest: Micros
 
 
-class Sums(NamedTuple):
-    """Rows that were written for one cause."""
-
-    cause: str
-    total: int
-    caught_up: int
-    missed: int
-    coalesced: int
-
-
-class Timing(NamedTuple):
-    """A tick's fire, with what it takes to tell its jitter."""
-
-    intended_at: Micros
-    actual_at: Micros
-    rhythm: str
-    schedule: str
-    policy: str
-
-
-class Endings(NamedTuple):
-    """How some deliveries ended, other than by failing, and the id that they reach down to."""
-
-    lowest: int | None
-    succeeded: int
-    cancelled: int
-    superseded: int
-    skipped: int
-
-
-class Declared(NamedTuple):
-    id: int
-    name: str
-    state: str
-    signal: str
-    policy: str
-    due_at: Micros | None
-    last_fired_at: Micros | None
-
-
 class _Named(NamedTuple):
     name: str
     id: int
 
 
 def _newest_in(state: str) -> str:
-    # It takes in every deployment, so that a limit on its rows is a limit on what is read.
+    # It does not filter by deployment, so that a LIMIT also bounds how many rows are read.
     return f"""SELECT d.state, d.signal_id, d.created_at FROM rhythms_deliveries AS d
-        WHERE d.state = '{state}' AND {INDEXED_STATE} ORDER BY d.state DESC, d.id DESC"""
+        WHERE {in_state(repr(state))} ORDER BY d.state DESC, d.id DESC"""
 
 
 class Statistics(Table):
@@ -182,7 +140,7 @@ class Statistics(Table):
             FailedFire,
             f"""SELECT s.rhythm_id, s.intended_at
             FROM rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
-            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT_IN_BULK}
                 AND d.ended_at >= :since AND d.lane || '' IN @texts(lanes)
                 AND s.id = d.signal_id
             GROUP BY s.id, s.rhythm_id, s.intended_at""",
@@ -236,79 +194,4 @@ class Statistics(Table):
             spans,
             rhythm_id=rhythm_id,
             most=most,
-        )
-
-    def sums(self, span: Span) -> list[Sums]:
-        """The rows that were written in a span. One cause may have several sums."""
-        # Nearly all are ticks on time, and leaving those out of the grouping halves the work.
-        rows = """rhythms_signals
-            WHERE deployment = :deployment AND actual_at >= :low AND actual_at < :high"""
-        everything, *unusual = sorted(
-            self.db.rows(
-                Sums,
-                f"""SELECT '', count(*), 0, 0, 0 FROM {rows}
-                UNION ALL SELECT cause, count(*), count(CASE WHEN was_catchup = 1 THEN name END),
-                    CAST(sum((missed_count - accounted) * (1 - coalesced)) AS bigint),
-                    CAST(sum((missed_count - accounted) * coalesced) AS bigint)
-                FROM {rows} AND (cause <> 'tick' OR was_catchup = 1)
-                GROUP BY cause""",
-                **span._asdict(),
-            )
-        )
-        on_time = everything.total - sum(each.total for each in unusual)
-        return [Sums("tick", on_time, 0, 0, 0), *unusual]
-
-    def timings(self, since: Micros, limit: int) -> list[Timing]:
-        """The latest ticks that have been fired since an instant."""
-        return self.db.rows(
-            Timing,
-            """SELECT s.intended_at, s.actual_at, r.name, CAST(r.schedule AS text),
-                CAST(r.policy AS text)
-            FROM (
-                SELECT intended_at, actual_at, rhythm_id FROM rhythms_signals
-                WHERE deployment = :deployment AND actual_at >= :since AND cause = 'tick'
-                ORDER BY actual_at DESC LIMIT :limit
-            ) AS s CROSS JOIN rhythms_rhythms AS r WHERE r.id = s.rhythm_id""",
-            since=since,
-            limit=limit,
-        )
-
-    def endings(self, receptor_id: int, since: Micros, before: int, limit: int) -> Endings:
-        """Of a receptor's ended deliveries from the id `before` down, those that ended `since`."""
-        counts = ", ".join(
-            f"count(*) FILTER (WHERE state = '{state}')" for state in Endings._fields[1:]
-        )
-        (found,) = self.db.rows(
-            Endings,
-            f"""SELECT min(id), {counts} FROM (
-                SELECT id, ended_at, state FROM rhythms_deliveries
-                WHERE receptor_id = :receptor_id AND ended_at IS NOT NULL AND id < :before
-                ORDER BY receptor_id DESC, id DESC LIMIT :limit
-            ) AS latest WHERE ended_at >= :since""",
-            receptor_id=receptor_id,
-            since=since,
-            before=before,
-            limit=limit,
-        )
-        return found
-
-    def failures_since(self, since: Micros) -> int:
-        found: int = self.db.value(
-            f"""SELECT count(*) FROM rhythms_deliveries AS d
-            WHERE d.state = 'failed' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
-                AND d.ended_at >= :since""",
-            since=since,
-        )
-        return found
-
-    def declared(self, limit: int) -> list[Declared]:
-        """The first of the rhythms that have a template, in order of origin and name."""
-        return self.db.rows(
-            Declared,
-            """SELECT id, name, state, CAST(signal AS text), CAST(policy AS text), due_at,
-                last_fired_at
-            FROM rhythms_rhythms
-            WHERE deployment = :deployment AND origin IS NOT NULL AND state <> 'retired'
-            ORDER BY origin, name LIMIT :limit""",
-            limit=limit,
         )

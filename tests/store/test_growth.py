@@ -1,0 +1,139 @@
+"""What else a database holds does not make a delivery, a listing or the metrics cost more."""
+
+import psycopg
+import pytest
+
+from rhythms import Rhythm
+from rhythms.model.clock import DAY, MINUTE
+from rhythms.reports.statistics import SEARCHED_FOR_SUCCESS, activity, standings
+from rhythms.schedule import Every
+from tests.support.history import copy_last_fire
+from tests.support.plans import Profiler
+from tests.support.sql import execute
+
+
+@pytest.fixture
+def database(any_database):
+    return any_database
+
+
+@pytest.fixture
+def profiler(monkeypatch):
+    return Profiler(monkeypatch)
+
+
+@pytest.fixture
+def start(profiler, make_engine, clock):
+    """Starts a deployment with a rhythm of every second, and delivers its first tick."""
+
+    def start(deployment, **policy):
+        engine = make_engine(deployment=deployment)
+        engine.scheduled(Every("1s"), name="pulse", **policy)(lambda signal: None)
+        engine.run_until_idle()
+        tick(engine)
+        return engine
+
+    return start
+
+
+def tick(engine):
+    engine.clock.advance("1s")
+    engine.run_until_idle()
+
+
+def scrape(engine):
+    store = engine._context.store
+    return engine.health(), engine.deliveries.count(), activity(store, MINUTE), standings(store, 9)
+
+
+def costs(profiler, engine):
+    # How many rounds a delivery takes depends on when its thread ends, so take the cheapest.
+    return {
+        "delivery": min(profiler.work(lambda: tick(engine)) for _ in range(5)),
+        "listing": profiler.work(lambda: engine.deliveries.list(limit=20)),
+        "metrics": profiler.work(lambda: scrape(engine)),
+    }
+
+
+def grown(before, after, factor):
+    return {name: (before[name], cost) for name, cost in after.items() if cost > factor * before[name]}
+
+
+def test_ten_thousand_idle_receptors_add_little_to_a_delivery(profiler, start):
+    engine = start("ours")
+
+    def cost_with_idle(numbers):
+        for number in numbers:
+            engine.on(f"idle.{number}", name=f"idle-{number}")(lambda signal: None)
+        engine.run_until_idle()
+        return min(profiler.work(lambda: tick(engine)) for _ in range(5))
+
+    with_a_hundred = cost_with_idle(range(100))
+    assert cost_with_idle(range(100, 10_000)) <= 3 * with_a_hundred
+    assert engine.deliveries.count()["waiting"] == 0
+    assert len(engine.deliveries.list(state="succeeded")) == 11
+
+
+def test_backlogs_are_those_of_the_deployment_among_its_neighbours(make_engine):
+    engines = [make_engine(deployment=name) for name in ("ours", "theirs")]
+    for number in range(6):
+        for engine in engines:
+            engine.on(f"job.{number}", name=f"work-{number}")(lambda signal: None)
+            engine.emit("unheard")
+    for engine, numbers in zip(engines, [(0, 3, 4), (1, 4, 5)], strict=True):
+        for number in numbers * 2:
+            engine.emit(f"job.{number}")
+    waiting = [[each.name for each in e.receptors.list() if each.due_at] for e in engines]
+    assert waiting == [["work-0", "work-3", "work-4"], ["work-1", "work-4", "work-5"]]
+
+
+def test_a_neighbour_s_history_and_backlog_cost_nothing_as_they_grow(profiler, start, database):
+    engine = start("ours")
+    start("theirs").stop()
+    copy_last_fire(database, "theirs", 500)
+    before = costs(profiler, engine)
+    ours = [each.id for each in engine.deliveries.list()]
+    copy_last_fire(database, "theirs", 10_000, age=DAY)
+    copy_last_fire(database, "theirs", 10_000, state="waiting")
+    assert [each.id for each in engine.deliveries.list()] == ours
+    assert grown(before, costs(profiler, engine), 2) == {}
+
+
+@pytest.mark.parametrize("state", ["succeeded", "superseded"])
+def test_metrics_cost_no_more_on_a_longer_history(profiler, start, database, state):
+    engine = start("ours")
+    engine.stop()
+    execute(database, f"UPDATE rhythms_deliveries SET state = '{state}'")
+    copy_last_fire(database, "ours", 2_000, state=state, age=DAY)
+    before = profiler.work(lambda: scrape(engine))
+    copy_last_fire(database, "ours", 18_000, state=state, age=2 * DAY)
+    assert profiler.work(lambda: scrape(engine)) <= 2 * before
+
+
+@pytest.mark.parametrize(("expected_within", "found"), [("1m", False), ("3d", True)])
+def test_metrics_look_for_a_success_as_far_back_as_one_is_expected(
+    start, database, expected_within, found
+):
+    engine = start("ours", expect_success_within=expected_within)
+    engine.stop()
+    execute(database, "UPDATE rhythms_deliveries SET state = 'superseded'")
+    copy_last_fire(database, "ours", 1, age=2 * DAY)
+    copy_last_fire(database, "ours", SEARCHED_FOR_SUCCESS, state="superseded")
+    (standing,) = standings(engine._context.store, 9)
+    assert (standing.last_success_at is not None) == found
+
+
+@pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
+def test_an_old_snapshot_slows_deliveries_only_while_it_is_held(profiler, start, database):
+    engine, dead = start("ours"), 2_000
+    copy_last_fire(database, "ours", 500)
+    before = costs(profiler, engine)
+    with psycopg.connect(database) as old:
+        old.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        old.execute("SELECT 1 FROM rhythms_schema")
+        copy_last_fire(database, "ours", dead, state="waiting", age=DAY)
+        engine.run_until_idle()
+        held = costs(profiler, engine)
+    after = costs(profiler, engine)
+    print(before, held, after)
+    assert 0
