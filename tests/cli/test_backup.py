@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from rhythms import DatabaseError, NotFound
-from rhythms.store import transfer
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def test_an_export_that_fails_half_way_leaves_nothing(rhythms, folder, backup, m
         raise DatabaseError("the connection is lost")
 
     before = sorted(folder.iterdir())
-    monkeypatch.setattr(transfer, "_readable", lost)
+    monkeypatch.setattr("rhythms.store.backup._readable", lost)
     assert "the connection is lost" in rhythms("export", backup).err
     assert sorted(folder.iterdir()) == before
 

@@ -1,9 +1,8 @@
-"""What else a database holds does not make a delivery, a listing or the metrics cost more."""
+"""What a delivery, a listing and the metrics cost as the rest of the database grows."""
 
 import psycopg
 import pytest
 
-from rhythms import Rhythm
 from rhythms.model.clock import DAY, MINUTE
 from rhythms.reports.statistics import SEARCHED_FOR_SUCCESS, activity, standings
 from rhythms.schedule import Every
@@ -26,8 +25,10 @@ def profiler(monkeypatch):
 def start(profiler, make_engine, clock):
     """Starts a deployment with a rhythm of every second, and delivers its first tick."""
 
-    def start(deployment, **policy):
+    def start(deployment, idle=0, **policy):
         engine = make_engine(deployment=deployment)
+        for number in range(idle):
+            engine.on(f"idle.{number}", name=f"idle-{number}")(lambda signal: None)
         engine.scheduled(Every("1s"), name="pulse", **policy)(lambda signal: None)
         engine.run_until_idle()
         tick(engine)
@@ -56,22 +57,20 @@ def costs(profiler, engine):
 
 
 def grown(before, after, factor):
-    return {name: (before[name], cost) for name, cost in after.items() if cost > factor * before[name]}
+    return {
+        name: (before[name], cost) for name, cost in after.items() if cost > factor * before[name]
+    }
 
 
 def test_ten_thousand_idle_receptors_add_little_to_a_delivery(profiler, start):
-    engine = start("ours")
+    def cost(idle):
+        engine = start(f"with-{idle}", idle=idle)
+        work = min(profiler.work(lambda: tick(engine)) for _ in range(5))
+        assert len(engine.deliveries.list(state="succeeded")) == 6
+        return work
 
-    def cost_with_idle(numbers):
-        for number in numbers:
-            engine.on(f"idle.{number}", name=f"idle-{number}")(lambda signal: None)
-        engine.run_until_idle()
-        return min(profiler.work(lambda: tick(engine)) for _ in range(5))
-
-    with_a_hundred = cost_with_idle(range(100))
-    assert cost_with_idle(range(100, 10_000)) <= 3 * with_a_hundred
-    assert engine.deliveries.count()["waiting"] == 0
-    assert len(engine.deliveries.list(state="succeeded")) == 11
+    with_a_hundred = cost(100)
+    assert cost(10_000) <= 3 * with_a_hundred
 
 
 def test_backlogs_are_those_of_the_deployment_among_its_neighbours(make_engine):
@@ -134,6 +133,7 @@ def test_an_old_snapshot_slows_deliveries_only_while_it_is_held(profiler, start,
         copy_last_fire(database, "ours", dead, state="waiting", age=DAY)
         engine.run_until_idle()
         held = costs(profiler, engine)
-    after = costs(profiler, engine)
-    print(before, held, after)
-    assert 0
+    # Each round passes over the index entries of the deliveries that the snapshot may still see.
+    assert held.pop("delivery") <= before["delivery"] + dead / 4
+    assert grown(before, held, 2) == {}
+    assert grown(before, costs(profiler, engine), 2) == {}

@@ -96,7 +96,9 @@ def _on_sqlite(statement, parameters, execute, connection):
         if step := _SQLITE_STEP.match(detail.replace("SEARCH", "SCAN", "AUTOMATIC" in detail)):
             seeks, alias, index = step[1] == "SEARCH", step[2], step[3]
             table = tables.get(alias, alias)
-            if table.startswith("rhythms_") and (seeks or index or _is_stored(alias, statement.sql)):
+            if table.startswith("rhythms_") and (
+                seeks or index or _is_stored(alias, statement.sql)
+            ):
                 index = index or (f"{table}_pkey" if seeks else table)
                 statement.reads.add(_named(index, seeks=seeks))
 

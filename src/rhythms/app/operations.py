@@ -27,8 +27,8 @@ from rhythms.ops.seed import Change
 from rhythms.ops.workers import live_workers
 from rhythms.reports.health import Health, WorkerStatus, check_health
 from rhythms.schedule import Duration, from_micros
+from rhythms.store.backup import export_lines, restore_lines
 from rhythms.store.store import Store
-from rhythms.store.transfer import export_lines, restore_lines
 
 
 class EngineOperations:

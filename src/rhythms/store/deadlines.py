@@ -1,4 +1,4 @@
-"""The table of deadlines, and the marks of the instants that they have had."""
+"""The table of deadlines, and that of marks: what was sent for a key's earlier instants."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _INSERT = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without
 _UPDATE = f"""UPDATE rhythms_deadlines SET {assignments(Armed, without="id key")}
     FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)"""
 _LOCK = select_by(Armed, "rhythms_deadlines", "key")
-# Only a warning adds to the payload. An expiry's is copied inside the database.
+# The payload is read only for warnings, which add to it. On expiry, SQL copies it.
 _DUE_COLUMNS = columns(Armed).replace("payload", "CASE WHEN warn IS NOT NULL THEN payload END")
 
 
@@ -53,7 +53,7 @@ class Deadlines(Table):
         return found
 
     def lock_due(self, limit: int, unscanned: Collection[str]) -> list[Armed]:
-        """Take due deadlines that no other process has, the longest due first."""
+        """Lock due deadlines that no other process has locked, the longest due first."""
         return self.db.rows(
             Armed,
             f"""SELECT {_DUE_COLUMNS} FROM rhythms_deadlines WHERE {_scanned(unscanned)}
@@ -75,7 +75,7 @@ class Deadlines(Table):
         return self.db.row(Armed, f"{_SELECT} AND key = :key", key=key)
 
     def lock(self, keys: Iterable[str]) -> list[Armed]:
-        """Take the rows of `keys`, waiting for any that another transaction has."""
+        """Lock the rows of `keys`, waiting for any that another transaction has locked."""
         return self.db.rows(Armed, _LOCK, keys=listed(sorted(keys)))
 
     def keys_in(self, scope: str, *, prefix: bool = False) -> list[str]:
@@ -128,7 +128,7 @@ class Deadlines(Table):
             {
                 "key > :after": after,
                 "key >= :prefix AND key < :prefix_end": prefix,
-                # Written so, it leaves the walk to the index of keys.
+                # Adding zero makes the planner use the index by key, and not that by due_at.
                 "due_at + 0 IS NOT NULL": pending or None,
             }
         )

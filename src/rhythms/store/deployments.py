@@ -44,7 +44,7 @@ class Deployments(Table):
         return self.timeline(lock=True) is not None
 
     def timeline(self, *, lock: bool = False) -> Timeline | None:
-        """What the deployment has seen of time. With `lock` it is None while another has it."""
+        """The clock's last reading and its jumps. With `lock`, None if the row is locked."""
         return self.db.row(
             Timeline,
             "SELECT seen_at, jumps FROM rhythms_deployments WHERE name = :deployment "

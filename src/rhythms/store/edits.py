@@ -16,7 +16,7 @@ _LATER = """SELECT 1 FROM rhythms_edits AS later WHERE later.deployment = e.depl
 
 
 class Aged(NamedTuple):
-    """An edit's place in the walk of pruning, and whether it stays however old it is."""
+    """An edit as the pruner sees it. One that is `kept` stays however old it is."""
 
     id: int
     at: Micros
@@ -39,7 +39,7 @@ class Edits(Table):
         )
 
     def of(self, kind: str, subject: str, limit: int = 1 << 62) -> list[Edit]:
-        """A subject's latest edits, oldest first, without those of a namesake that was removed."""
+        """A subject's latest edits, oldest first, since one of that name was last removed."""
         newest_first = self.db.rows(
             Edit,
             f"""SELECT {columns(Edit)} FROM {_OF_SUBJECT} AND id > coalesce(

@@ -88,7 +88,7 @@ class Handover(Table):
     ) -> bool:
         """Give deliveries to the target, and say whether there were any.
 
-        A lane moves whole, even past the limit. Split between two names, it would have two turns.
+        A lane moves whole, even past the limit. Split, it could run under both names at once.
         """
         conditions = [f"{each} AND {_NEW_TO_TARGET}" for each in scope.value]
         ids = self._find(conditions, limit, receptor_id=receptor_id, target_id=target_id)

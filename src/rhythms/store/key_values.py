@@ -1,4 +1,4 @@
-"""The table of notes: small things that a deployment remembers, by topic and key."""
+"""The key-value table, `rhythms_notes`: small JSON values of a deployment, by topic and key."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from rhythms.store.connection import listed
 from rhythms.store.table import Table
 
 
-class _Note(NamedTuple):
+class _Pair(NamedTuple):
     key: str
     value: str
 
@@ -17,7 +17,7 @@ class KeyValues(Table):
     __slots__ = ()
 
     def get(self, topic: str, key: str) -> Any:
-        """The value noted under `key`, or None."""
+        """The value stored under `key`, or None."""
         found = self.db.value(
             """SELECT value FROM rhythms_notes
             WHERE deployment = :deployment AND topic = :topic AND key = :key""",
@@ -27,22 +27,22 @@ class KeyValues(Table):
         return None if found is None else json.loads(found)
 
     def all(self, topic: str) -> dict[str, Any]:
-        """Everything noted under `topic`."""
+        """Everything stored under `topic`."""
         found = self.db.rows(
-            _Note,
+            _Pair,
             """SELECT key, value FROM rhythms_notes
             WHERE deployment = :deployment AND topic = :topic""",
             topic=topic,
         )
-        return {note.key: json.loads(note.value) for note in found}
+        return {pair.key: json.loads(pair.value) for pair in found}
 
-    def put(self, topic: str, notes: Mapping[str, Any]) -> None:
-        """Note values that JSON can hold."""
+    def put(self, topic: str, values: Mapping[str, Any]) -> None:
+        """Insert or replace values, which must be serialisable as JSON."""
         self.db.run_batch(
             """INSERT INTO rhythms_notes (deployment, topic, key, value)
             SELECT :deployment, :topic, b.key, b.value FROM @batch AS b WHERE true
             ON CONFLICT (deployment, topic, key) DO UPDATE SET value = excluded.value""",
-            [_Note(key, json.dumps(value)) for key, value in sorted(notes.items())],
+            [_Pair(key, json.dumps(value)) for key, value in sorted(values.items())],
             topic=topic,
         )
 

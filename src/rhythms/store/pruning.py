@@ -12,7 +12,7 @@ FIRES_ALWAYS_KEPT = 10
 
 
 class Old(NamedTuple):
-    """A row of history that is past retention, its place in the walk, and whether it must stay."""
+    """A signal that is past retention. One that is `kept` must stay all the same."""
 
     id: str
     actual_at: Micros

@@ -1,4 +1,4 @@
-"""Taking back the stamps that were made by a clock that ran ahead, once it is right again."""
+"""Corrects the timestamps that a clock wrote while it ran ahead, once it is right again."""
 
 from rhythms.model.armed import Armed
 from rhythms.model.delivery import Entry
@@ -72,7 +72,7 @@ class Rewinding(Table):
         )
 
     def lock_deadlines(self, after: str, limit: int) -> list[Armed]:
-        """Take the next deadlines, by key, that last fired or warned later than now."""
+        """Lock the next deadlines, by key, that last fired or warned later than now."""
         return self.db.rows(
             Armed,
             f"""SELECT {columns(Armed)} FROM rhythms_deadlines

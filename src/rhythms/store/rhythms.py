@@ -45,8 +45,8 @@ class Rhythms(Table):
         return found
 
     def lock_due(self, limit: int, unevaluable: Collection[str]) -> list[Due]:
-        """Take due rhythms that no other process has, the longest due first."""
-        # The casts keep one row of rubbish from spoiling the whole batch's JSON.
+        """Lock due rhythms that no other process has locked, the longest due first."""
+        # The casts keep one corrupt row from making the whole batch's JSON invalid.
         return self.db.rows(
             Due,
             f"""SELECT id, name, CAST(signal AS text), CAST(schedule AS text), CAST(policy AS text),
@@ -69,7 +69,7 @@ class Rhythms(Table):
         )
 
     def as_text(self, ids: Iterable[int]) -> list[Instance]:
-        """Rhythms by id, whose definitions may hold any rubbish."""
+        """Rhythms by id, read so that a corrupt definition raises no error."""
         return self.db.rows(
             Instance,
             f"SELECT {_AS_TEXT} FROM rhythms_rhythms WHERE id @in_integers(ids)",
@@ -77,7 +77,7 @@ class Rhythms(Table):
         )
 
     def quarantine(self, reasons: dict[int, str]) -> None:
-        """Set rhythms aside by id, without reading rows that may be corrupt."""
+        """Quarantine rhythms by id, without reading rows that may be corrupt."""
         self.db.run_batch(
             """UPDATE rhythms_rhythms SET state = 'quarantined', reason = b.reason,
                 next_tick = NULL, due_at = NULL, check_at = NULL, updated_at = :now
@@ -89,15 +89,16 @@ class Rhythms(Table):
         return self.db.row(Instance, f"{_SELECT} AND name = :name", name=name)
 
     def lock(self, names: Iterable[str]) -> list[Instance]:
-        """Take the named rhythms, waiting for any that another transaction has."""
+        """Lock the named rhythms, waiting for any that another transaction has locked."""
         keys = sorted(names)
-        # A bulk load's names are mostly all new, and one look between them can tell.
+        # In a bulk load all the names are usually new. If no stored name lies between the first
+        # and the last, there is nothing to lock.
         if len(keys) > 1 and all(name > keys[-1] for name in self.names_from(keys[0], 1)):
             return []
         return self.db.rows(Instance, _LOCK, keys=listed(keys))
 
     def lock_free(self, names: Iterable[str]) -> list[Instance]:
-        """Take those of the named rhythms that no other transaction has."""
+        """Lock those of the named rhythms that no other transaction has locked."""
         return self.db.rows(Instance, f"{_LOCK}_or_skip", keys=listed(sorted(names)))
 
     def any_cued_by(self, signal: str) -> bool:
@@ -168,7 +169,7 @@ class Rhythms(Table):
                 "name > :after": after,
                 "name >= :prefix AND name < :prefix_end": prefix,
                 "state = :state": state,
-                # Saying so lets the index of inactive rhythms serve.
+                # Repeats the condition of the partial index of inactive rhythms, so it is used.
                 "state <> 'active'": None if state == "active" else state,
                 "replace(lower(name), lower(:containing), '') <> lower(name)": containing,
                 "origin IS NOT NULL": declared or None,

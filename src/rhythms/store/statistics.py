@@ -6,7 +6,12 @@ from typing import NamedTuple
 from rhythms.model.delivery import UNDONE
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
-from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT_IN_BULK, OF_SIGNAL, in_state
+from rhythms.store.delivery_conditions import (
+    INDEXED_STATE,
+    OF_DEPLOYMENT_IN_BULK,
+    OF_SIGNAL,
+    in_state,
+)
 from rhythms.store.table import Table
 
 # The condition of the partial index of late and missed fires, repeated so that it is used.

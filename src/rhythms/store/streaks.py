@@ -70,7 +70,7 @@ class Streaks(Table):
         self.db.run("DELETE FROM rhythms_streaks WHERE receptor_id = :id", id=receptor_id)
 
     def forgive(self, rhythm: str, *, forget: bool) -> None:
-        """Count a rhythm's failures afresh. Unless told to `forget`, a success still recovers."""
+        """Reset a rhythm's streaks. Unless `forget`, the next success counts as a recovery."""
         change = (
             "DELETE FROM rhythms_streaks" if forget else "UPDATE rhythms_streaks SET failures = 0"
         )

@@ -7,7 +7,7 @@ from rhythms.store.connection import SqlConnection
 
 
 class Table:
-    """Statements on one db. They all have the parameters `:deployment` and `:now`."""
+    """Statements on one connection. They all have the parameters `:deployment` and `:now`."""
 
     __slots__ = ("db",)
 
