@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.bench import DATABASES, Bench
 from benchmarks.report import Report, machine
 
-SUITES = ["peers", "growth", "shapes", "schedules"]
+SUITES = ["peers", "growth", "shapes", "processes", "schedules"]
 
 
 def words(text: str) -> list[str]:

@@ -1,6 +1,6 @@
 import pytest
 
-from rhythms import InvalidInput
+from rhythms import InvalidInput, Step, Workflow
 from tests.support.waiting import wait_until
 
 
@@ -50,3 +50,19 @@ def test_an_unknown_queue_is_refused_with_the_known_ones(replica):
         engine.on("go", name="both", queue="gpu,mail")(print)
     assert not engine.running
     assert engine.workers() == []
+
+
+def test_a_workflow_waits_for_a_host_of_its_queue(replica):
+    def start(queue):
+        engine = replica(queue)
+        steps = [Step(name="it", call=lambda: queue)]
+        engine.include(Workflow(name="render", on="go", queue="gpu", steps=steps))
+        engine.start(queues=[queue])
+        return engine
+
+    web = start("default")
+    web.emit("go")
+    wait_until(lambda: web.deliveries.list("succeeded"))
+    start("gpu")
+    (run,) = wait_until(lambda: web.deliveries.list("succeeded", receptor="render"))
+    assert run.output == "gpu"

@@ -109,3 +109,25 @@ def test_a_database_of_the_first_release_is_upgraded(manage, make_engine, any_da
     assert "rhythms migrate" in output(manage("rhythms", "list"), status=1)
     output(manage(*command.split()))
     assert len(make_engine(database=any_database, deployment="jobs").rhythms.list()) == 4
+
+
+@pytest.mark.parametrize("any_database", ["sqlite"], indirect=True)
+def test_a_child_process_can_use_the_projects_models(project, manage):
+    (project / "heavy.py").write_text(
+        "from django.db.migrations.recorder import MigrationRecorder\n"
+        "from rhythms.integrations.django import engine\n"
+        "@engine.on('go', executor='process')\n"
+        "def count(signal):\n"
+        "    return f'migrated: {MigrationRecorder.Migration.objects.exists()}'\n"
+    )
+    output(manage("migrate"))
+    script = (
+        "import time, heavy\n"
+        "engine = heavy.engine\n"
+        "engine.emit('go')\n"
+        "with engine:\n"
+        "    while not (run := engine.deliveries.list(receptor='count')[0]).ended_at:\n"
+        "        time.sleep(0.05)\n"
+        "print(run.output, run.error)\n"
+    )
+    assert "migrated: True None" in output(manage("shell", "-c", script))
