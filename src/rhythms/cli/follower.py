@@ -3,10 +3,15 @@
 from rhythms.app.engine import Engine
 from rhythms.cli.output import print_json, say, show_text
 from rhythms.model.receptor import Event
-from rhythms.reports.statuses import DeliveryStatus, to_plain
+from rhythms.reports.statuses import DeliveryStatus, Progress, to_plain
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 
 POLL_SECONDS = 0.2
+
+
+def has_news(delivery: DeliveryStatus) -> bool:
+    """Whether anything has happened to `delivery` beyond waiting for its first attempt."""
+    return bool(delivery.started_at or delivery.ended_at) or delivery.state in ("running", "held")
 
 
 class Follower:
@@ -16,22 +21,23 @@ class Follower:
         self._engine = engine
         self._zone = zone
         self._as_json = as_json
-        self._seen: dict[int, tuple[int, str]] = {}
+        self._seen: dict[int, tuple[int, str, Progress | None]] = {}
         self._heading: int | None = None
 
     def print_new(self, delivery: DeliveryStatus) -> None:
         """Print the events and the state of `delivery` that have not been printed yet."""
         journal = self._engine.deliveries.journal(delivery.id)
-        printed, state = self._seen.get(delivery.id, (0, ""))
-        self._seen[delivery.id] = len(journal), delivery.state
-        if (printed, state) == self._seen[delivery.id]:
+        printed, state, progress = self._seen.get(delivery.id, (0, "", None))
+        self._seen[delivery.id] = len(journal), delivery.state, delivery.progress
+        if (printed, state, progress) == self._seen[delivery.id]:
             return
         if self._as_json:
             print_json(to_plain(delivery) | {"journal": journal[printed:]}, indent=None)
             return
         for event in journal[printed:]:
             self._print_event(delivery, event)
-        if delivery.state != state and (delivery.ended_at or not journal):
+        advanced = delivery.progress not in (None, progress)
+        if advanced or (delivery.state != state and (delivery.ended_at or not journal)):
             self._print_heading(delivery)
             if delivery.kind != "workflow" and delivery.output:
                 show_text(delivery.output, "    ")
@@ -44,8 +50,8 @@ class Follower:
         if words := event_in_words(delivery, event, self._zone):
             self._print_heading(delivery)
             say(f"{local_time(event.at, self._zone)}  {words}", "  ")
-            for stream, margin in (("output", "    "), ("stderr", "  ! ")):
-                if text := event.detail.get(stream):
+            for key, margin in (("output", "    "), ("stderr", "  ! "), ("traceback", "  ! ")):
+                if text := event.detail.get(key):
                     show_text(text, margin)
 
     def _print_heading(self, delivery: DeliveryStatus) -> None:

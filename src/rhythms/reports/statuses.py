@@ -142,6 +142,18 @@ class DeadlineStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a running attempt says it has come. `of` is None if it gave no total."""
+
+    done: float
+    of: float | None
+
+    def __str__(self) -> str:
+        done, of = (each and f"{round(each, 2):,}" for each in (self.done, self.of))
+        return f"{done} done" if of is None else f"{done} of {of} done"
+
+
+@dataclass(frozen=True, slots=True)
 class DeliveryStatus:
     """One signal on its way to one receptor. Where `kind` is "workflow", it is a run."""
 
@@ -164,30 +176,39 @@ class DeliveryStatus:
     ended_at: datetime | None
     # From its start to its end, less the time that it lay failed or cancelled before a retry.
     duration: timedelta | None
+    # Why its last attempt failed, or why it is held.
     error: str | None
     output: str | None
+    progress: Progress | None = None
+    # The masked traceback of `error`, if an exception caused it.
+    traceback: str | None = None
 
     @classmethod
     def of(cls, row: DeliveryRow) -> "DeliveryStatus":
+        state = DeliveryState.CANCELLED if row.flag == "cancelled" else DeliveryState(row.state)
+        failure = _payload(row.last_failure or "{}")
         return cls(
-            row.id,
-            row.receptor,
-            row.kind,
-            DeliveryState.CANCELLED if row.flag == "cancelled" else DeliveryState(row.state),
-            row.flag == "stuck",
-            row.signal_id,
-            row.signal,
-            row.rhythm,
-            row.key,
-            row.attempts,
-            from_micros(row.intended_at),
-            from_micros(row.created_at),
-            instant(row.due_at),
-            instant(row.started_at),
-            instant(row.ended_at),
-            _elapsed(row.duration),
-            row.error,
-            row.output,
+            id=row.id,
+            receptor=row.receptor,
+            kind=row.kind,
+            state=state,
+            stuck=row.flag == "stuck",
+            signal_id=row.signal_id,
+            signal=row.signal,
+            rhythm=row.rhythm,
+            key=row.key,
+            attempts=row.attempts,
+            intended_at=from_micros(row.intended_at),
+            created_at=from_micros(row.created_at),
+            due_at=instant(row.due_at),
+            started_at=instant(row.started_at),
+            ended_at=instant(row.ended_at),
+            duration=_elapsed(row.duration),
+            error=row.error,
+            output=row.output,
+            progress=_progress(row.progress) if state == DeliveryState.RUNNING else None,
+            # A later crash or a hold gives the delivery another error, which has no traceback.
+            traceback=failure.get("traceback") if failure.get("error") == row.error else None,
         )
 
 
@@ -248,6 +269,13 @@ def stored_signal(row: SignalRow) -> Signal:
 @lru_cache(maxsize=1_024)
 def _described(schedule: str) -> str:
     return decode_schedule(schedule).describe()
+
+
+def _progress(text: str | None) -> Progress | None:
+    try:
+        return Progress(*json.loads(text)) if text else None
+    except (ValueError, TypeError):
+        return None
 
 
 def _payload(text: str) -> dict[str, Any]:

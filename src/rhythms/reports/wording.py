@@ -83,6 +83,8 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
     words = _DELIVERIES[DeliveryState(delivery.state)].format(
         started=started or "just now", due=due, ended=ended, error=_quoted(delivery.error)
     )
+    if delivery.progress:
+        words += f", with {delivery.progress}"
     return f"{words}, and is stuck past its timeout" if delivery.stuck else words
 
 

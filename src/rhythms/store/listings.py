@@ -78,6 +78,9 @@ class DeliveryRow(NamedTuple):
     duration: int | None
     error: str | None
     output: str | None
+    progress: str | None
+    # The detail of its latest failed attempt in the journal, as JSON.
+    last_failure: str | None
 
 
 class Blocker(NamedTuple):
@@ -106,7 +109,11 @@ _SIGNALS = """SELECT id, name, payload, intended_at, actual_at, rhythm, key, was
     FROM rhythms_signals WHERE deployment = :deployment AND name IS NOT NULL"""
 _DELIVERIES = f"""SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.intended_at,
         s.actual_at, d.state, d.flag, d.attempts, d.due_at, d.started_at, d.ended_at,
-        {_DURATION}, coalesce(d.held_reason, d.error), d.output
+        {_DURATION}, coalesce(d.held_reason, d.error), d.output, d.progress,
+        CASE WHEN d.error IS NOT NULL THEN (
+            SELECT e.detail FROM rhythms_events AS e
+            WHERE e.delivery_id = d.id AND e.kind = 'attempt_failed' ORDER BY e.id DESC LIMIT 1
+        ) END
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
     WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment || '' = :deployment"""
 

@@ -18,7 +18,7 @@ from rhythms.cli.options import (
     rhythm_names,
     since_option,
 )
-from rhythms.cli.output import brief, note, print_error, print_json, say, table
+from rhythms.cli.output import brief, note, print_error, print_json, say, show_text, table
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, NotFound
@@ -130,7 +130,7 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
         return f"wakes {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.RETRYING:
         return f"again {relative(delivery.due_at, now)}: {brief(delivery.error)}"
-    return brief(delivery.error)
+    return str(delivery.progress or brief(delivery.error))
 
 
 def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
@@ -151,6 +151,12 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
     if steps:
         say()
         table(("STEP", "STATE", "TRIES", "TOOK", ""), [_step_row(step, zone) for step in steps])
+    # A `call` step's traceback is its standard error.
+    details = [step.stderr for step in steps if step.error and step.stderr]
+    if delivery.state != DeliveryState.SUCCEEDED:
+        for text in filter(None, details or [delivery.traceback]):
+            say()
+            show_text(text)
 
 
 def _step_row(step: StepSummary, zone: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import click
 
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import optional_instant
-from rhythms.cli.follower import POLL_SECONDS, Follower
+from rhythms.cli.follower import POLL_SECONDS, Follower, has_news
 from rhythms.cli.options import (
     command,
     completing,
@@ -100,7 +100,7 @@ def _follow(engine: Engine, find: Find, follower: Follower, page: list[DeliveryS
         floor = max(floor, min(seen, default=1) - 1)
         for delivery_id in sorted(unfinished):
             delivery = engine.deliveries.get(delivery_id)
-            if delivery.started_at or delivery.ended_at or delivery.kind == "workflow":
+            if has_news(delivery) or delivery.kind == "workflow":
                 follower.print_new(delivery)
             if delivery.ended_at:
                 unfinished.remove(delivery_id)

@@ -6,7 +6,7 @@ import click
 
 from rhythms.app.engine import Engine
 from rhythms.cli.arguments import read_instant
-from rhythms.cli.follower import POLL_SECONDS, Follower
+from rhythms.cli.follower import POLL_SECONDS, Follower, has_news
 from rhythms.cli.formats import get_rhythm
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option, rhythm_argument
@@ -92,7 +92,7 @@ def _wait_for_deliveries(
     while True:
         deliveries = engine.deliveries.list(signal_id=signal_id, limit=PAGE_ROWS)
         for each in reversed(deliveries) if zone else ():
-            if each.started_at or each.ended_at or each.state == DeliveryState.RUNNING:
+            if has_news(each):
                 follower.print_new(each)
         if all(each.ended_at for each in deliveries) or target.warn_if_stopped(engine, _WORK_WAITS):
             return deliveries

@@ -160,7 +160,7 @@ document.addEventListener("click", ({ target }) => {
     target.closest("dialog").close();
   } else if (target === pulse) {
     pulse.ariaPressed = String(pulse.ariaPressed !== "true");
-    pulse.textContent = pulse.ariaPressed === "true" ? "Live" : "Held";
+    pulse.textContent = pulse.ariaPressed === "true" ? "Live" : "Not live";
   }
 });
 
