@@ -1,11 +1,11 @@
 """Finding out what a deployment has done."""
 
-from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rhythms import Cron, Rhythm, RhythmStatus
+from rhythms.model.rhythm import fields_in_order
 
 
 def six(day):
@@ -25,7 +25,9 @@ def week(jobs, clock, folder):
 
 def test_list_and_show(on_jobs, week):
     assert "pulse active 2027-01-10 06:00 CET (in 21h) at 06:00 every day," in on_jobs("list").words
-    assert list(on_jobs("list", "--json").json[0]) == [each.name for each in fields(RhythmStatus)]
+    assert list(on_jobs("list", "--json").json[0]) == [
+        each.name for each in fields_in_order(RhythmStatus)
+    ]
     on_jobs("retime", "pulse", "6:30")
     shown = on_jobs("show", "pulse").words
     assert "Schedule at 06:30 every day, Europe/Berlin (retimed) Template at 06:00" in shown
