@@ -43,11 +43,6 @@ def brief(text: str | None, length: int = 120) -> str:
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
-def counted(number: int, noun: str) -> str:
-    """A number with its noun, in the singular or the plural."""
-    return f"{number:,} {noun if number == 1 else noun + 's'}"
-
-
 def say(text: str = "", indent: str = "") -> None:
     """Print a sentence or two. A terminal gets them wrapped, and a pipe gets one line."""
     _write(_wrapped(safe(text), indent, sys.stdout.isatty()))

@@ -1,4 +1,4 @@
-"""Instants and lengths of time, as messages and payloads write them."""
+"""Instants, lengths of time and counts, as messages and payloads write them."""
 
 from datetime import timedelta
 
@@ -16,6 +16,11 @@ def span(micros: int) -> str:
     if micros < 10 * SECOND:
         return f"{micros / MILLISECOND:.1f} ms" if micros < SECOND else f"{micros / SECOND:.1f} s"
     return format_duration(parse_duration(round(micros / SECOND)))
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, in the singular or the plural."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def timed_out(seconds: float) -> str:

@@ -16,13 +16,13 @@ from rhythms.app.engine import Engine
 from rhythms.cli.formats import moment
 from rhythms.cli.log_format import log_to_stderr
 from rhythms.cli.options import Function, command, crontab_options
-from rhythms.cli.output import counted
 from rhythms.cli.pinger import Pinger
 from rhythms.cli.reaper import continue_under_reaper
 from rhythms.cli.reloader import Reloader, warn_of_unset_variables
 from rhythms.cli.target import Target
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
+from rhythms.model.formats import counted
 from rhythms.model.limits import checked_duration
 
 log = logging.getLogger("rhythms")

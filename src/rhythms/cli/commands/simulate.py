@@ -11,9 +11,10 @@ from rhythms.app.simulation import Happening
 from rhythms.cli.arguments import is_time_of_day, read_instant
 from rhythms.cli.log_format import suppress_log
 from rhythms.cli.options import command, json_option
-from rhythms.cli.output import counted, print_json, progress, say, table
+from rhythms.cli.output import print_json, progress, say, table
 from rhythms.cli.target import Target
 from rhythms.model.errors import InvalidInput
+from rhythms.model.formats import counted
 from rhythms.reports.wording import local_time
 
 

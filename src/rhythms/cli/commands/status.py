@@ -7,8 +7,9 @@ import click
 from rhythms.cli.formats import moment, relative
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option
-from rhythms.cli.output import brief, counted, print_json, say, table
+from rhythms.cli.output import brief, print_json, say, table
 from rhythms.cli.target import Target
+from rhythms.model.formats import counted
 from rhythms.reports.health import Health
 from rhythms.reports.statuses import DeliveryStatus, to_plain
 

@@ -10,9 +10,10 @@ from rhythms.cli.follower import POLL_SECONDS, Follower, has_news
 from rhythms.cli.formats import get_rhythm
 from rhythms.cli.group import FAILURE
 from rhythms.cli.options import command, json_option, rhythm_argument
-from rhythms.cli.output import counted, note, print_json, progress, say
+from rhythms.cli.output import note, print_json, progress, say
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
+from rhythms.model.formats import counted
 from rhythms.model.limits import PAGE_ROWS
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.reports.wording import local_time

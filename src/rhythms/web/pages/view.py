@@ -16,6 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rhythms.app.engine import Engine
 from rhythms.model.declarations import origin_in_words
+from rhythms.model.formats import counted
 from rhythms.model.routing import literal
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 from rhythms.web.access import Access
@@ -49,10 +50,6 @@ def length(span: timedelta, *, rough: bool = False) -> str:
     coarse = rough and (seconds < 3_600 or parts[0][0] >= 10)
     kept = parts[: 1 if coarse else 2]
     return " ".join(f"{number:,} {unit}" for number, unit in kept if number) or "0 s"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 _TEMPLATES = Environment(
