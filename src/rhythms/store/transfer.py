@@ -14,9 +14,7 @@ _RECEPTOR = "(SELECT name FROM rhythms_receptors WHERE id = t.receptor_id)"
 _RECEPTOR_ID = (
     "(SELECT id FROM rhythms_receptors WHERE deployment = :deployment AND name = b.receptor)"
 )
-_OF_OURS = (
-    "receptor_id + 0 IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)"
-)
+_OF_OURS = "receptor_id + 0 IN (SELECT id FROM rhythms_receptors WHERE deployment = :deployment)"
 _SIGNALLED_AT = "(SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id)"
 _OF_DELIVERY = "FROM rhythms_deliveries WHERE id = t.delivery_id"
 _ITS_RECEPTOR_ID = f"(SELECT receptor_id {_OF_DELIVERY})"

@@ -154,7 +154,7 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
     # A `call` step's traceback is its standard error.
     details = [step.stderr for step in steps if step.error and step.stderr]
     if delivery.state != DeliveryState.SUCCEEDED:
-        for text in filter(None, details or [delivery.traceback]):
+        for text in details or filter(None, [delivery.traceback]):
             say()
             show_text(text)
 

@@ -11,20 +11,12 @@ from rhythms.app import check as checks
 from rhythms.cli.group import USAGE
 from rhythms.cli.log_format import suppress_log
 from rhythms.cli.options import command, crontab_options, json_option
-from rhythms.cli.output import (
-    counted,
-    note,
-    print_error,
-    print_json,
-    progress,
-    say,
-    show_text,
-    table,
-)
+from rhythms.cli.output import note, print_error, print_json, progress, say, show_text, table
 from rhythms.cli.target import Target
 from rhythms.deployment import Deployment, host_zone, schemas
 from rhythms.deployment.layout import TEMPLATES
 from rhythms.model.errors import Conflict
+from rhythms.model.formats import counted
 from rhythms.model.limits import FILE_BYTES, checked_name
 from rhythms.schedule import zone_name
 
