@@ -43,13 +43,15 @@ ON_A_SLOW_DISK = [
     (Shape("Lateness of {:,} fires, ms", "lateness", 200, {"kind": "interval"}), ["p50", "p99"]),
     (Shape("{:,} of `put`, a second", "store", 50, {"kind": "cron", "bulk": False}), ["rate"]),
 ]
-ROWS = [*SHAPES, "slow-disk", "aio"]
+ROWS = [*SHAPES, "slow-disk", "computing", "aio"]
 
 
 def run(bench: Bench, report: Report, rows: list[str]) -> None:
     _shapes(bench, [row for row in rows if row in SHAPES])
     if "slow-disk" in rows:
         _slow_disk(bench)
+    if "computing" in rows:
+        _computing(bench)
     if "aio" in rows:
         _aio(bench)
 
@@ -98,6 +100,27 @@ def _slow_disk(bench: Bench) -> None:
         f"PostgreSQL. A commit may need several. {_runs(bench, 2)}"
     )
     table("A slow disk", method, ["Work", *map(DATABASES.get, bench.databases)], lines)
+
+
+def _computing(bench: Bench) -> None:
+    size, threads = bench.size(15), 16
+    found = [
+        bench.measure("strain.computing", db, 1, size=size, threads=threads)
+        for db in bench.databases
+    ]
+    bench.failed |= any(any(runs.of("missed")) for runs in found)
+    figures = {
+        "missed": "Ticks missed, which must be none",
+        "fired": "Latest fire, s",
+        "delivered": "Latest delivery, s",
+        "lease": "Longest seen between renewals of the 20 s lease, s",
+    }
+    lines = [[words, *(cell(runs, name) for runs in found)] for name, words in figures.items()]
+    method = (
+        f"A rhythm of every second runs for {size} s, while {threads} deliveries compute in Python "
+        f"on threads of the same process. {_runs(bench, 1)}"
+    )
+    table("Beside busy threads", method, ["", *map(DATABASES.get, bench.databases)], lines)
 
 
 def _aio(bench: Bench) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -83,6 +84,42 @@ def lone_tick(url: str, size: int) -> Statistics:
         expect("the ticks came", wait_for(late.__len__, firing + 10), True)
         waiting = engine.deliveries.count()["waiting"]
     return {"firing": max(late[: firing or 1]), "working": max(late[firing:]), "waiting": waiting}
+
+
+def computing(url: str, size: int, threads: int) -> Statistics:
+    """A rhythm of every second, for `size` seconds, while `threads` deliveries compute."""
+    engine, late, renewals = Engine(url), [], set()
+    begun, over = threading.Barrier(threads + 1, timeout=QUIET), threading.Event()
+
+    @engine.on("compute", concurrency=threads)
+    def compute(signal: Signal) -> None:
+        begun.wait()
+        while not over.is_set():
+            sum(range(2_000))
+
+    @engine.on("beat", overlap="allow")
+    def beat(signal: Signal) -> None:
+        late.append(time.time() - signal.intended_at.timestamp())
+
+    with closing(engine):
+        engine.start()
+        for _ in range(threads):
+            engine.emit("compute")
+        engine.rhythms.put(Rhythm("beat", Every("1s")))
+        begun.wait()
+        end = time.monotonic() + size
+        while time.monotonic() < end:
+            renewals.update(each.seen_at.timestamp() for each in engine.health().workers)
+            time.sleep(1)
+        ages = [b - a for a, b in pairwise([*sorted(renewals), time.time()])]
+        over.set()
+        fires = engine.rhythms.history("beat", limit=1_000)
+    return {
+        "missed": sum(each.missed_count for each in fires),
+        "fired": max((each.actual_at - each.intended_at).total_seconds() for each in fires),
+        "delivered": max(late),
+        "lease": max(ages),
+    }
 
 
 def templates(url: str, size: int) -> Statistics:

@@ -11,6 +11,7 @@ from rhythms.engine.clock_watcher import ClockWatcher
 from rhythms.engine.deploy_watcher import DeployWatcher
 from rhythms.engine.dispatcher import Dispatcher
 from rhythms.engine.executors import Executors
+from rhythms.engine.gil import short_switch_interval
 from rhythms.engine.heartbeat import Heartbeat, WorkerReport
 from rhythms.engine.monitor import Monitor
 from rhythms.engine.options import RunOptions
@@ -244,6 +245,7 @@ class Runtime:
             Loop("supervisor", self._supervise, stopped, stopped),
         ]
 
+    @short_switch_interval()
     def _fire(self) -> float:
         self._wake_scheduler.clear()
         self._clock_watcher.look()
@@ -255,6 +257,7 @@ class Runtime:
             return 0 if fired else longest
         return SHORT_INTERVAL if due <= began else min((due - now) / SECOND, longest)
 
+    @short_switch_interval()
     def _dispatch(self) -> float:
         self._wake_dispatcher.clear()
         try:
@@ -279,6 +282,7 @@ class Runtime:
             self._drained.set()
         return self._dispatcher.seconds_until_next_round()
 
+    @short_switch_interval()
     def _beat(self) -> float:
         self._wake_heartbeat.clear()
         # This is also what restarts the supervisor's own thread.
