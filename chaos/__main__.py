@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from chaos.checker import FIGURES, VIOLATIONS, Verdict
+from chaos.checker import FIGURES, STANDSTILL, VIOLATIONS, Verdict
 from chaos.sabotage import SABOTAGES
 from chaos.trial import Settings, run_trial
 
@@ -45,10 +45,17 @@ def main(arguments: list[str] | None = None) -> int:
     option("--seed", type=int, help="fixes the workload and the faults' timetable")
     option("--no-faults", action="store_true", help="leave the replicas and database alone")
     option("--sabotage", choices=SABOTAGES, help="break the engine, so that the run must fail")
+    option("--standstill", type=positive, default=STANDSTILL, help="seconds that work may wait")
     given = parser.parse_args(arguments)
     seed = random.randrange(1_000_000) if given.seed is None else given.seed
     settings = Settings(
-        given.ticks, given.seconds, given.replicas, seed, not given.no_faults, given.sabotage or ""
+        ticks=given.ticks,
+        seconds=given.seconds,
+        replicas=given.replicas,
+        seed=seed,
+        faults=not given.no_faults,
+        sabotage=given.sabotage or "",
+        standstill=given.standstill,
     )
 
     verdicts = {}

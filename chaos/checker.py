@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaos.ledger import Call, Life
+from chaos.standstill import Span, standstills
 from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP, Listener, Workload
 
 TICKS_LOST = "Ticks lost"
@@ -16,6 +17,7 @@ OVERLAPS = "Forbidden overlaps"
 EARLY = "Early fires or wakes"
 EFFECTS = "Transactional effects not exactly once"
 REPEATED_ONCE = "`at_most_once` work repeated"
+STANDSTILLS = "Standstills of due work while health was green"
 EXITS = "Replicas that crashed or hung"
 VIOLATIONS = (
     TICKS_LOST,
@@ -25,6 +27,7 @@ VIOLATIONS = (
     EARLY,
     EFFECTS,
     REPEATED_ONCE,
+    STANDSTILLS,
     EXITS,
 )
 FIGURES = (
@@ -40,6 +43,7 @@ FIGURES = (
     ),
     "Deliveries repeated",
     "Runs that slept",
+    "Replicas that poison killed",
 )
 
 # A lease lasts 20 s and is renewed every 4, so a freeze that nears their difference may cost it.
@@ -47,6 +51,9 @@ PRESUMED_DEAD_AFTER = 15 * SECOND
 # A process that thaws may begin what it was about to when it froze.
 THAWING = SECOND
 CRASH_LIMIT = 5
+# Seconds for which due work may stand still before health must say so.
+STANDSTILL = 60
+OPEN_STATES = ("waiting", "queued", "running", "retrying", "sleeping", "held")
 
 
 class Record(NamedTuple):
@@ -76,6 +83,8 @@ class Evidence(NamedTuple):
     endings: Mapping[tuple[str, str], Ending]
     lives: list[Life]
     effects: Counter[str]
+    # When the replicas were told to stop.
+    ended_at: int = 0
 
 
 @dataclass
@@ -91,12 +100,13 @@ class Verdict:
         return not any(self.violations.values())
 
 
-def check(evidence: Evidence) -> Verdict:
+def check(evidence: Evidence, standstill: int = STANDSTILL) -> Verdict:
     """Hold a finished run to the promises."""
     verdict = Verdict()
     _check_ticks(evidence, verdict)
     _check_deliveries(evidence, verdict)
     _check_overlaps(evidence, verdict)
+    _check_standstills(evidence, verdict, standstill * SECOND)
     return verdict
 
 
@@ -171,7 +181,7 @@ def _check_deliveries(evidence: Evidence, verdict: Verdict) -> None:
                 return record.lane in cancelled
             case "failed" if listener.name == "once":
                 return "at most once" in ending.error
-            case "failed":
+            case "failed" if listener.name == "poison":
                 died = re.search(r"died (\d+) times", ending.error)
                 return died is not None and int(died[1]) >= CRASH_LIMIT
         return False
@@ -200,6 +210,8 @@ def _check_deliveries(evidence: Evidence, verdict: Verdict) -> None:
                 effects = evidence.effects[record.signal_id]
                 if effects != (ending is None and bool(made)):
                     violations[EFFECTS].append(f"{where} took effect {effects} times")
+            elif listener.name == "poison":
+                verdict.figures["Replicas that poison killed"] += len(made)
             elif listener.name == "onboarding" and made:
                 verdict.figures["Runs that slept"] += 1
                 welcomes = [c.ended for c in calls["welcome", record.signal_id] if c.ended]
@@ -226,6 +238,28 @@ def _check_overlaps(evidence: Evidence, verdict: Verdict) -> None:
             running = [*(each for each in running if each > began), end]
             if len(running) > limit:
                 verdict.violations[OVERLAPS].append(f"{receptor} on {scope} at {began}")
+
+
+def _check_standstills(evidence: Evidence, verdict: Verdict, limit: int) -> None:
+    calls: dict[str, list[Span]] = defaultdict(list)
+    began: dict[tuple[str, str], int] = {}
+    for life in evidence.lives:
+        for call in life.calls:
+            calls[call.receptor].append(Span(call.began, max(call.began, _live_until(call, life))))
+            key = call.receptor, call.signal_id
+            began[key] = min(call.began, began.get(key, call.began))
+    unhealthy_at = [at for life in evidence.lives for at in life.unhealthy_at]
+    for listener in LISTENERS:
+        waits = []
+        for record in evidence.history:
+            key = listener.name, record.signal_id or ""
+            is_open = key in evidence.endings and evidence.endings[key].state in OPEN_STATES
+            if key in began or is_open:
+                waits.append(Span(record.covers_from, began.get(key, evidence.ended_at)))
+        found = standstills(waits, calls[listener.name], unhealthy_at, evidence.ended_at, limit)
+        verdict.violations[STANDSTILLS] += [
+            f"{listener.name} for {(end - start) // SECOND} s from {start}" for start, end in found
+        ]
 
 
 def _live_until(call: Call, life: Life) -> int:

@@ -9,10 +9,12 @@ from typing import Any
 from chaos.checker import Ending, Record
 from chaos.instants import MICROSECOND, to_datetime, to_micros
 from chaos.ledger import now
-from chaos.workload import Promise, Workload
+from chaos.workload import SECOND, Promise, Workload
 from rhythms import Between, DatabaseError, Deadline, Engine, Every, ManualClock, Rhythm
 
 PAGE = 1_000
+# A delivery that is told to wait longer counts as lost.
+LONGEST_BACKOFF = 180 * SECOND
 
 
 def submit(url: str, workload: Workload) -> None:
@@ -62,6 +64,14 @@ def work_left(engine: Engine) -> int:
     # Deliveries are counted last, so that a fire between the looks is not overlooked.
     deliveries = engine.deliveries.count()
     return pending + sum(count for state, count in deliveries.items() if state != "failed")
+
+
+def is_backing_off(engine: Engine) -> bool:
+    """Whether a delivery waits for a later instant, as one does after repeated crashes."""
+    retrying = engine.deliveries.list("retrying", limit=PAGE)
+    return any(
+        each.due_at and 0 < to_micros(each.due_at) - now() < LONGEST_BACKOFF for each in retrying
+    )
 
 
 def read_history(engine: Engine, workload: Workload) -> list[Record]:

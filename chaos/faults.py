@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
+from chaos.cluster import Cluster
 from chaos.fleet import Fleet, Replica
 from chaos.ledger import now
 from chaos.workload import SECOND, Workload
-from tests.support.postgres import Postgres
 
 Fault = Callable[[], Iterator[float]]
 
@@ -17,20 +17,24 @@ Fault = Callable[[], Iterator[float]]
 # just less than one, when each might take the others for dead.
 LONG_FREEZES = (24, 18)
 MEAN_GAP = 1.5
+# A replica takes many seconds to give up on a silent connection, which short runs are spared.
+SHORTEST_RUN_WITH_SILENCE = 10
+# Fewer than a replica has open, so it keeps those and can open no other.
+FEW_DESCRIPTORS = 4
 
 
 class Faults:
-    """Inflicts faults on a fleet and its database, which is a server or a SQLite file."""
+    """Inflicts faults on a fleet and its database, which is a cluster or a SQLite file."""
 
     def __init__(
-        self, fleet: Fleet, database: Postgres | Path, workload: Workload, chance: random.Random
+        self, fleet: Fleet, database: Cluster | Path, workload: Workload, chance: random.Random
     ) -> None:
         self.counts: Counter[str] = Counter()
         self._fleet = fleet
         self._chance = chance
         self._outage = False
-        kinds: list[Fault] = [self._kill, self._terminate, self._freeze, self._kill]
-        if isinstance(database, Postgres):
+        kinds: list[Fault] = [self._kill, self._terminate, self._freeze, self._kill, self._starve]
+        if isinstance(database, Cluster):
             kinds += [lambda: self._restart(database), *[lambda: self._disconnect(database)] * 2]
         else:
             kinds.append(lambda: self._fill(database))
@@ -40,6 +44,10 @@ class Faults:
         self._agenda = [
             (workload.start + chance.randrange(length), kind()) for kind in kinds * rounds
         ]
+        if isinstance(database, Cluster):
+            self._agenda.append((workload.start + length * 2 // 3, self._fail_over(database)))
+            if length >= SHORTEST_RUN_WITH_SILENCE * SECOND:
+                self._agenda.append((workload.start + length // 3, self._silence(database)))
         if length >= sum(LONG_FREEZES) * SECOND:
             self._agenda += [
                 (workload.start + length // 10, self._freeze(LONG_FREEZES[0])),
@@ -70,28 +78,44 @@ class Faults:
         yield seconds or self._chance.uniform(0.1, 2)
         victim.thaw()
 
-    def _disconnect(self, server: Postgres) -> Iterator[float]:
+    def _starve(self) -> Iterator[float]:
+        victim = yield from self._choose("Spells with no file descriptors")
+        victim.limit(resource.RLIMIT_NOFILE, FEW_DESCRIPTORS)
+        yield self._chance.uniform(0.5, 3)
+        victim.limit(resource.RLIMIT_NOFILE, None)
+
+    def _fail_over(self, cluster: Cluster) -> Iterator[float]:
+        yield from self._await_database("Failovers")
+        cluster.fail_over()
+        self._outage = False
+
+    def _silence(self, cluster: Cluster) -> Iterator[float]:
+        yield from self._await_database("Silences of every open connection")
+        cluster.silence()
+        self._outage = False
+
+    def _disconnect(self, cluster: Cluster) -> Iterator[float]:
         yield from self._await_database("Bursts of dropped connections")
         for _ in range(10):
-            server.execute(
+            cluster.primary.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                 "WHERE application_name = 'rhythms' AND (state <> 'idle' OR random() < 0.1)"
             )
             yield 0.02
         self._outage = False
 
-    def _restart(self, server: Postgres) -> Iterator[float]:
+    def _restart(self, cluster: Cluster) -> Iterator[float]:
         yield from self._await_database("Restarts of PostgreSQL")
-        server.stop(crash=self.counts["Restarts of PostgreSQL"] % 2 == 1)
+        cluster.primary.stop(crash=self.counts["Restarts of PostgreSQL"] % 2 == 1)
         yield self._chance.uniform(0, 1)
-        server.start()
+        cluster.primary.start()
         self._outage = False
 
     def _fill(self, file: Path) -> Iterator[float]:
         yield from self._await_database("Spells in which the file cannot grow")
         self._fleet.limit_files(file.stat().st_size)
         yield self._chance.uniform(0.5, 2)
-        self._fleet.limit_files(resource.RLIM_INFINITY)
+        self._fleet.limit_files(None)
         self._outage = False
 
     def _choose(self, fault: str) -> Generator[float, None, Replica]:

@@ -5,9 +5,10 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
-from chaos.ledger import READY, Freeze, Life, now, read_calls
+from chaos.ledger import POISONED, READY, UNHEALTHY, Freeze, Life, now, read_calls, read_instants
 from chaos.replica import NO_DATABASE
 
 ROOT = Path(__file__).parent.parent
@@ -67,17 +68,26 @@ class Replica:
         self._freezes.append(Freeze(self.frozen_at, now()))
         self.frozen_at = None
 
+    def limit(self, kind: int, soft: int | None) -> None:
+        """Lower one of its resource limits, or with None put it back."""
+        usual, hard = resource.getrlimit(kind)
+        if self.alive:
+            with suppress(ProcessLookupError):
+                resource.prlimit(self.process.pid, kind, (usual if soft is None else soft, hard))
+
     def life(self) -> Life:
         """What it did, once it has exited."""
         self._reader.join()
-        return Life(read_calls(self._lines), self._freezes, self._killed_at)
+        killed_at = next(iter(read_instants(self._lines, POISONED)), self._killed_at)
+        unhealthy_at = read_instants(self._lines, UNHEALTHY)
+        return Life(read_calls(self._lines), self._freezes, killed_at, unhealthy_at)
 
     def complaint(self) -> str | None:
         """What was wrong with its exit. One that is told to stop while it boots just dies."""
         status = self.process.returncode
         expected = [0] if self.leaving else []
         expected += [] if self.ready else [NO_DATABASE, -signal.SIGTERM]
-        if status in expected or self._killed_at is not None:
+        if status in expected or self.life().killed_at is not None:
             return None
         return f"process {self.process.pid} exited with status {status}"
 
@@ -90,7 +100,7 @@ class Fleet:
         self._size = size
         self._arguments = arguments
         self._folder = folder
-        self._file_size = resource.RLIM_INFINITY
+        self._file_size: int | None = None
 
     def serving(self) -> list[Replica]:
         return [each for each in self.everyone if each.alive and not each.leaving]
@@ -99,16 +109,14 @@ class Fleet:
         while len(self.serving()) < self._size:
             log = self._folder / f"replica-{len(self.everyone)}.log"
             self.everyone.append(Replica(self._arguments, log))
-            if self._file_size != resource.RLIM_INFINITY:
+            if self._file_size is not None:
                 self.limit_files(self._file_size)
 
-    def limit_files(self, size: int) -> None:
-        """Let no replica write past `size` bytes of any file."""
+    def limit_files(self, size: int | None) -> None:
+        """Let no replica write past `size` bytes of any file, or with None lift that."""
         self._file_size = size
         for each in self.everyone:
-            if each.alive:
-                limits = size, resource.RLIM_INFINITY
-                resource.prlimit(each.process.pid, resource.RLIMIT_FSIZE, limits)
+            each.limit(resource.RLIMIT_FSIZE, size)
 
     def __enter__(self) -> "Fleet":
         return self

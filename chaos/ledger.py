@@ -3,11 +3,13 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 READY = "ready"
+POISONED = "poisoned"
+UNHEALTHY = "unhealthy"
 
 
 def now() -> int:
@@ -47,6 +49,13 @@ class Life(NamedTuple):
     calls: list[Call]
     freezes: list[Freeze]
     killed_at: int | None
+    # When it found the deployment unhealthy.
+    unhealthy_at: Sequence[int] = ()
+
+
+def read_instants(lines: Iterable[str], word: str) -> list[int]:
+    """The instants in the lines that start with `word`."""
+    return [int(line.split()[1]) for line in lines if line.startswith(word)]
 
 
 def read_calls(lines: Iterable[str]) -> list[Call]:

@@ -3,15 +3,18 @@
 import asyncio
 import itertools
 import logging
+import os
 import random
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from signal import SIGKILL
 from typing import Any
 
 from chaos.instants import to_micros
-from chaos.ledger import READY, now, tell
+from chaos.ledger import POISONED, READY, UNHEALTHY, now, tell
 from chaos.sabotage import SABOTAGES
 from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP
 from rhythms import DatabaseError, Engine, Signal, Step, Workflow
@@ -81,25 +84,48 @@ def declare(engine: Engine) -> None:
             connection.execute(f"INSERT INTO effects VALUES ('{signal.id}')")
             time.sleep(0.002)
 
+    @on("poison")
+    def poison(signal: Signal) -> None:
+        with witnessed("poison", signal):
+            tell(POISONED, now())
+            os.kill(os.getpid(), SIGKILL)
+
     steps = (
         Step(name="welcome", call=working("welcome")),
         Step(name="wait", sleep=SLEEP / SECOND),
+        Step(name="command", run=["true"]),
         Step(name="remind", call=working("onboarding")),
     )
     engine.include(Workflow(name="onboarding", on=listeners["onboarding"].signals, steps=steps))
 
 
-def main(url: str, sabotage: str = "") -> int:
+def watch_health(engine: Engine, interval: float, over: threading.Event) -> None:
+    """Ask after the whole deployment, as a monitor would. To get no answer counts as green."""
+    while not over.wait(interval):
+        if not engine.health(all_replicas=True).healthy:
+            tell(UNHEALTHY, now())
+
+
+def main(url: str, standstill: str, sabotage: str) -> int:
     logging.basicConfig(format="%(asctime)s %(process)d %(message)s")
     if sabotage:
-        SABOTAGES[sabotage]()
+        SABOTAGES[sabotage](int(standstill))
     engine = Engine(url)
     declare(engine)
+    over = threading.Event()
+    watcher = threading.Thread(target=watch_health, args=(engine, int(standstill) / 20, over))
+
+    def started() -> None:
+        watcher.start()
+        tell(READY)
+
     try:
-        engine.run(started=lambda: tell(READY))
+        engine.run(started=started)
     except DatabaseError as error:
         logging.error("cannot boot: %s", error)
         return NO_DATABASE
+    finally:
+        over.set()
     return 0
 
 

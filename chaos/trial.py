@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chaos import client
-from chaos.checker import EXITS, Evidence, Verdict, check
+from chaos.checker import EXITS, STANDSTILL, Evidence, Verdict, check
+from chaos.cluster import Cluster
 from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.ledger import now
 from chaos.workload import SECOND, Workload, make_workload
 from rhythms import DatabaseError, Engine
-from tests.support.postgres import Postgres
 from tests.support.sql import execute
 
-# Seconds without progress after which what is left counts as lost. Recovery may take 30.
-PATIENCE = 45
+# Seconds without progress after which what is left counts as lost. A standstill must fit in them.
+PATIENCE = STANDSTILL + 15
 
 
 class Settings(NamedTuple):
@@ -32,43 +32,53 @@ class Settings(NamedTuple):
     seed: int
     faults: bool = True
     sabotage: str = ""
+    standstill: int = STANDSTILL
 
 
 def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
     """Run on "sqlite" or "postgres", keeping the file and the replicas' logs in `folder`."""
     chance = random.Random(settings.seed)
     with ExitStack() as stack:
-        database: Postgres | Path
+        database: Cluster | Path
         if kind == "postgres":
-            database = stack.enter_context(Postgres(durable=True))
-            url = database.url()
+            database = stack.enter_context(Cluster())
+            url, replicas_url = database.direct_url, database.url
         else:
             database = folder / "rhythms.db"
-            url = f"sqlite:///{database}"
+            url = replicas_url = f"sqlite:///{database}"
 
         # The replicas all boot at once on an empty database.
-        fleet = stack.enter_context(Fleet(settings.replicas, [url, settings.sabotage], folder))
+        arguments = [replicas_url, str(settings.standstill), settings.sabotage]
+        fleet = stack.enter_context(Fleet(settings.replicas, arguments, folder))
         fleet.replenish()
         _wait(lambda: sum(not each.ready for each in fleet.serving()))
         if len(fleet.serving()) < settings.replicas:
             raise RuntimeError(f"a replica could not boot; see its log in {folder}")
         execute(url, "CREATE TABLE effects (signal_id TEXT)")
 
-        workload = make_workload(now() + SECOND // 4, settings.seconds, settings.ticks, chance)
+        workload = make_workload(
+            now() + SECOND // 4, settings.seconds, settings.ticks, chance, poison=settings.faults
+        )
         client.submit(url, workload)
         engine = stack.enter_context(closing(Engine(url)))
         faults = Faults(fleet, database, workload, chance) if settings.faults else None
         _endure(engine, workload, fleet, faults)
+        ended_at = now()
         complaints = _shut_down(fleet)
 
+        effects = execute(
+            database.primary.url() if isinstance(database, Cluster) else url,
+            "SELECT signal_id FROM effects",
+        )
         evidence = Evidence(
             workload,
             client.read_history(engine, workload),
             client.read_endings(engine),
             [each.life() for each in fleet.everyone],
-            Counter(signal_id for (signal_id,) in execute(url, "SELECT signal_id FROM effects")),
+            Counter(signal_id for (signal_id,) in effects),
+            ended_at,
         )
-    verdict = check(evidence)
+    verdict = check(evidence, settings.standstill)
     verdict.violations[EXITS] += complaints
     verdict.faults.update(faults.counts if faults else {})
     return verdict
@@ -87,6 +97,9 @@ def _endure(engine: Engine, workload: Workload, fleet: Fleet, faults: Faults | N
         def left() -> int:
             fleet.replenish()
             try:
+                # Work in backoff is not lost. A new amount each time keeps the wait going.
+                if client.is_backing_off(engine):
+                    return now()
                 return editor.is_alive() + client.work_left(engine)
             except DatabaseError:
                 # The last fault may have cut this process's connection too.

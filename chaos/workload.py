@@ -30,6 +30,8 @@ LISTENERS = (
     Listener("flaky", ("lane",), "queue"),
     Listener("transactional", ("lane", "joined"), "allow"),
     Listener("onboarding", ("joined",), "queue"),
+    # It kills every process that calls it.
+    Listener("poison", ("poison",), "queue"),
 )
 
 
@@ -70,8 +72,10 @@ class Workload(NamedTuple):
     promises: list[Promise]
 
 
-def make_workload(start: int, seconds: int, ticks: int, chance: random.Random) -> Workload:
-    """At least `ticks` ticks, and a deadline for every twenty."""
+def make_workload(
+    start: int, seconds: int, ticks: int, chance: random.Random, *, poison: bool
+) -> Workload:
+    """At least `ticks` ticks, a deadline for every twenty, and any `poison` every 30 s."""
     length = seconds * SECOND
 
     def beat(signal: str, number: int, catchup: str, step: int) -> Beat:
@@ -96,4 +100,7 @@ def make_workload(start: int, seconds: int, ticks: int, chance: random.Random) -
             if chance.random() < 0.75:
                 promise.moved_to = chance.randrange(promise.edit_at, start + length)
         promises.append(promise)
+    if poison:
+        instants = range(start + SECOND, start + length, 30 * SECOND)
+        promises += [Promise(f"poison:{n}", "poison", at) for n, at in enumerate(instants)]
     return Workload(start, start + length, beats, promises)

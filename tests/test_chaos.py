@@ -21,16 +21,26 @@ def found(verdict):
 
 
 @pytest.mark.parametrize(
-    ("database", "fault"),
-    [("sqlite", "Spells in which the file cannot grow"), ("postgres", "Restarts of PostgreSQL")],
+    ("database", "faults"),
+    [
+        ("sqlite", {"Spells in which the file cannot grow"}),
+        ("postgres", {"Restarts of PostgreSQL", "Failovers"}),
+    ],
 )
-def test_nothing_is_lost_or_doubled_under_faults(database, fault, tmp_path):
+def test_nothing_is_lost_or_doubled_under_faults(database, faults, tmp_path):
     if database == "postgres" and not find_program("initdb"):
         pytest.skip("PostgreSQL is not installed")
     verdict = run_trial(database, Settings(ticks=1_500, seconds=5, replicas=4, seed=1), tmp_path)
     assert found(verdict) == {}
     assert verdict.figures["Runs that slept"] > 0
-    assert {"`kill -9`", "SIGTERM", "SIGSTOP for up to 2 s", fault} <= set(verdict.faults)
+    assert verdict.figures["Replicas that poison killed"] > 1
+    everywhere = {
+        "`kill -9`",
+        "SIGTERM",
+        "SIGSTOP for up to 2 s",
+        "Spells with no file descriptors",
+    }
+    assert everywhere | faults <= set(verdict.faults)
 
 
 @pytest.mark.parametrize(
@@ -40,11 +50,12 @@ def test_nothing_is_lost_or_doubled_under_faults(database, fault, tmp_path):
         ("double-signals", checker.SIGNALS_DOUBLED),
         ("lose-deliveries", checker.DELIVERIES_LOST),
         ("overlap", checker.OVERLAPS),
+        ("wedge --standstill 1", checker.STANDSTILLS),
     ],
 )
 def test_the_checker_catches_an_engine_that_is_broken(sabotage, count):
     options = "--database sqlite --ticks 300 --seconds 1 --replicas 1 --seed 1 --no-faults"
-    command = [sys.executable, "-m", "chaos", *options.split(), "--sabotage", sabotage]
+    command = [sys.executable, "-m", "chaos", *options.split(), "--sabotage", *sabotage.split()]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     zeros = {name for name in checker.VIOLATIONS if f"| **{name}** | **0** |" in run.stdout}
     assert (run.returncode, set(checker.VIOLATIONS) - zeros) == (1, {count}), run.stderr
@@ -101,6 +112,27 @@ def test_a_delivery_may_be_superseded_only_by_one_that_stands(ticks, superseded,
 def test_only_a_freeze_that_may_cost_the_lease_excuses_an_overlap(seconds, counts):
     freeze = Freeze(20 * SECOND, (20 + seconds) * SECOND)
     assert judged(Life([call("queue", 2, 50)], [freeze], None)) == counts
+
+
+@pytest.mark.parametrize(
+    ("began", "unhealthy_at", "counts"),
+    [
+        (60, [], set()),
+        (62, [], {checker.STANDSTILLS}),
+        (62, [40], set()),
+        (110, [40], {checker.STANDSTILLS}),
+        (None, [], {checker.STANDSTILLS, checker.DELIVERIES_LOST}),
+        (None, [40, 80], {checker.DELIVERIES_LOST}),
+    ],
+)
+def test_due_work_may_stand_still_for_a_minute_only_if_health_says_so(began, unhealthy_at, counts):
+    workload = Workload(0, SECOND, [Beat("lane.0", "long", "all", SECOND, SECOND, 1)], [])
+    history = [checker.Record("lane.0", "long", "id", SECOND, SECOND, 0, SECOND)]
+    endings = {} if began else {("marathon", "id"): checker.Ending("waiting", "")}
+    calls = [call("marathon", began, began)] if began else []
+    lives = [Life(calls, [], None, [at * SECOND for at in unhealthy_at])]
+    evidence = checker.Evidence(workload, history, endings, lives, Counter(), 120 * SECOND)
+    assert set(found(checker.check(evidence))) == counts
 
 
 def test_the_checker_imports_nothing_of_the_engine():
