@@ -20,9 +20,10 @@ class Rescuer:
         self._looked_at: Micros | None = None
 
     def run_due(self, *, trust_leases: bool = False) -> bool:
-        """Look if it is time to, and say whether any work was recovered.
+        """Look for dead workers if a look is due, and say whether any work was rescued.
 
-        Unless told to `trust_leases`, it goes by them only while its own heartbeat is steady.
+        An outage makes every lease run out at once. So unless told to `trust_leases`, it believes
+        them only while this process has been renewing its own on time.
         """
         if not interval_elapsed(self._looked_at, self._store.clock.micros(), RESCUE_INTERVAL):
             return False

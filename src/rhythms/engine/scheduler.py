@@ -17,7 +17,7 @@ class Scheduler:
         self._unscanned = unscanned
         # The schedules that this process cannot evaluate, and why.
         self._unevaluable: dict[str, str] = {}
-        self._reconsider_at: Micros = 0
+        self._unevaluable_since: Micros = 0
         self._rhythms_at: Micros | None = None
         self._deadlines_at: Micros | None = None
         self.next_due: Micros | None = None
@@ -26,17 +26,17 @@ class Scheduler:
         return list(self._unevaluable.copy().values())[:10]
 
     def fire_due(self, lookahead: int = LAST) -> bool:
-        """Fire a batch of each kind, and say whether there was any.
+        """Fire a batch of rhythms and one of deadlines, and say whether there was any.
 
-        `next_due` may leave out what is more than `lookahead` away, and so need not walk past all
-        the deadlines of a source that only another process has.
+        `next_due` may leave out deadlines more than `lookahead` away. That bounds the search when
+        many belong to a source that this process has not scanned.
         """
-        # After a sleep until what the last look found, another look would only make it later.
+        # Fire what the last query found before querying again, which would only make it later.
         if self._fire_expected(self._store.clock.micros()):
             return True
         with self._store.read() as tx:
-            if abs(tx.now - self._reconsider_at) > MINUTE:
-                self._unevaluable, self._reconsider_at = {}, tx.now
+            if abs(tx.now - self._unevaluable_since) > MINUTE:
+                self._unevaluable, self._unevaluable_since = {}, tx.now
             self._rhythms_at = tx.rhythms.next_due(self._unevaluable)
             self._deadlines_at = tx.deadlines.next_due(self._unscanned(), tx.now + lookahead)
         self.next_due = min(
