@@ -109,6 +109,23 @@ def long_job_and_others(life):
             life.die()
 
 
+def test_work_that_must_wait_after_repeated_crashes_is_counted_as_retrying(
+    restart_until_done, tmp_path
+):
+    restart_until_done(count_after_three_crashes)
+    assert calls_in(tmp_path)["retrying=1"] == 1
+
+
+def count_after_three_crashes(life):
+    long_job_and_others(life)
+
+    @life.engine.around
+    def count(attempt):
+        if attempt.number == 4:
+            life.note(f"retrying={life.engine.deliveries.count()['retrying']}")
+        yield
+
+
 def test_work_goes_on_beside_a_long_job_that_was_cut_off_three_times(restart_until_done, engine):
     assert restart_until_done(long_job_and_others) == 3
     assert [each.state for each in engine.deliveries.list()] == ["succeeded"] * 2

@@ -103,7 +103,9 @@ def crashed(claim: Claim, verdict: Verdict, now: Micros, *, at_most_once: bool) 
     ended = ended._replace(crashes=verdict.crashes)
     if verdict.fails:
         return _failed(ended, f"its process died {ended.crashes} times while it ran", now)
-    return ended._replace(due_at=now + verdict.delay) if verdict.delay and ended.due_at else ended
+    if verdict.delay and not at_most_once:
+        return ended._replace(state=DeliveryState.RETRYING, due_at=now + verdict.delay)
+    return ended
 
 
 def aborted(ending: Ending, now: Micros) -> Ending:

@@ -86,6 +86,8 @@ def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:
             return logging.INFO, f"succeeded in {span(max(took, 0))}"
         case DeliveryState.SLEEPING:
             return logging.INFO, f"sleeps for {wait}"
+        case DeliveryState.RETRYING if ending.event == EventKind.CUT_OFF:
+            return logging.WARNING, f"was cut off, and runs again in {wait}: {ended.error}"
         case DeliveryState.RETRYING:
             return logging.WARNING, f"failed, and tries again in {wait}: {ended.error}"
         case DeliveryState.FAILED:
