@@ -65,3 +65,13 @@ def test_all_the_poison_fails_and_nothing_else(seed):
     short = [Job(at, pick([0.1, 3])) for at in range(pick([0, 300]))]
     failed, _ = simulate([*endless, *poison, *short], restart=pick([0.5, 5, 60]))
     assert set(failed) == set(poison)
+
+
+@pytest.mark.parametrize(("seconds", "most_crashes"), [(0.5, 7), (3, 8), (30, 15)])
+@pytest.mark.parametrize("is_oldest", [True, False])
+def test_poison_is_found_in_a_process_that_is_never_idle(seconds, most_crashes, is_oldest):
+    poison = Job(10, 0.01, poison=True)
+    steady = [Job(at / 2, seconds) for at in range(4_000)]
+    failed, crashes = simulate([poison, *steady] if is_oldest else [*steady, poison], restart=1)
+    assert failed == [poison]
+    assert crashes <= most_crashes

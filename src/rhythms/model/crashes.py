@@ -16,11 +16,11 @@ from rhythms.schedule.instants import Micros, to_micros
 
 # A delivery fails once it has been blamed for this many crashes.
 CRASH_LIMIT = 5
-# From this many crashes on, deliveries that were cut off together do not restart together.
+# From this many crashes on, a delivery does not restart together with those it was cut off with.
 STAGGER_FROM = 3
 # The last of them waits this long at first, and twice as long after each further shared crash.
-FIRST_STAGGER = 10 * SECOND
-MOST_DOUBLINGS = 13
+FIRST_STAGGER = 5 * SECOND
+MOST_DOUBLINGS = 14
 
 # After one of these, a delivery's earlier crashes no longer count.
 _FRESH_START = (
@@ -70,7 +70,9 @@ def judge(
         key=lambda each: (_restarted_at(earlier[each][-1]), each),
         reverse=True,
     )
-    places = {each: place for place, each in enumerate(staggered)}
+    # Those with fewer crashes get the first half of the time, so that they can end in it.
+    first = len(staggered) if len(staggered) < len(journals) else 0
+    places = {each: place for place, each in enumerate(staggered, first)}
     verdicts = {}
     for each, crashes in unexplained.items():
         blamed = repeated in ([], [each])
@@ -78,7 +80,7 @@ def judge(
         delay = 0
         if place := places.get(each):
             doublings = min(max(len(crashes) - blames - 1, 0), MOST_DOUBLINGS)
-            delay = (FIRST_STAGGER << doublings) * place // (len(places) - 1)
+            delay = (FIRST_STAGGER << doublings) * place // places[staggered[-1]]
         verdicts[each] = Verdict(
             crashes=len(earlier[each]) + 1,
             blamed=blamed,
