@@ -171,10 +171,10 @@ class Runtime:
         """Run the loops in the background. The scheduler has a thread that no work can hold up."""
         self.in_background = True
         self._scanner.start()
-        stopping, stopped = self._stopping, self._stopped
+        stopping, stopped, reserved = self._stopping, self._stopped, self._store.reserved()
         self._supervisor.start(
             [
-                Loop("scheduler", self._fire, self._wake_scheduler, self._firing_ended),
+                Loop("scheduler", reserved(self._fire), self._wake_scheduler, self._firing_ended),
                 *self._loops_for_running_work(),
                 Loop("rescuer", self._rescue, stopping, stopping),
                 Loop("deploy watcher", self._watch_deploys, stopping, stopping),
@@ -237,10 +237,10 @@ class Runtime:
         return self._stopped.is_set()
 
     def _loops_for_running_work(self) -> list[Loop]:
-        stopped = self._stopped
+        stopped, reserved = self._stopped, self._store.reserved()
         return [
-            Loop("dispatcher", self._dispatch, self._wake_dispatcher, stopped),
-            Loop("heartbeat", self._beat, self._wake_heartbeat, stopped),
+            Loop("dispatcher", reserved(self._dispatch), self._wake_dispatcher, stopped),
+            Loop("heartbeat", reserved(self._beat), self._wake_heartbeat, stopped),
             Loop("watchdog", self._enforce_timeouts, self._wake_watchdog, stopped),
             Loop("supervisor", self._supervise, stopped, stopped),
         ]
