@@ -16,7 +16,8 @@ from rhythms.store.transaction import Transaction
 from rhythms.store.workers import LEASE, WorkerRow
 
 RENEW_EVERY = 4 * SECOND
-# Whatever kept this process from renewing (a suspend, the database) may have kept the others too.
+# After a renewal this late, other workers' leases are not trusted for `UNSTEADY_SECONDS`: what
+# delayed it, such as a suspend or an outage, may have delayed theirs too.
 LATE = 7 * SECOND
 UNSTEADY_SECONDS = 6.0
 
@@ -49,7 +50,7 @@ class Heartbeat:
         self._lock = threading.Lock()
 
     def renew_if_due(self, *, awake: bool = False) -> None:
-        """Renew the lease if it is time to. A gap is no outage if the process was `awake`."""
+        """Renew the lease if it is time to. With `awake`, a gap is not recorded as downtime."""
         last = self._row.seen_at if self._row else None
         if interval_elapsed(last, self._store.clock.micros(), RENEW_EVERY):
             self.renew(awake=awake)
@@ -67,7 +68,7 @@ class Heartbeat:
             self._write(awake=False)
 
     def is_steady(self, now: Micros) -> bool:
-        """Whether it has lately renewed on time, so that the others have been able to as well."""
+        """Whether it has lately renewed on time, in which case live workers will have too."""
         punctual = self._row is not None and abs(now - self._row.seen_at) <= LATE
         return punctual and self._store.clock.elapsed() >= self._unsteady_until
 
