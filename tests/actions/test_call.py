@@ -1,6 +1,7 @@
 import asyncio
 import calendar
 import sys
+import threading
 from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -62,6 +63,36 @@ def test_an_exception_fails_the_step_and_keeps_its_traceback(bench):
     step = bench.do(call=divide)
     assert (step.state, step.error) == ("failed", "ZeroDivisionError: division by zero")
     assert "in divide" in step.stderr
+
+
+def test_the_error_log_has_the_real_exception_and_a_masked_traceback(bench, caplog):
+    bench.variables["ACCOUNT"] = "a-private-value"
+
+    def look_up(account):
+        raise LookupError(account)
+
+    call = {"function": look_up, "with": {"account": "${ACCOUNT}"}}
+    run = bench.start({"name": "a", "call": call, "retries": 1}, on_failure=[bench.noting("b")])
+    bench.wait("1m")
+    [record] = [each for each in caplog.records if each.levelname == "ERROR"]
+    assert record.exc_info[0] is LookupError
+    journal = bench.engine.deliveries.journal(run.id)
+    tracebacks = [each.detail["traceback"] for each in journal if each.kind == "attempt_failed"]
+    assert len(tracebacks) == 2
+    for text in (*tracebacks, record.exc_text):
+        assert "in look_up" in text
+        assert text.endswith("LookupError: [redacted]")
+    assert "a-private-value" not in caplog.text
+    assert b"a-private-value" not in bench.stored()
+
+
+def test_a_step_past_its_timeout_is_unhealthy_by_name(bench):
+    release = threading.Event()
+    bench.declare({"name": "hang", "call": lambda: release.wait(30), "timeout": "10ms"})
+    bench.emit()
+    problems = bench.engine.health().problems
+    release.set()
+    assert '"job" is stuck past its timeout' in problems
 
 
 @pytest.mark.parametrize(("status", "state"), [(0, "succeeded"), (2, "failed"), ("", "failed")])

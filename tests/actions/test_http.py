@@ -8,6 +8,7 @@ from email.utils import format_datetime
 import pytest
 from standardwebhooks.webhooks import Webhook
 
+from rhythms.actions.http import client
 from rhythms.model.limits import OUTPUT_BYTES
 from tests.support.http import Answer, Server, cut_short, not_gzip
 
@@ -169,3 +170,30 @@ def test_a_header_that_the_server_echoes_is_not_stored(bench, server):
     assert server.requests[0].headers["authorization"] == "Bearer let-me-in-please"
     assert step.error == "the server answered 403 Forbidden: [redacted] is not allowed"
     assert b"let-me-in-please" not in bench.stored()
+
+
+def test_steps_share_one_client_that_keeps_no_cookies_and_closes_with_the_engine(
+    bench, server, monkeypatch
+):
+    clients, new_client = [], client._new_client
+    monkeypatch.setattr(client, "_new_client", lambda: clients.append(new_client()) or clients[-1])
+    server.script.append(Answer(200, "", {"Set-Cookie": "session=1; Path=/"}))
+    bench.declare({"name": "a", "http": "${API}/"}, {"name": "b", "http": "${API}/"})
+    bench.engine.run_until_idle()
+    assert clients == []
+    assert [bench.emit().state for _ in range(2)] == ["succeeded"] * 2
+    assert [request.headers.get("cookie") for request in server.requests] == [None] * 4
+    assert [each.is_closed for each in clients] == [False]
+    bench.engine.close()
+    assert clients[0].is_closed
+
+
+def test_a_proxy_in_the_environment_is_used(bench, server, monkeypatch):
+    with Server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", "")
+        assert bench.do(http="${API}/x").state == "succeeded"
+    assert ([each.target for each in proxy.requests], server.requests) == (
+        [f"{server.origin}/x"],
+        [],
+    )

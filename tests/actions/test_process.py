@@ -9,6 +9,7 @@ import pytest
 
 from rhythms.actions import process
 from rhythms.actions.process import Process, run_process
+from rhythms.actions.streams import STDERR_BYTES
 from rhythms.model.limits import CUT_MARK
 from rhythms.model.receptor import Interrupted
 from tests.actions.lifeline import Lifeline
@@ -24,36 +25,40 @@ def lifeline(tmp_path):
         yield line
 
 
-def test_a_timeout_leaves_no_process(lifeline):
-    ending = shell(f"{lifeline.hold}; echo begun; sleep 600 & wait", timeout=0.3)
-    assert (ending.fault, ending.stdout) == ("timed out after 300ms", "begun\n")
+def timed(bench, line):
+    return bench.do(run=line, timeout="300ms")
+
+
+def test_a_timeout_leaves_no_process(bench, lifeline):
+    step = timed(bench, f"{lifeline.hold}; echo begun; sleep 600 & wait")
+    assert (step.error, step.output) == ("timed out after 300ms: begun", "begun")
     assert lifeline.all_ended()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists processes as files")
 @pytest.mark.parametrize("line", ["setsid sleep 30 & wait", "(timeout 30 sleep 30 &); sleep 30"])
-def test_a_timeout_reaches_a_process_that_has_left_the_group(lifeline, line):
-    assert shell(f"{lifeline.hold}; {line}", timeout=0.3).fault == "timed out after 300ms"
+def test_a_timeout_reaches_a_process_that_has_left_the_group(bench, lifeline, line):
+    assert timed(bench, f"{lifeline.hold}; {line}").error == "timed out after 300ms"
     assert lifeline.all_ended()
 
 
-def test_a_group_that_ignores_sigterm_is_killed(lifeline, monkeypatch):
+def test_a_group_that_ignores_sigterm_is_killed(bench, lifeline, monkeypatch):
     monkeypatch.setattr(process, "GRACE", 0.1)
-    ending = shell(f"trap '' TERM; {lifeline.hold}; sleep 600 & wait", timeout=0.3)
-    assert ending.fault.startswith("timed out")
+    step = timed(bench, f"trap '' TERM; {lifeline.hold}; sleep 600 & wait")
+    assert step.error.startswith("timed out")
     assert lifeline.all_ended()
 
 
-def test_a_command_may_tidy_up_after_sigterm():
-    ending = shell("trap 'echo tidied; exit 0' TERM; sleep 600 & wait", timeout=0.3)
-    assert (ending.fault, ending.stdout) == ("timed out after 300ms", "tidied\n")
+def test_a_command_may_tidy_up_after_sigterm(bench):
+    step = timed(bench, "trap 'echo tidied; exit 0' TERM; sleep 600 & wait")
+    assert (step.error, step.output) == ("timed out after 300ms: tidied", "tidied")
 
 
 def test_an_interruption_ends_the_whole_group(lifeline):
     interrupted = threading.Event()
     threading.Thread(target=lambda: (lifeline.wait_until_held(), interrupted.set())).start()
     with pytest.raises(Interrupted):
-        shell(f"{lifeline.hold}; sleep 600 & wait", interrupted=interrupted)
+        shell(f"{lifeline.hold}; sleep 600 & wait", should_stop=interrupted.is_set)
     assert lifeline.all_ended()
 
 
@@ -111,7 +116,7 @@ def test_a_long_stream_keeps_its_start_and_its_end():
     assert ending.stderr_cut
     assert ending.stderr.startswith("1\n2\n")
     assert ending.stderr.endswith("\n99999\n100000\n")
-    assert len(ending.stderr) <= process.STDERR_BYTES + len(CUT_MARK)
+    assert len(ending.stderr) <= STDERR_BYTES + len(CUT_MARK)
 
 
 def test_bytes_that_are_not_text_are_marked():

@@ -212,3 +212,30 @@ def test_mail_that_cannot_be_sent_is_reported_and_fails_nothing(bench, sendmail)
     step = bench.do(run="echo done", mailto="root")
     assert (step.state, step.output) == ("succeeded", "done")
     assert "not mailed: sendmail exited with status 75 queue is full" in step.stderr
+
+
+@pytest.mark.parametrize(
+    ("printed", "stdin", "received"),
+    [
+        (r"a\nb\n", "{{ steps.list.output }}", b"a\nb\n"),
+        (r"a\r\n\r\n", "{{ steps['list'].output }}", b"a\r\n\r\n"),
+        (r"\n", "{{ steps.list.output }}", b"\n"),
+        (r"a\nb", "{{ steps.list.output }}", b"a\nb"),
+        (r"a\nb\n", "{{ steps.list.output }}\n", b"a\nb\n"),
+        (r"a\nb\n", "{{ steps.list.output | trim }}", b"a\nb"),
+    ],
+)
+def test_stdin_that_is_one_output_gets_its_line_end_back(bench, printed, stdin, received):
+    bench.start(
+        {"name": "list", "run": ["printf", printed]},
+        {"name": "wait", "sleep": "1m"},
+        {"name": "read", "run": "cat > received", "stdin": stdin},
+    )
+    bench.wait("1m")
+    assert (bench.folder / "received").read_bytes() == received
+
+
+def test_an_alert_reads_every_line_of_the_failed_output(bench):
+    read = {"run": 'while read l; do echo "<$l>"; done', "stdin": "{{ failure.output }}"}
+    run = bench.start({"name": "a", "run": "seq 2; false"}, on_failure=[{"name": "b", **read}])
+    assert run.steps["b"].output == "<1>\n<2>"

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from jinja2 import UndefinedError
 
 from rhythms.actions.keys import Keys
-from rhythms.actions.outputs import Access, OutputReader
+from rhythms.actions.outputs import LINE_END, Access, OutputReader
 from rhythms.actions.templates.sandbox import ZONE, for_truth_test, to_json
 from rhythms.actions.templates.template import Escape, Template
 from rhythms.actions.workspace import Workspace
@@ -107,6 +107,15 @@ class Context:
 
         with self._rendering(value):
             return value.render(self._names(self.access), self._resolve, escaped)
+
+    def line_end(self, value: str) -> str:
+        """If `value` is exactly one step's output, the line ends that were stripped from it."""
+        match value.lone_path if isinstance(value, Template) else None:
+            case ("steps", step, "output" | "masked_output"):
+                return str(self._names(self.access)["steps"][step][LINE_END])
+            case ("failure", "output" | "masked_output"):
+                return str(self._names(self.access)["failure"][LINE_END])
+        return ""
 
     def is_true(self, condition: Template) -> bool:
         """Whether an expression is true."""

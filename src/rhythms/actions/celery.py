@@ -9,6 +9,7 @@ from uuid import UUID
 from pydantic import BeforeValidator, Field
 
 from rhythms.actions.action import (
+    BLOCKING_GRACE,
     NETWORK_TIMEOUT,
     ActionFailed,
     Context,
@@ -107,6 +108,7 @@ class Celery(NetworkAction):
                 app = stack.enter_context(celery.Celery(broker=broker, set_as_current=False))
                 # Otherwise Celery would connect to CELERY_RESULT_BACKEND, which is another app's.
                 app.backend_cls = "disabled"
+            stack.enter_context(context.time_limit(grace=BLOCKING_GRACE))
             try:
                 return Result(
                     send_task(

@@ -45,7 +45,8 @@ class Emit(Action):
         key = context.id if self.key is None else context.text(self.key)
         try:
             name, payload = context.text(self.signal), context.json(self.payload)
-            return Result(context.attempt.emit(str(name), payload, key=key))
+            with context.time_limit():
+                return Result(context.attempt.emit(str(name), payload, key=key))
         except InvalidInput as error:
             raise ActionFailed(str(error), permanent=True) from None
         except DatabaseError as error:

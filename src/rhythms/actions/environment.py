@@ -70,6 +70,8 @@ def account(user: str | None) -> Account:
         else:
             entry = pwd.getpwnam(user)
     except KeyError:
+        # A lookup also finds nobody when no descriptor is left. This raises that as what it is.
+        os.close(os.open(os.devnull, os.O_RDONLY))
         if user is None:  # A container may run under a number that has no entry.
             return Account(str(os.geteuid()), os.geteuid(), os.getegid(), os.getenv("HOME", "/"))
         raise ActionFailed(f'this host has no user "{user}"; change user', permanent=True) from None

@@ -17,6 +17,7 @@ from rhythms.actions.fields import Setting, Text, plain_text, setting, validate_
 from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, run_process
 from rhythms.actions.run import captured_result, raise_if_failed
+from rhythms.actions.spawning import command_slot, retry_on_shortage, run_for_step
 from rhythms.model.limits import NAME_LENGTH
 from rhythms.model.receptor import Interrupted
 
@@ -93,8 +94,12 @@ class Flow(Action):
                 raise Interrupted
         try:
             if not evaluation.covers(context):
-                started = context.attempt.now()
-                evaluation.ending = self.runner(self._process(run_id, context))
+                with command_slot(context.attempt):
+                    started = context.attempt.now()
+                    process = retry_on_shortage(
+                        context.attempt, lambda: self._process(run_id, context)
+                    )
+                    evaluation.ending = run_for_step(process, context, context.timeout, self.runner)
                 evaluation.started, evaluation.used_by = started, set()
             evaluation.used_by.add(context.id)
             ending = evaluation.ending
@@ -107,8 +112,6 @@ class Flow(Action):
             [*map(context.text, self.command), "evaluate", run_id],
             context.workspace.folder / context.text(self.cwd),
             inherited_environment(context.environment) | signal_environment(context),
-            timeout=context.timeout,
-            interrupted=context.attempt.stopping,
         )
 
 

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rhythms.actions.action import ActionFailed, Context, Result
-from rhythms.actions.process import Process, run_process
+from rhythms.actions.process import Process
+from rhythms.actions.spawning import run_for_step
+from rhythms.model.receptor import Interrupted, Snooze
 
 _SENDMAIL_FOLDERS = ("/usr/sbin", "/usr/lib")
 _TIMEOUT = 60.0
@@ -62,10 +64,11 @@ def _compose(headers: dict[str, str], body: str) -> bytes:
 def _send(message: bytes, context: Context) -> None:
     if not (sendmail := find_sendmail(context.environment)):
         raise ActionFailed("this host has no sendmail; install one, or drop mailto")
-    ending = run_process(
-        Process(
-            [sendmail, "-i", "-t"], Path("/"), context.environment, stdin=message, timeout=_TIMEOUT
-        )
-    )
+    process = Process([sendmail, "-i", "-t"], Path("/"), context.environment, stdin=message)
+    try:
+        ending = run_for_step(process, context, _TIMEOUT)
+    except (Interrupted, Snooze):
+        # The command has run. If either of these ended the step, it would run again.
+        raise ActionFailed("the run was stopped first") from None
     if ending.fault:
         raise ActionFailed(f"sendmail {ending.fault} {ending.stderr}".strip())

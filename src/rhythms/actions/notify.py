@@ -5,7 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from rhythms.actions.action import ActionFailed, Context, NetworkAction, Result, import_extra
+from rhythms.actions.action import (
+    BLOCKING_GRACE,
+    ActionFailed,
+    Context,
+    NetworkAction,
+    Result,
+    import_extra,
+)
 from rhythms.actions.fields import Text, one_or_more, setting
 from rhythms.actions.keys import Fault
 from rhythms.actions.mentions import without_mentions
@@ -86,9 +93,10 @@ class Notify(NetworkAction):
         )
         # Unless it is told the format, apprise passes the body off as the service's own, such as
         # HTML, in which "<module>" is a tag that nobody sees.
-        return service.notify(
-            body, title, self.type, body_format=self.format, timeout=context.timeout
-        )
+        with context.time_limit(grace=BLOCKING_GRACE):
+            return service.notify(
+                body, title, self.type, body_format=self.format, timeout=context.timeout
+            )
 
     def _services(self, context: Context) -> list[Any]:
         apprise = import_extra("apprise", "notify")

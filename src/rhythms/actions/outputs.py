@@ -13,6 +13,9 @@ from rhythms.model.limits import REPLACEMENT
 from rhythms.model.secrets import REDACTED, SHORTEST_SECRET, known_secrets, mask, spellings
 from rhythms.workflows.redaction import Omissions, Redacted, digest
 
+# The key beside "output" for the line ends that were stripped from it. No expression can spell it.
+LINE_END = "<line end>"
+
 _MASK = re.compile(re.escape(REDACTED))
 
 

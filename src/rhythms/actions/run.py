@@ -15,7 +15,8 @@ from rhythms.actions.fields import SCALAR, Setting, plain_text, setting, templat
 from rhythms.actions.keys import Fault, validation_error
 from rhythms.actions.mail import mail
 from rhythms.actions.outputs import Access
-from rhythms.actions.process import Ending, Process, run_process, with_last_lines
+from rhythms.actions.process import Ending, Process, with_last_lines
+from rhythms.actions.spawning import command_slot, retry_on_shortage, run_for_step
 from rhythms.actions.templates.sandbox import to_json
 from rhythms.workflows.redaction import Redacted
 
@@ -104,12 +105,11 @@ class Command(Action):
                     yield Fault(("env", name), 'is no name for a variable; write "NAME: value"')
 
     def perform(self, context: Context) -> Result:
-        process = self._process(context)
-        ending = run_process(process)
-        result = captured_result(ending, context)
-        if self.mailto is not None:
-            fault = mail(self.mailto, result, ending.fault, process, context)
-            if fault:
+        with command_slot(context.attempt):
+            process = retry_on_shortage(context.attempt, lambda: self._process(context))
+            ending = run_for_step(process, context, context.timeout)
+            result = captured_result(ending, context)
+            if self.mailto and (fault := mail(self.mailto, result, ending.fault, process, context)):
                 stderr = context.redact(result.stderr)
                 noted = Redacted(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
                 result = replace(result, stderr=noted)
@@ -134,10 +134,8 @@ class Command(Action):
             list(_arguments(words, context)),
             context.workspace.folder / cwd,
             environment.with_scripts_last(env),
-            stdin=context.text(stdin).encode(errors="surrogateescape"),
-            timeout=context.timeout,
+            stdin=(context.text(stdin) + context.line_end(stdin)).encode(errors="surrogateescape"),
             user=user if switches else None,
-            interrupted=context.attempt.stopping,
         )
 
 
@@ -160,8 +158,10 @@ def _arguments(words: Sequence[str], context: Context) -> Iterator[str]:
 
 def captured_result(ending: Ending, context: Context) -> Result:
     """What a process printed, fit to store, and without final line ends, as `$(...)` gives it."""
+    stripped = ending.stdout.rstrip("\r\n")
+    output = context.redact(stripped, cut=ending.cut)
     return Result(
-        output=context.redact(ending.stdout.rstrip("\r\n"), cut=ending.cut),
+        output=Redacted(output, replace(output.omissions, line_end=ending.stdout[len(stripped) :])),
         stderr=context.redact(ending.stderr.rstrip("\r\n"), cut=ending.stderr_cut),
     )
 

@@ -21,15 +21,17 @@ class Follower:
         self._engine = engine
         self._zone = zone
         self._as_json = as_json
-        self._seen: dict[int, tuple[int, str, Progress | None]] = {}
+        self._seen: dict[int, tuple[list[Event], str, Progress | None]] = {}
         self._heading: int | None = None
 
     def print_new(self, delivery: DeliveryStatus) -> None:
         """Print the events and the state of `delivery` that have not been printed yet."""
         journal = self._engine.deliveries.journal(delivery.id)
-        printed, state, progress = self._seen.get(delivery.id, (0, "", None))
-        self._seen[delivery.id] = len(journal), delivery.state, delivery.progress
-        if (printed, state, progress) == self._seen[delivery.id]:
+        last, state, progress = self._seen.get(delivery.id, ([], "", None))
+        self._seen[delivery.id] = journal[-1:], delivery.state, delivery.progress
+        # Compaction drops events from the middle, so a count cannot say where the new ones start.
+        printed = max((n for n, event in enumerate(journal, 1) if event in last), default=0)
+        if (last, state, progress) == self._seen[delivery.id]:
             return
         if self._as_json:
             print_json(to_plain(delivery) | {"journal": journal[printed:]}, indent=None)

@@ -10,7 +10,15 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from rhythms.model.attempt import CallInChild, Middleware, TimedOut, check_progress
+from rhythms.engine.clients import SharedClients
+from rhythms.model.attempt import (
+    CallInChild,
+    Client,
+    Compaction,
+    Middleware,
+    TimedOut,
+    check_progress,
+)
 from rhythms.model.delivery import Claim, DeliveryState, Entry
 from rhythms.model.errors import Outage
 from rhythms.model.formats import timed_out
@@ -18,7 +26,7 @@ from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
 from rhythms.model.signal import YIELDED, Overlap, Signal
 from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
-from rhythms.ops.journal import Append, append_events
+from rhythms.ops.journal import Append, append_events, compact_journal
 from rhythms.schedule import Micros, from_micros
 from rhythms.store.dialect import SQLITE
 from rhythms.store.leases import Lease
@@ -71,6 +79,7 @@ class Services(NamedTuple):
     # Awaits on the event loop, for an attempt that runs on a thread.
     wait_for: Callable[[Awaitable[Any], "RunningAttempt"], Any]
     borrow_child: Callable[["RunningAttempt"], AbstractContextManager[CallInChild | None]]
+    clients: SharedClients
 
 
 class RunningAttempt:
@@ -96,6 +105,8 @@ class RunningAttempt:
     # The latest progress, and the latest that has been stored.
     reported_progress: str | None = None
     stored_progress: str | None = None
+    # What it waits for the engine to provide, and since when on the `elapsed` scale.
+    blocked_by: tuple[str, float] | None = None
     _on_stop: Callable[[], object] | None = None
     _stopping: threading.Event | None = None
 
@@ -223,6 +234,21 @@ class RunningAttempt:
         if not recorded:
             raise Interrupted
         self.progressed_elapsed = store.clock.elapsed()
+
+    def compact_journal(self, compaction: Compaction) -> None:
+        lease = Lease(self.claim.id, self.lease)
+        self.services.store.writer.write(lambda tx: compact_journal(tx, lease, compaction))
+
+    @contextmanager
+    def blocked(self, reason: str, since: float | None = None) -> Iterator[float]:
+        self.blocked_by = reason, since or self.services.store.clock.elapsed()
+        try:
+            yield self.blocked_by[1]
+        finally:
+            self.blocked_by = None
+
+    def shared_client(self, make: Callable[[], Client]) -> Client:
+        return self.services.clients.get(make)
 
     @contextmanager
     def time_limit(self, seconds: float | None, step: str, *, grace: float = 0) -> Iterator[None]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rhythms.engine.attempt import Services
+from rhythms.engine.clients import SharedClients
 from rhythms.engine.clock_watcher import ClockWatcher
 from rhythms.engine.deploy_watcher import DeployWatcher
 from rhythms.engine.dispatcher import Dispatcher
@@ -113,12 +114,14 @@ class Runtime:
 
         self._supervisor = Supervisor(store.clock)
         self._executors = Executors(store.clock, options)
+        self._clients = SharedClients()
         services = Services(
             store,
             middleware,
             self._stopping,
             self._executors.event_loop.wait_for,
             self._executors.borrow_child,
+            self._clients,
         )
         self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
         self._rescuer = Rescuer(store, self.heartbeat)
@@ -332,6 +335,7 @@ class Runtime:
 
     def _finish(self) -> None:
         self._store.listeners.remove(self._wake)
+        self._clients.close()
         for executor in self._executors.all:
             executor.close()
         self._stopped.set()

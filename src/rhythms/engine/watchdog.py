@@ -27,6 +27,8 @@ STUCK_AFTER = 0.25
 # keeps other deliveries of its receptor from starting.
 HUNG_AFTER = DAY
 BLOCKING_AFTER = HOUR
+# Seconds for which an attempt may wait for descriptors or processes before that is ill health.
+SHORTAGE_AFTER = 30.0
 
 
 class Watchdog:
@@ -112,7 +114,18 @@ class Watchdog:
                     f'"{name}" has deliveries waiting behind work that has shown no progress '
                     f"for {span(min(silences))}; {remedy}"
                 )
-        return problems
+        return problems + self._shortages(now)
+
+    def _shortages(self, now: float) -> list[str]:
+        waiting: dict[str, list[str]] = {}
+        for attempt in self._attempts():
+            reason, since = attempt.blocked_by or ("", now)
+            if now - since >= SHORTAGE_AFTER:
+                waiting.setdefault(reason, []).append(attempt.receptor)
+        return [
+            f'"{min(names)}" {reason}' + (f"; {len(names)} runs wait" if names[1:] else "")
+            for reason, names in waiting.items()
+        ]
 
     def _attempts(self) -> Iterator[RunningAttempt]:
         return (attempt for worker in self._workers() for attempt in worker.attempts())

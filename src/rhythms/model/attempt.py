@@ -6,13 +6,29 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.signal import Signal
 
 T = TypeVar("T")
+
+
+class AsyncCloseable(Protocol):
+    async def aclose(self) -> None: ...
+
+
+Client = TypeVar("Client", bound=AsyncCloseable)
+
+
+class Compaction(NamedTuple):
+    """In a journal of `length` events, `replacement` takes the place of `[start:stop]`."""
+
+    length: int
+    start: int
+    stop: int
+    replacement: Event
 
 
 class Attempt(Protocol):
@@ -75,6 +91,18 @@ class EngineAttempt(Attempt, Protocol):
         self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
     ) -> None:
         """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+
+    def compact_journal(self, compaction: Compaction) -> None:
+        """Commit a compaction, unless the journal has changed since it was read."""
+
+    def blocked(self, reason: str, since: float | None = None) -> AbstractContextManager[float]:
+        """Say that the block waits for the engine. If that lasts, health gives `reason`.
+
+        It yields when the wait began, to be passed as `since` if the same wait goes on later.
+        """
+
+    def shared_client(self, make: Callable[[], Client]) -> Client:
+        """The engine's one client from `make`. Call it in a coroutine that `wait_for` runs."""
 
     def time_limit(
         self, seconds: float | None, step: str, *, grace: float = 0

@@ -9,11 +9,12 @@ from rhythms.model.errors import RhythmsError
 from rhythms.model.limits import checked_duration, storable_text
 from rhythms.model.receptor import Event, EventKind, GiveUp, Receptor, Retry, Snooze
 from rhythms.model.results import result_text
-from rhythms.model.retry import backoff_delay
+from rhythms.model.retry import retry_delay
 from rhythms.model.secrets import redact
 from rhythms.schedule.instants import Micros
 from rhythms.schedule.units import FIRST, LAST
 
+_KEPT_TRACEBACK = "_rhythms_traceback"
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
 
@@ -55,13 +56,15 @@ def raised(
             state=DeliveryState.SLEEPING, ended_at=None, due_at=_in_calendar(error.wake_at(now))
         )
     failed = ended._replace(failures=claim.failures + 1, error=describe_error(error))
-    if isinstance(error, Retry):
-        delay = error.after
-    elif isinstance(error, GiveUp) or failed.failures > receptor.retries:
+    delay = retry_delay(
+        error,
+        failures=failed.failures,
+        retries=receptor.retries,
+        backoff=checked_duration(receptor.backoff, "backoff"),
+        seed=claim.signal_id,
+    )
+    if delay is None:
         return failed._replace(state=DeliveryState.FAILED)
-    else:
-        first = checked_duration(receptor.backoff, "backoff")
-        delay = backoff_delay(first, failed.failures, claim.signal_id)
     return failed._replace(
         state=DeliveryState.RETRYING, ended_at=None, due_at=_in_calendar(now + delay)
     )
@@ -149,18 +152,23 @@ def describe_error(error: BaseException) -> str:
     return storable_text(redact(text))
 
 
-def underlying_exception(error: BaseException) -> BaseException | None:
+def underlying_exception(error: BaseException | None) -> BaseException | None:
     """The cause behind Rhythms' own exceptions, whose tracebacks add nothing to their text."""
-    cause: BaseException | None = error
+    cause = error
     while isinstance(cause, Retry | GiveUp | RhythmsError):
         cause = cause.__cause__
     return cause
 
 
+def keep_traceback(error: BaseException, redacted: str) -> None:
+    """Have `describe_traceback` give this text, in which a step has also masked its variables."""
+    vars(error)[_KEPT_TRACEBACK] = redacted
+
+
 def describe_traceback(error: BaseException) -> str:
     """The redacted traceback of `error`, fit to store."""
     try:
-        text = "".join(traceback.format_exception(error))
+        text = vars(error).get(_KEPT_TRACEBACK) or "".join(traceback.format_exception(error))
     except Exception:
         text = describe_error(error)
     return storable_text(redact(text.rstrip()))

@@ -14,14 +14,16 @@ from rhythms.actions.workspace import Workspace
 from rhythms.model.attempt import EngineAttempt, TimedOut, active_attempt
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import DatabaseError
+from rhythms.model.outcome import keep_traceback, underlying_exception
 from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze
-from rhythms.model.retry import backoff_delay
+from rhythms.model.retry import retry_delay
 from rhythms.model.signal import Signal
 from rhythms.model.timers import Timer
 from rhythms.pipelines.position import ADDED_TOO_LATE, resume_at
 from rhythms.pipelines.results import expression_names
 from rhythms.pipelines.step import Step
 from rhythms.schedule import duration_micros, from_micros, to_micros
+from rhythms.workflows.compaction import compaction
 from rhythms.workflows.journal import (
     FINISHED,
     StepState,
@@ -32,10 +34,6 @@ from rhythms.workflows.journal import (
     since_retried,
     summarize,
 )
-
-# A wait that a server asks for is kept exactly this often. After that many runs may be queueing
-# for it, and they back off too.
-EXACT_WAITS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +73,13 @@ class _Run:
         # Whether a step has begun whose end is not in the journal.
         self.in_step = False
         self.masked_values: set[str] = set()
+        # The exceptions of the steps that have failed for good in this attempt.
+        self.causes: dict[str, BaseException | None] = {}
 
     def proceed(self) -> str | None:
         """Go on until the run ends, or raise what makes it wait."""
+        if plan := compaction(self.journal):
+            self.attempt.compact_journal(plan)
         self._await_timer()
         recent = since_retried(self.journal)
         failures = (step for step in summarize(recent) if step.state == StepState.FAILED)
@@ -97,7 +99,7 @@ class _Run:
                 state = self._run_step(step, state)
             if state.state == StepState.FAILED and state.name != self.failed.name:
                 reasons.append(f"then {step.name}: {state.error}")
-        raise GiveUp("; ".join(reasons))
+        raise GiveUp("; ".join(reasons)) from self.causes.get(self.failed.name)
 
     def _await_timer(self) -> None:
         # The wake time comes from the journal, so editing or removing the step does not change it.
@@ -168,20 +170,23 @@ class _Run:
     def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:
         detail = {"error": context.redact_error(str(failure)), **_printed(failure.result, context)}
         retries = step.action.default_retries if step.retries is None else step.retries
-        if isinstance(failure.__cause__, Retry):
-            delay = failure.__cause__.after
-        elif failure.permanent or failures > retries:
+        delay = retry_delay(
+            failure.__cause__,
+            failures=failures,
+            retries=0 if failure.permanent else retries,
+            backoff=duration_micros(step.backoff),
+            seed=context.id,
+            retry_after=None if failure.wait is None else duration_micros(failure.wait),
+        )
+        cause = _cause(failure, context)
+        if delay is None:
             self._record(EventKind.STEP_FAILED, step.name, **detail)
+            self.causes[step.name] = cause
             return
-        else:
-            delay = backoff_delay(duration_micros(step.backoff), failures, context.id)
-            if failure.wait is not None:
-                asked = duration_micros(failure.wait)
-                delay = asked if failures <= EXACT_WAITS else max(asked, delay)
         after = timedelta(microseconds=delay)
         wake_at = (self.attempt.now() + after).isoformat()
         self._record(EventKind.STEP_FAILED, step.name, wake_at=wake_at, **detail)
-        raise Retry(f"{step.name}: {detail['error']}", after)
+        raise Retry(f"{step.name}: {detail['error']}", after) from cause
 
     def _context(self, step: Step, state: StepSummary | None) -> Context:
         interpreter, attempt = self.interpreter, self.attempt
@@ -238,11 +243,19 @@ def _perform(step: Step, context: Context) -> Result:
     except TimedOut as error:
         raise ActionFailed(str(error)) from None
     except (GiveUp, Retry) as error:
-        raise ActionFailed(str(error), permanent=True) from error
+        raise ActionFailed(str(error)) from error
     # A module may exit as it is imported. Left alone, exit(0) would count as the run's success.
     except (Exception, SystemExit) as error:
         reason = "".join(traceback.format_exception_only(error)).strip()
-        raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from None
+        raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from error
+
+
+def _cause(failure: ActionFailed, context: Context) -> BaseException | None:
+    """The exception that the step's code raised, if any, with a traceback that is fit to store."""
+    error = underlying_exception(failure.__cause__)
+    if error is not None:
+        keep_traceback(error, context.redact_error("".join(traceback.format_exception(error))))
+    return error
 
 
 def _printed(result: Result, context: Context) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from rhythms.actions.outputs import OutputReader
+from rhythms.actions.outputs import LINE_END, OutputReader
 from rhythms.actions.templates.sandbox import SANDBOX
 from rhythms.model.signal import Signal
 from rhythms.workflows.journal import StepSummary
+from rhythms.workflows.redaction import Redacted
 
 SIGNAL_KEYS = tuple(each.name for each in fields(Signal))
 STEP_KEYS = ("output", "json", "masked_output", "stderr", "state", "error")
@@ -15,7 +16,7 @@ FAILURE_KEYS = ("step", "error", "output", "masked_output", "stderr")
 WORKFLOW_KEYS = ("name", "delivery_id")
 
 # These are other forms of `output`, so a step that is written whole goes without them.
-_UNLISTED = ("json", "masked_output")
+_UNLISTED = ("json", "masked_output", LINE_END)
 
 
 class _Lazy(Mapping[str, Any]):
@@ -59,6 +60,7 @@ def expression_names(
             output=lambda: _step(failed.name, failed, reader)["output"],
             masked_output=lambda: failed.output,
             stderr=lambda: failed.stderr,
+            **{LINE_END: lambda: _line_end(failed.output)},
         )
     return names
 
@@ -80,4 +82,9 @@ def _step(name: str, step: StepSummary | None, reader: OutputReader) -> _Lazy:
         stderr=lambda: reader.text(stderr, f'the stderr of "{name}"'),
         state=lambda: step.state.value if step else "pending",
         error=lambda: step.error if step else None,
+        **{LINE_END: lambda: _line_end(output)},
     )
+
+
+def _line_end(output: str) -> str:
+    return output.omissions.line_end if isinstance(output, Redacted) else ""

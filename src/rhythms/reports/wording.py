@@ -7,6 +7,7 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.receptor import Event, EventKind
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule.instants import format_local
+from rhythms.workflows.journal import TRIES_DROPPED
 
 QUOTED_ERROR = 500
 
@@ -40,6 +41,7 @@ _EVENTS: dict[str, str] = {
     EventKind.STEP_SUCCEEDED: "{subject} succeeded",
     EventKind.STEP_FAILED: "{subject} failed: {error}",
     EventKind.STEP_SKIPPED: "{subject} was skipped: {note}",
+    TRIES_DROPPED: "{subject} had more tries, which are not kept ({tries} in all)",
     EventKind.TIMER_SET: "{subject} began to sleep until {wake}",
     EventKind.TIMER_FIRED: "{subject} woke",
 }
@@ -71,6 +73,7 @@ def event_in_words(delivery: DeliveryStatus, event: Event, zone: str | None) -> 
         wake=wake and local_time(datetime.fromisoformat(wake), zone),
         reason=detail.get("reason"),
         note=detail.get("note"),
+        tries=detail.get("tries"),
     )
 
 

@@ -2,15 +2,17 @@
 
 import json
 import re
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from threading import Event
 from typing import Any
 
-from rhythms.actions.process import Ending, Process, run_process, with_last_lines
+from rhythms.actions.process import Ending, Process, Stopped, run_process, with_last_lines
 from rhythms.actions.workspace import Workspace
 from rhythms.model.clock import SECOND
 from rhythms.model.errors import InvalidInput
+from rhythms.model.formats import timed_out
 from rhythms.model.limits import SOURCE_FILE_BYTES, checked_duration, encode_payload
 from rhythms.model.secrets import keep_secrets_of, redact
 from rhythms.model.template import unknown_keys
@@ -71,16 +73,21 @@ class Command(DeadlineOptions):
         # Imported here because it loads pydantic, which the other sources do not need.
         from rhythms.actions.environment import inherited_environment
 
-        return run_process(
-            Process(
-                ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run,
-                self.workspace.folder,
-                inherited_environment(self.workspace.environment()),
-                timeout=self._seconds,
-                interrupted=stopping,
-                stdout_limit=SOURCE_FILE_BYTES,
-            )
+        # A scan is no attempt, so the engine's watchdog does not time it.
+        deadline = time.monotonic() + self._seconds
+        process = Process(
+            ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run,
+            self.workspace.folder,
+            inherited_environment(self.workspace.environment()),
+            should_stop=lambda: stopping.is_set() or time.monotonic() > deadline,
+            stdout_limit=SOURCE_FILE_BYTES,
         )
+        try:
+            return run_process(process)
+        except Stopped as stopped:
+            if stopping.is_set():
+                raise
+            return replace(stopped.ending, fault=timed_out(self._seconds))
 
     def _read(self, output: str) -> Reading:
         has_secrets = redact(output) != output

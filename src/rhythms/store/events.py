@@ -41,6 +41,22 @@ class Events(Table):
             [_Leased(*entry, lease) for entry, lease in entries],
         )
 
+    def ids(self, delivery_id: int) -> list[int]:
+        """The ids of a delivery's events, in the order of its journal."""
+        return self.db.values(
+            "SELECT id FROM rhythms_events WHERE delivery_id = :id ORDER BY id", id=delivery_id
+        )
+
+    def replace(self, ids: Sequence[int], entry: Entry) -> None:
+        """Delete those events, and put `entry` in the place of the first."""
+        self.db.run("DELETE FROM rhythms_events WHERE id @in_integers(ids)", ids=listed(ids[1:]))
+        self.db.run(
+            """UPDATE rhythms_events SET at = :at, kind = :kind, step = :step, detail = :detail
+            WHERE id = :id AND delivery_id = :delivery_id""",
+            id=ids[0],
+            **entry._asdict(),
+        )
+
     def has(self, entry: Entry) -> bool:
         """Whether this very entry was committed."""
         return bool(

@@ -13,6 +13,8 @@ from rhythms.workflows.redaction import NOT_TEXT, TOO_LARGE, Omissions, Redacted
 
 # The key in an event's detail that says how its output and stderr differ from what was printed.
 OMISSIONS = "omissions"
+# The kind of event that stands for the middle tries of a step that was tried many times.
+TRIES_DROPPED = "tries_dropped"
 
 
 class StepState(StrEnum):
@@ -144,6 +146,13 @@ def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
         case EventKind.STEP_PROGRESS:
             # Progress resets the count of failures, so each part of a step has all its retries.
             return replace(step, progress=detail, failures=0)
+        case kind if kind == TRIES_DROPPED:
+            return replace(
+                step,
+                attempts=detail["attempts"],
+                failures=detail["failures"],
+                progress=detail["progress"],
+            )
         case EventKind.SNOOZED:
             # A snooze spends no attempt, and the call that follows it counts this one again.
             return replace(

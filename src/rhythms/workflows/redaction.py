@@ -47,6 +47,8 @@ class Omissions:
     """By digest, the variable that held the value, where one did."""
     has_nul: bool = False
     """Whether each U+FFFD stands for a NUL, which PostgreSQL cannot store."""
+    line_end: str = ""
+    """The final line ends that were stripped from a command's output."""
 
     def to_json(self) -> dict[str, Any]:
         """The keywords that make this value again."""

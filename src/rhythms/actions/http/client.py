@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from rhythms.actions.action import ActionFailed, Context
-from rhythms.actions.coroutines import complete
+from rhythms.model.attempt import TimedOut
 from rhythms.model.limits import OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
 from rhythms.workflows.redaction import UNDECODABLE
@@ -19,7 +19,7 @@ from rhythms.workflows.redaction import UNDECODABLE
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from httpx2 import Response
+    from httpx2 import AsyncClient
 
 LONGEST_WAIT = 24 * 60 * 60.0
 # These ask a server to change nothing (RFC 9110, 9.2.1), so sending one again does no harm.
@@ -102,37 +102,42 @@ def request(
     import httpx2
 
     head: Reply | None = None
+    data = bytearray()
 
-    async def send() -> Reply:
+    async def send() -> tuple[Reply, str]:
         nonlocal head
         _requesting.set(True)
         encoded = {name.encode(): text.encode(errors="replace") for name, text in headers.items()}
-        # The step's timeout covers the whole exchange, so a trickle cannot hold it.
-        async with (
-            httpx2.AsyncClient(
-                verify=_tls_context(), timeout=None, follow_redirects=False
-            ) as client,
-            client.stream(method, url, headers=encoded, content=body) as answer,
-        ):
+        client = context.attempt.shared_client(_new_client)
+        async with client.stream(method, url, headers=encoded, content=body) as answer:
             head = Reply(
                 status=answer.status_code, reason=answer.reason_phrase, headers=answer.headers
             )
-            return replace(head, text=await _read_body(answer, context))
+            async for chunk in answer.aiter_bytes():
+                data.extend(chunk)
+                if len(data) > OUTPUT_BYTES:
+                    break
+            return head, answer.encoding or "utf-8"
 
     logging.getLogger("httpx2").addFilter(_is_not_our_request)
+    # The event loop may be the application's, so slow work such as this stays on the step's thread.
+    _tls_context()
     try:
-        return complete(send(), context)
+        with context.time_limit():
+            reply, encoding = context.attempt.wait_for(send())
+        text = data[:OUTPUT_BYTES].decode(encoding, errors=UNDECODABLE)
+        return replace(reply, text=context.redact(text, cut=len(data) > OUTPUT_BYTES))
     except (httpx2.InvalidURL, httpx2.LocalProtocolError, UnicodeError) as error:
         # Their text quotes the URL or header at fault, which may be a secret.
         raise ActionFailed(
             f"the URL or a header cannot be sent ({type(error).__name__}); check them",
             permanent=True,
         ) from None
-    except (httpx2.HTTPError, ActionFailed) as error:
+    except (httpx2.HTTPError, TimedOut) as error:
         cause = str(error) or type(error).__name__
         if head is not None:
             return replace(head, body_fault=cause)
-        if isinstance(error, ActionFailed):
+        if isinstance(error, TimedOut):
             raise
         raise ActionFailed(f"no answer: {cause}") from None
     except Interrupted:
@@ -141,14 +146,21 @@ def request(
         return replace(head, body_fault="the step was interrupted")
 
 
-async def _read_body(answer: "Response", context: Context) -> str:
-    data = bytearray()
-    async for chunk in answer.aiter_bytes():
-        data += chunk
-        if len(data) > OUTPUT_BYTES:
-            break
-    text = data[:OUTPUT_BYTES].decode(answer.encoding or "utf-8", errors=UNDECODABLE)
-    return context.redact(text, cut=len(data) > OUTPUT_BYTES)
+def _new_client() -> "AsyncClient":
+    from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+    import httpx2
+
+    return httpx2.AsyncClient(
+        verify=_tls_context(),
+        # The step's timeout covers the whole exchange, so a slow trickle cannot outlast it.
+        timeout=None,
+        follow_redirects=False,
+        # A cookie that one step was sent must not go out with another's request.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+        # Waiting for a connection that a slow server holds would spend the step's timeout.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+    )
 
 
 @cache

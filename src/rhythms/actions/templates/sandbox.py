@@ -164,7 +164,7 @@ SANDBOX = _Sandbox(
     comment_start_string="\0{#",
     optimized=False,
 )
-_table: dict[str, Any]
+_table: Any
 for _table, _growths in (
     (SANDBOX.binop_table, limits.OPERATORS),
     (SANDBOX.filters, dict.fromkeys(SANDBOX.filters) | limits.FILTERS),
