@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rhythms.app.decorators import Receptors
     from rhythms.app.engine import Engine
-    from rhythms.calendars import AnyOf, Between, Except, Rrule, Sun
+    from rhythms.calendars import AnyOf, Between, BusinessDay, Except, OnCalendar, Rrule, Sun
     from rhythms.model.attempt import Attempt, current_attempt
     from rhythms.model.clock import Clock, ManualClock, SystemClock
     from rhythms.model.deadline import Deadline, Warn
@@ -42,7 +42,7 @@ _HOMES = {
     "app.engine": "Engine",
     "reports.health": "Health",
     "reports.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
-    "calendars": "AnyOf Between Except Rrule Sun",
+    "calendars": "AnyOf Between BusinessDay Except OnCalendar Rrule Sun",
     "model.attempt": "Attempt current_attempt",
     "model.clock": "Clock ManualClock SystemClock",
     "model.deadline": "Deadline Warn",
@@ -58,9 +58,10 @@ _HOMES = {
 
 __all__ = [
     "AnyOf", "At", "Attempt",
-    "Between", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
+    "Between", "BusinessDay", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
     "DatabaseError", "Deadline", "DeadlineStatus", "DeliveryStatus", "Engine", "Every", "Except",
-    "GiveUp", "Health", "InvalidInput", "ManualClock", "NotFound", "Period", "Receptors", "Retry",
+    "GiveUp", "Health", "InvalidInput", "ManualClock", "NotFound",
+    "OnCalendar", "Period", "Receptors", "Retry",
     "Rhythm", "RhythmStatus", "RhythmsError", "Rrule", "RunRecord", "Schedule", "ScheduleError",
     "ScheduledJob", "Signal", "Snooze", "Step", "Sun", "SystemClock", "Warn", "Workflow",
     "current_attempt", "tick_id",

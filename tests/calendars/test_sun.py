@@ -164,3 +164,22 @@ def test_a_refusal_names_the_cause(change, message):
     with pytest.raises(ScheduleError, match=message) as refusal:
         Sun(**arguments | change)
     assert refusal.value.field == "entrainment"
+
+
+def test_nautical_dusk_in_berlin():
+    schedule = Sun(Period("daily"), "Nautical Dusk", 52.5, 13.4)
+    tick = schedule.next_occurrence(utc("2027-03-01"))
+    assert abs(tick - utc("2027-03-01 17:59")) <= timedelta(seconds=30)
+    assert schedule.describe().startswith("at nautical dusk every day")
+    assert Sun(Period("daily"), "civil_dusk", 52.5, 13.4).event == "dusk"
+
+
+@pytest.mark.parametrize("place", ["Berlin", "Delhi", "Auckland in UTC"])
+@pytest.mark.parametrize("half", ["dawn", "dusk"])
+@pytest.mark.parametrize(("kind", "degrees"), [("nautical", -12), ("astronomical", -18)])
+def test_a_twilight_is_when_the_sun_is_at_its_depth(place, half, kind, degrees):
+    observer = Observer(*PLACES[place][:2])
+    for tick in local_ticks(sun(place, f"{kind}_{half}"), "2027-02-01", 80):
+        now, later = (elevation(observer, at, False) for at in (tick, tick + timedelta(minutes=5)))
+        assert now == pytest.approx(degrees, abs=0.1)
+        assert (later > now) == (half == "dawn")

@@ -133,10 +133,11 @@ def test_a_cue_names_what_it_lacks_and_what_it_does_not_know():
         *("name", "description", "cron", "seconds", "period", "phase", "every", "anchor", "at"),
         *("rrule", "schedules", "except", "starts", "ends", "timezone", "emits", "entrainment"),
         *("catchup", "grace", "catchup_limit", "jitter", "quarantine_after"),
+        *("on_calendar", "business_day", "holidays"),
     ],
 )
 def test_a_value_of_any_shape_gives_a_rhythm_or_a_refusal(key, value):
-    kinds = ("cron", "every", "at", "rrule", "schedules")
+    kinds = ("cron", "every", "at", "rrule", "on_calendar", "business_day", "schedules")
     schedule = {} if key in kinds else {"every": "1h"} if key == "anchor" else {"period": "daily"}
     try:
         outcome = rhythm_from_keys({"name": "brief", **schedule, key: value})

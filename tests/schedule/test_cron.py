@@ -181,7 +181,7 @@ def test_a_new_phase_keeps_the_days():
         ("0 0 L * MON", 'the other day field cannot be "MON"'),
         ("0 0 */2 * 5L", 'the other day field cannot be "*/2"'),
         ("0 0 ? * 2", "Quartz counts Sunday as 1"),
-        ("0 0 L-2 * *", "counts back from the last day"),
+        ("0 0 L-31 * *", "is before the 1st"),
         ("H 0 * * *", "jitter"),
         ("0~30 0 * * *", "jitter"),
         ("0 0 * * MONDAY", "names have three letters, as in MON"),
@@ -240,3 +240,12 @@ def test_a_refusal_names_the_cause_and_the_remedy(expression, message):
 def test_a_schedule_describes_itself(expression, words):
     cron = Cron(expression, "Europe/Berlin", seconds=len(expression.split()) == 6)
     assert cron.describe() == f"{words}, Europe/Berlin"
+
+
+def test_days_before_the_last():
+    cron = Cron("0 9 L-4 * *")
+    assert following(cron, "2027-01-01", 2) == ["2027-01-27 09:00", "2027-02-24 09:00"]
+    assert cron.describe() == "at 09:00 on the 5th last day of every month, UTC"
+    # Only a month of 31 days has a day that is 30 before its last.
+    assert following(Cron("0 9 l-30 * *"), "2027-01-02", 1) == ["2027-03-01 09:00"]
+    assert following(Cron("0 9 L-29 2 *"), "2027-01-01", 1) == []

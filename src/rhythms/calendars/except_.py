@@ -9,6 +9,7 @@ from rhythms.calendars.distinct_count import count_distinct
 from rhythms.calendars.exclusions import (
     Exclusions,
     Range,
+    as_texts,
     merged,
     read_dates,
     read_window,
@@ -36,7 +37,7 @@ class Except(Wrapper):
     """The ticks of `schedule`, but not on some days or at some times of day.
 
     Each argument takes one item or several: `dates` ("2027-12-24", "2027-12-24..2027-12-31"),
-    `weekdays` ("sat,sun"), `holidays` ("DE", "DE-BE") and `windows` ("22:00-06:00", which does
+    `weekdays` ("sat,sun"), `holidays` ("DE-BE", "NYSE") and `windows` ("22:00-06:00", which does
     not include 06:00). A tick on an excluded day is dropped, unless `move` is "next" or
     "previous": it then keeps its time on that working day. A tick in a window is always dropped.
     """
@@ -66,13 +67,13 @@ class Except(Wrapper):
         self._wrap(schedule, timezone, "except")
         refuse_last_run(schedule, "except")
         with errors_in_field("except"):
-            times = sorted({read_window(each) for each in _items(windows)})
+            times = sorted({read_window(each) for each in as_texts(windows)})
             exclusions = Exclusions(
-                dates=merged(map(read_dates, _items(dates))),
+                dates=merged(map(read_dates, as_texts(dates))),
                 weekdays=frozenset(
-                    day for each in _items(weekdays) for day in parse_weekdays(each)
+                    day for each in as_texts(weekdays) for day in parse_weekdays(each)
                 ),
-                places=tuple(sorted({place_code(each) for each in _items(holidays)})),
+                places=tuple(sorted({place_code(each) for each in as_texts(holidays)})),
                 windows=window_ranges(times),
             )
             move = str(move or "drop").strip().lower()
@@ -129,12 +130,6 @@ class Except(Wrapper):
         clauses += [f"from {window.replace('-', ' until ')}" for window in self.windows]
         words = part_in_words(self.schedule, self.timezone)
         return f"{words}, except {' and '.join(clauses)}" if clauses else words
-
-
-def _items(value: object) -> list[str]:
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return [str(each) for each in value]
-    return [] if value is None else [str(value)]
 
 
 def _format_dates(days: Range) -> str:

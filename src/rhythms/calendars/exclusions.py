@@ -65,6 +65,13 @@ class Exclusions:
             yield start, high
 
 
+def as_texts(value: object) -> list[str]:
+    """The items of an argument that takes none, one or several."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [str(each) for each in value]
+    return [] if value is None else [str(value)]
+
+
 def merged(ranges: Iterable[Range]) -> tuple[Range, ...]:
     """The union of `ranges`, as sorted and disjoint ranges."""
     result: list[Range] = []

@@ -10,7 +10,7 @@ class MissingExtra(ScheduleError):
     """A schedule that needs a library which is not installed here."""
 
 
-def require(module: str, purpose: str, field: str) -> ModuleType:
+def require(module: str, purpose: str, field: str | None = None) -> ModuleType:
     """Import `module`, or say what to install for `purpose`."""
     try:
         return import_module(module)

@@ -7,7 +7,9 @@ from typing import Any
 
 from rhythms.calendars.any_of import AnyOf
 from rhythms.calendars.between import Between
+from rhythms.calendars.business_day import BusinessDay
 from rhythms.calendars.except_ import Except
+from rhythms.calendars.on_calendar import OnCalendar
 from rhythms.calendars.rrule import Rrule
 from rhythms.calendars.sun import Sun
 from rhythms.calendars.time_spec import TimeSpec
@@ -16,12 +18,13 @@ from rhythms.schedule.errors import errors_in_field, not_one_of, quoted
 from rhythms.schedule.every import is_last_run
 from rhythms.schedule.zones import stated_zone
 
-_KINDS = "cron", "period", "every", "at", "rrule", "schedules"
+_KINDS = "cron", "period", "every", "at", "rrule", "on_calendar", "business_day", "schedules"
 
 # Keys that are valid only with certain kinds of schedule.
 _COMPANIONS = {
     "seconds": ("cron", "schedules"),
-    "phase": ("period",),
+    "phase": ("period", "business_day"),
+    "holidays": ("business_day",),
     "anchor": ("every", "period"),
 }
 
@@ -76,7 +79,8 @@ def _kind(given: Mapping[str, Any]) -> str:
         )
     for key, owners in _COMPANIONS.items():
         if given.get(key, False) is not False and kinds[0] not in owners:
-            raise ScheduleError(f"{key} goes with {owners[0]}, not {kinds[0]}; remove it", key)
+            remedy = "to skip them, put it under except" if key == "holidays" else "remove it"
+            raise ScheduleError(f"{key} goes with {owners[0]}, not {kinds[0]}; {remedy}", key)
     return kinds[0]
 
 
@@ -91,6 +95,10 @@ def _plain(kind: str, given: Mapping[str, Any], default: str | None, depth: int)
         with errors_in_field("starts"):
             start = str(TimeSpec.read(str(given["starts"]))) if "starts" in given else None
         return Rrule(value, start, zone)
+    if kind == "on_calendar":
+        return OnCalendar(value, zone)
+    if kind == "business_day":
+        return BusinessDay(value, given.get("phase"), given.get("holidays"), zone)
     if kind == "schedules":
         with errors_in_field("schedules"):
             return AnyOf(_members(value, seconds, zone or default, depth), zone)

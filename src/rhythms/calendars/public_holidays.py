@@ -1,7 +1,7 @@
-"""A country's or region's public holidays and working days, from the `holidays` library."""
+"""The holidays and working days of a country, region or market, from the `holidays` library."""
 
 from datetime import date
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from rhythms.calendars.extras import require
@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 
 def place_code(text: str) -> str:
-    """The canonical form of an ISO 3166 code such as "DE" or "de-be". An unknown one is refused."""
-    known = require("holidays", "excepting holidays", "except").list_supported_countries()
+    """The canonical form of a code such as "DE", "de-be" or "NYSE". An unknown one is refused."""
+    library = require("holidays", "a calendar of holidays")
     country, _, region = text.strip().upper().replace("_", "-").partition("-")
+    known = _markets() if country in _markets() else library.list_supported_countries()
     if country not in known:
         raise ScheduleError(
             f"the holidays of {quoted(text)} are unknown; "
-            'write an ISO 3166 country code such as "DE", or a region such as "DE-BE"'
+            'write an ISO 3166 country code such as "DE", a region such as "DE-BE", '
+            'or a market such as "NYSE"'
         )
     regions = {each.upper(): each for each in known[country]}
     if region and region not in regions:
@@ -50,7 +52,15 @@ def days_off_in(place: str, year: int) -> frozenset[Day]:
 
 
 def _calendar(place: str, year: int) -> "HolidayBase":
-    from holidays import country_holidays
+    from holidays import country_holidays, financial_holidays
 
     country, _, region = place.partition("-")
-    return country_holidays(country, subdiv=region or None, years=year)
+    build = financial_holidays if country in _markets() else country_holidays
+    return build(country, subdiv=region or None, years=year)
+
+
+@cache
+def _markets() -> dict[str, list[str]]:
+    from holidays import list_supported_financial
+
+    return list_supported_financial()

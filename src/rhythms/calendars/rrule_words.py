@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rhythms.calendars.rrule_parts import UNITS, WITHIN_A_DAY, Parts
 from rhythms.schedule import format_time_of_day
 from rhythms.schedule.cron_fields import MONTHS
-from rhythms.schedule.cron_words import listed, ordinal, weekday_names
+from rhythms.schedule.cron_words import listed, place_in_order, weekday_names
 from rhythms.schedule.times import WEEKDAYS
 from rhythms.schedule.units import DAY, HOUR, MINUTE, SECOND
 
@@ -58,7 +58,4 @@ def _times(parts: Parts) -> Iterator[str]:
 
 
 def _places(numbers: tuple[int, ...]) -> str:
-    return listed(
-        ordinal(number) if number > 0 else "last" if number == -1 else f"{ordinal(-number)} last"
-        for number in sorted(numbers, key=lambda number: (number < 0, number))
-    )
+    return listed(map(place_in_order, sorted(numbers, key=lambda number: (number < 0, number))))

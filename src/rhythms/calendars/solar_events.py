@@ -11,6 +11,13 @@ from rhythms.schedule.units import DAY, FIRST, LAST, Day, date_of
 if TYPE_CHECKING:
     from astral import Observer
 
+# Each twilight's half of the day, and how many degrees below the horizon the sun then is.
+TWILIGHTS = {
+    f"{kind}{half}": (half, degrees)
+    for kind, degrees in (("", 6), ("nautical_", 12), ("astronomical_", 18))
+    for half in ("dawn", "dusk")
+}
+
 # astral looks at the neighbouring dates, which the first and last days of the calendar lack.
 _MARGIN_DAYS = 2
 _HALF_A_DAY = range(12 * 60 * 60)
@@ -30,6 +37,9 @@ def solar_event(event: str, latitude: float, longitude: float, day: Day) -> Micr
     # Ask in solar time, in which a day has exactly one morning and one evening.
     sundial = timezone(datetime.combine(date, time(12), UTC) - noon)
     try:
+        if event in TWILIGHTS:
+            half, depression = TWILIGHTS[event]
+            return to_micros(getattr(sun, half)(observer, date, depression, sundial))
         return to_micros(getattr(sun, event)(observer, date, tzinfo=sundial))
     except ValueError:
         # astral finds one event for each date in UTC, so it loses one where the event drifts
@@ -39,11 +49,11 @@ def solar_event(event: str, latitude: float, longitude: float, day: Day) -> Micr
 
 def _search(event: str, observer: "Observer", noon: datetime) -> Micros | None:
     """The second at which the sun passes the event's height, in the half day beside `noon`."""
-    from astral import Depression, refraction_at_zenith, sun
+    from astral import refraction_at_zenith, sun
 
-    depression = Depression.CIVIL.value if event in ("dawn", "dusk") else sun.SUN_APPARENT_RADIUS
+    depression = TWILIGHTS[event][1] if event in TWILIGHTS else sun.SUN_APPARENT_RADIUS
     zenith = 90 + depression + refraction_at_zenith(90 + depression)
-    second = timedelta(seconds=-1 if event in ("dawn", "sunrise") else 1)
+    second = timedelta(seconds=-1 if event.endswith(("dawn", "sunrise")) else 1)
 
     def is_below(seconds: int) -> bool:
         return sun.zenith(observer, noon + seconds * second, with_refraction=False) > zenith

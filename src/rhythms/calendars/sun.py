@@ -1,12 +1,13 @@
 """A daily or weekly period that follows the sun."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from rhythms.calendars.extras import require
-from rhythms.calendars.solar_events import solar_event
+from rhythms.calendars.solar_events import TWILIGHTS, solar_event
 from rhythms.schedule import (
     Cron,
     Duration,
@@ -36,11 +37,10 @@ from rhythms.schedule.zones import stated_zone
 
 # Each event's typical solar time. It decides which side of midnight a bound is on.
 _USUAL = {
-    "dawn": 6 * HOUR,
     "sunrise": 6 * HOUR,
     "noon": 12 * HOUR,
     "sunset": 18 * HOUR,
-    "dusk": 18 * HOUR,
+    **{event: 6 * HOUR if half == "dawn" else 18 * HOUR for event, (half, _) in TWILIGHTS.items()},
 }
 _LARGEST_OFFSET = 12 * HOUR
 _SOME_INSTANT = to_micros(datetime(2025, 1, 1, tzinfo=UTC))
@@ -53,8 +53,9 @@ _REACH = 2
 class Sun(WallSchedule):
     """One tick for each day of a daily or weekly `period`, at a solar `event` plus `offset`.
 
-    `event` is "dawn", "sunrise", "noon", "sunset" or "dusk". The tick is held between the times of
-    day `earliest` and `latest`. On a day with no such event, it is at the period's own phase.
+    `event` is "sunrise", "noon", "sunset", or a twilight: "dawn" and "dusk" are civil, and each
+    may follow "nautical_" or "astronomical_". The tick is held between the times of day `earliest`
+    and `latest`. On a day with no such event, it is at the period's own phase.
     """
 
     kind = "sun"
@@ -94,7 +95,7 @@ class Sun(WallSchedule):
         with errors_in_field("entrainment"):
             if not isinstance(period, Period) or period.period not in ("daily", "weekly"):
                 raise ScheduleError("only a daily or weekly period can follow the sun; give one")
-            event = str(event).strip().lower()
+            event = re.sub(r"[ -]", "_", str(event).strip().lower()).removeprefix("civil_")
             if event not in _USUAL:
                 raise not_one_of(event, _USUAL)
             shift = duration_micros(offset, signed=True)
@@ -142,10 +143,11 @@ class Sun(WallSchedule):
         return self._cycles.count_walls(self._first_cycle(low), self._first_cycle(high))
 
     def in_words(self) -> str:
-        words = f"at {self.event}"
+        event = self.event.replace("_", " ")
+        words = f"at {event}"
         if self.offset:
             side = "after" if self.offset > timedelta() else "before"
-            words = f"{format_duration(abs(self.offset))} {side} {self.event}"
+            words = f"{format_duration(abs(self.offset))} {side} {event}"
         days = str(self.period.phase).rpartition(" ")[0]
         words += f" on every {weekday_names(parse_weekdays(days))}" if days else " every day"
         words += f" (at {self.latitude:g}, {self.longitude:g})"

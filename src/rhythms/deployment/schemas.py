@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rhythms.calendars import SCHEDULE_KEYS
+from rhythms.calendars.solar_events import TWILIGHTS
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import NAME_LENGTH
 from rhythms.model.rhythm import DURATION_SCHEMA, OPTIONS
@@ -80,12 +81,12 @@ def _schedule_keys() -> Schema:
     exceptions = {
         "dates": _key("array string", "Dates and ranges of dates."),
         "weekdays": _key("array string", "Days of the week.", ["sat", "sun"]),
-        "holidays": _key("array string", "The public holidays of a country or region.", "DE-BY"),
+        "holidays": _key("array string", "A country, region or market.", "DE-BY", "NYSE"),
         "windows": _key("array string", "Times of each day.", "22:00-06:00"),
         "move": _key("string", "Move a tick to a working day instead.", "next", "previous"),
     }
     entrainment = {
-        "sun": _key("string", "The event to follow.", "sunrise", "sunset", "dawn", "dusk", "noon"),
+        "sun": _key("string", "The event to follow.", "sunrise", "sunset", "noon", *TWILIGHTS),
         "latitude": _key("number", "Degrees north, for the sun."),
         "longitude": _key("number", "Degrees east, for the sun."),
         "signal": _key("string", "The signal whose time of day the phase drifts toward."),
@@ -105,6 +106,9 @@ def _schedule_keys() -> Schema:
         "anchor": _key("string", "An interval's first tick, or last_run.", "last_run"),
         "at": _key("string", "A single instant.", "2027-03-01T09:00Z"),
         "rrule": _key("string", "An RFC 5545 recurrence rule.", "FREQ=WEEKLY;INTERVAL=2"),
+        "on_calendar": _key("string", "A systemd calendar event.", "Mon..Fri *-*-* 06:30"),
+        "business_day": _key("integer string", "Which working day of each month.", 3, -1),
+        "holidays": _key("array string", "Whose working days business_day counts.", "US", "NYSE"),
         "schedules": _key("array", "Several schedules in one rhythm.") | {"items": member},
         "except": _key("array string object", "When not to tick.") | _keys(exceptions),
         "starts": _key("string", "No tick comes before this date or instant."),

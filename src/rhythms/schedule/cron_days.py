@@ -74,7 +74,7 @@ def _special_date(
     special: str, value: int, nth: int, length: int, first_weekday: int
 ) -> int | None:
     if special == "L":
-        return length
+        return length - value if value < length else None
     if special == "#":
         dates = range((value - first_weekday) % 7 + 1, length + 1, 7)
         if nth == LAST_IN_MONTH:

@@ -34,7 +34,7 @@ class Unit:
 SECONDS = Unit("second", 0, 59, "*, 30, 0-29, 0,30 or */10")
 MINUTES = Unit("minute", 0, 59, "*, 30, 0-29, 0,30 or */10")
 HOURS = Unit("hour", 0, 23, "*, 6, 9-17, 6,18 or */2")
-DATES = Unit("day-of-month", 1, 31, "*, 1, 1-7, 1,15, */2, L, LW or 15W")
+DATES = Unit("day-of-month", 1, 31, "*, 1, 1-7, 1,15, */2, L, L-2, LW or 15W")
 MONTH = Unit("month", 1, 12, "*, 1, JAN, 1-6 or */3", tuple(name[:3].upper() for name in MONTHS))
 WEEKDAY = Unit(
     "weekday",
@@ -55,7 +55,7 @@ class Field(NamedTuple):
     """Whether the text starts with `*`. See `either_day`."""
 
     specials: tuple[tuple[str, int, int], ...] = ()
-    """Days that depend on the month: ("L", 0, 0), ("W", date, 0) and ("#", weekday, nth)."""
+    """Days that vary by month: ("L", days before, 0), ("W", date, 0), ("#", weekday, nth)."""
 
     @property
     def values(self) -> list[int]:
@@ -96,8 +96,12 @@ def cron_error(message: str) -> ScheduleError:
 
 def _special(item: str, unit: Unit) -> tuple[str, int, int] | None:
     if unit is DATES:
-        if item == "L":
-            return "L", 0, 0
+        if match := re.fullmatch(r"L(?:-([0-9]+))?", item):
+            if (before := int(match[1] or 0)) >= unit.high:
+                raise cron_error(
+                    f"the day of month {quoted(item)} is before the 1st; write L-1 to L-30"
+                )
+            return "L", before, 0
         if match := re.fullmatch(r"(L|[0-9]+)W", item):
             return "W", LAST_IN_MONTH if match[1] == "L" else _value(match[1], unit), 0
     elif match := re.fullmatch(r"([0-9]+|[A-Z]{3})(?:#?L|#([0-9]+))", item):
@@ -179,8 +183,6 @@ def _diagnosis(item: str, unit: Unit) -> str:
         return "has an empty item; remove the stray comma, or the space beside it"
     if re.match(r"H($|[(/])", item) or "~" in item:
         return "asks for a random value; write a fixed one, and spread the load with jitter"
-    if unit is DATES and item.startswith("L-"):
-        return "counts back from the last day, which is not supported; write L, or list the dates"
     if "?" in item:
         return "has a ?, which can only stand for a whole day field; write *"
     if unit.names and re.search(r"[A-Z]{4}", item):

@@ -31,7 +31,7 @@ def describe_days(dates: Field, months: Field, weekdays: Field) -> str:
     any_date, any_weekday = len(dates.values) == 31, len(weekdays.values) == 7
     either = either_day(dates, weekdays)
     all_year = len(months.values) == 12
-    in_months = _ranges(months.values, lambda month: MONTHS[month - 1])
+    in_months = ranges(months.values, lambda month: MONTHS[month - 1])
     during = "" if all_year else f" in {in_months}"
     of_months = f" of {'every month' if all_year else in_months}"
     if (any_date or any_weekday) if either else (any_date and any_weekday):
@@ -56,7 +56,7 @@ def listed(words: Iterable[str], conjunction: str = "and") -> str:
 
 def weekday_names(days: Iterable[int], conjunction: str = "and") -> str:
     """Days of the week (Sunday is 0) in words: "Monday to Wednesday and Friday"."""
-    return _ranges([day or 7 for day in days], lambda day: WEEKDAYS[day % 7], conjunction)
+    return ranges([day or 7 for day in days], lambda day: WEEKDAYS[day % 7], conjunction)
 
 
 def _cycle(seconds: list[int], minutes: list[int], hours: list[int]) -> str:
@@ -101,21 +101,21 @@ def _every(values: list[int], size: int, unit: str) -> str | None:
 
 
 def _numbered(values: list[int], unit: str) -> str:
-    return f"{unit}{'s' * (len(values) > 1)} {_ranges(values, str)}"
+    return f"{unit}{'s' * (len(values) > 1)} {ranges(values, str)}"
 
 
 def _dates(dates: Field) -> str:
     if dates.values == list(range(1, 32, 2)):
         words = ["every odd date"]
     else:
-        words = [f"the {_ranges(dates.values, ordinal)}"] if dates.values else []
+        words = [f"the {ranges(dates.values, ordinal)}"] if dates.values else []
     for special, date, _ in dates.specials:
-        if special == "L":
-            words.append("the last day")
-        elif date == LAST_IN_MONTH:
+        if date == LAST_IN_MONTH:
             words.append("the last weekday")
-        else:
+        elif special == "W":
             words.append(f"the weekday nearest the {ordinal(date)}")
+    if from_end := [before + 1 for special, before, _ in dates.specials if special == "L"]:
+        words.append(f"the {ranges(from_end, lambda place: place_in_order(-place))} day")
     return listed(words)
 
 
@@ -127,8 +127,14 @@ def _weekdays(weekdays: Field) -> str:
     return listed(words + [f"the {_NTH[nth]} {WEEKDAYS[day]}" for _, day, nth in weekdays.specials])
 
 
-def _ranges(values: list[int], name: Callable[[int], str], conjunction: str = "and") -> str:
+def ranges(values: Iterable[int], name: Callable[[int], str], conjunction: str = "and") -> str:
+    """Numbers as a list of names, with three or more in a row as "a to c"."""
     return listed((" to ".join(map(name, run)) for run in runs(values)), conjunction)
+
+
+def place_in_order(number: int) -> str:
+    """A place that counts from the end if it is negative: "3rd", "last", "2nd last"."""
+    return ordinal(number) if number > 0 else "last" if number == -1 else f"{ordinal(-number)} last"
 
 
 def ordinal(number: int) -> str:
