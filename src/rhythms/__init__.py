@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rhythms.app.decorators import Receptors
     from rhythms.app.engine import Engine
+    from rhythms.app.handles import Handle
+    from rhythms.app.tasks import AsyncTask, Task
     from rhythms.calendars import AnyOf, Between, BusinessDay, Except, OnCalendar, Rrule, Sun
     from rhythms.model.attempt import Attempt, current_attempt
     from rhythms.model.clock import Clock, ManualClock, SystemClock
@@ -18,11 +20,13 @@ if TYPE_CHECKING:
         InvalidInput,
         NotFound,
         RhythmsError,
+        TaskFailed,
     )
     from rhythms.model.ids import tick_id
     from rhythms.model.receptor import GiveUp, Retry, Snooze
     from rhythms.model.rhythm import Rhythm
     from rhythms.model.signal import Signal
+    from rhythms.model.throttling import Limit, Rate
     from rhythms.pipelines import Step, Workflow
     from rhythms.reports.health import Health
     from rhythms.reports.statuses import DeadlineStatus, DeliveryStatus, RhythmStatus
@@ -40,6 +44,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "app.decorators": "Receptors",
     "app.engine": "Engine",
+    "app.handles": "Handle",
+    "app.tasks": "AsyncTask Task",
+    "model.throttling": "Limit Rate",
     "reports.health": "Health",
     "reports.statuses": "DeadlineStatus DeliveryStatus RhythmStatus",
     "calendars": "AnyOf Between BusinessDay Except OnCalendar Rrule Sun",
@@ -47,7 +54,8 @@ _HOMES = {
     "model.clock": "Clock ManualClock SystemClock",
     "model.deadline": "Deadline Warn",
     "model.entrainment": "Cue",
-    "model.errors": "ConfigurationError Conflict DatabaseError InvalidInput NotFound RhythmsError",
+    "model.errors": "ConfigurationError Conflict DatabaseError InvalidInput NotFound "
+    "RhythmsError TaskFailed",
     "model.ids": "tick_id",
     "model.receptor": "GiveUp Retry Snooze",
     "model.rhythm": "Rhythm",
@@ -57,15 +65,56 @@ _HOMES = {
 }
 
 __all__ = [
-    "AnyOf", "At", "Attempt",
-    "Between", "BusinessDay", "Clock", "ConfigurationError", "Conflict", "Cron", "Cue",
-    "DatabaseError", "Deadline", "DeadlineStatus", "DeliveryStatus", "Engine", "Every", "Except",
-    "GiveUp", "Health", "InvalidInput", "ManualClock", "NotFound",
-    "OnCalendar", "Period", "Receptors", "Retry",
-    "Rhythm", "RhythmStatus", "RhythmsError", "Rrule", "RunRecord", "Schedule", "ScheduleError",
-    "ScheduledJob", "Signal", "Snooze", "Step", "Sun", "SystemClock", "Warn", "Workflow",
-    "current_attempt", "tick_id",
-]  # fmt: skip
+    "AnyOf",
+    "AsyncTask",
+    "At",
+    "Attempt",
+    "Between",
+    "BusinessDay",
+    "Clock",
+    "ConfigurationError",
+    "Conflict",
+    "Cron",
+    "Cue",
+    "DatabaseError",
+    "Deadline",
+    "DeadlineStatus",
+    "DeliveryStatus",
+    "Engine",
+    "Every",
+    "Except",
+    "GiveUp",
+    "Handle",
+    "Health",
+    "InvalidInput",
+    "Limit",
+    "ManualClock",
+    "NotFound",
+    "OnCalendar",
+    "Period",
+    "Rate",
+    "Receptors",
+    "Retry",
+    "Rhythm",
+    "RhythmStatus",
+    "RhythmsError",
+    "Rrule",
+    "RunRecord",
+    "Schedule",
+    "ScheduleError",
+    "ScheduledJob",
+    "Signal",
+    "Snooze",
+    "Step",
+    "Sun",
+    "SystemClock",
+    "Task",
+    "TaskFailed",
+    "Warn",
+    "Workflow",
+    "current_attempt",
+    "tick_id",
+]
 
 
 def __dir__() -> list[str]:

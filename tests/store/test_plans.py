@@ -9,6 +9,7 @@ import re
 import pytest
 
 from rhythms import Rhythm
+from rhythms.model.delivery import Partition
 from rhythms.schedule import Every
 from rhythms.store.deliveries import LaneOf
 from rhythms.store.delivery_conditions import INDEXED_STATE
@@ -24,6 +25,7 @@ from tests.support.sql import execute
 RECEPTOR = RHYTHM = 1
 ALWAYS = Span(0, 1 << 62)
 LANE = "r:pulse"
+PARTITION = Partition(RECEPTOR, 0, "")
 
 
 def select(tx, **filters):
@@ -36,7 +38,7 @@ BY_RECEPTOR = "deliveries_by_receptor"
 
 CASES = {
     "backlogs": (lambda tx: tx.receptors.backlogs(), {DUE, BY_ID}),
-    "due": (lambda tx: tx.deliveries.due({RECEPTOR: 16}), {DUE, BY_ID, BY_LANE, "signals_by_id"}),
+    "due": (lambda tx: tx.deliveries.due({PARTITION: 16}), {DUE, BY_ID, BY_LANE, "signals_by_id"}),
     "next in lane": (
         lambda tx: tx.deliveries.wake_next([LaneOf(RECEPTOR, LANE)]),
         {BY_STATE, BY_LANE, BY_ID},
@@ -44,7 +46,14 @@ CASES = {
     "open in lane": (lambda tx: tx.deliveries.open_in([LANE]), {BY_LANE}),
     "open of receptor": (lambda tx: tx.deliveries.open_of(RECEPTOR), {DUE, BY_STATE}),
     "moved": (lambda tx: tx.deliveries.lanes_of_moved(RECEPTOR, [1, 2]), {BY_ID}),
-    "count running": (lambda tx: tx.leases.count_running(RECEPTOR), {BY_STATE}),
+    "count running": (lambda tx: tx.permits.running(), {BY_STATE}),
+    "partitions": (lambda tx: tx.partitions.after(PARTITION, 16), {DUE}),
+    "defer": (
+        lambda tx: tx.partitions.defer_short({PARTITION._replace(key="k"): 1}, 16),
+        {DUE, BY_ID},
+    ),
+    "calls": (lambda tx: tx.calls.get(["a", "b"]), {"signals_by_id", BY_SIGNAL}),
+    "unfit": (lambda tx: tx.handover.receptors_with_unfit(), {BY_STATE}),
     "revoked": (lambda tx: tx.leases.revoked([Lease(1, 1), Lease(2, 1)]), {BY_ID}),
     "any orphans": (lambda tx: tx.leases.receptors_with_orphans(), {BY_STATE}),
     "orphans": (lambda tx: tx.leases.orphans(RECEPTOR), {BY_STATE, BY_LANE, "signals_by_id"}),

@@ -1,12 +1,11 @@
 """`engine.aio`: the awaitable form of every operation. Each forwards to the blocking one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import partial, wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from rhythms.app.async_bridge import with_connection
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.operations import EngineOperations
@@ -20,15 +19,12 @@ T = TypeVar("T")
 
 EXPORT_PAGE = 1_000
 
-# Runs a blocking call somewhere other than on the loop.
-Offload = Callable[[Callable[[], Any]], Awaitable[Any]]
-
 
 class _AsyncGroup:
-    def __init__(self, operations: object, engine: EngineOperations, offload: Offload) -> None:
+    def __init__(self, operations: object, engine: EngineOperations) -> None:
         self._operations = operations
         self._engine = engine
-        self._offload = offload
+        self._offload = engine._context.forward
 
 
 def _awaitable(
@@ -38,9 +34,8 @@ def _awaitable(
     async def forward(group: _AsyncGroup, /, *args: Any, **kwargs: Any) -> Any:
         call = partial(getattr(group._operations, operation.__name__), *args, **kwargs)
         if kwargs.get("connection") is None:
-            return await group._offload(call)
-        dialect = group._engine._store.database.dialect
-        return await with_connection(lambda it: call(connection=it), kwargs["connection"], dialect)
+            return await group._offload(lambda _: call())
+        return await group._offload(lambda it: call(connection=it), kwargs["connection"])
 
     return forward
 
@@ -123,14 +118,14 @@ class AsyncEngine(_AsyncGroup):
     `connection=` also takes the async connections of SQLAlchemy, psycopg and aiosqlite.
     """
 
-    def __init__(self, engine: EngineOperations, offload: Offload = asyncio.to_thread) -> None:
-        super().__init__(engine, engine, offload)
-        self.rhythms = AsyncRhythms(engine.rhythms, engine, offload)
-        self.deadlines = AsyncDeadlines(engine.deadlines, engine, offload)
-        self.signals = AsyncSignals(engine.signals, engine, offload)
-        self.deliveries = AsyncDeliveries(engine.deliveries, engine, offload)
-        self.receptors = AsyncReceptors(engine.receptors, engine, offload)
-        self.statistics = AsyncStatistics(engine.statistics, engine, offload)
+    def __init__(self, engine: EngineOperations) -> None:
+        super().__init__(engine, engine)
+        self.rhythms = AsyncRhythms(engine.rhythms, engine)
+        self.deadlines = AsyncDeadlines(engine.deadlines, engine)
+        self.signals = AsyncSignals(engine.signals, engine)
+        self.deliveries = AsyncDeliveries(engine.deliveries, engine)
+        self.receptors = AsyncReceptors(engine.receptors, engine)
+        self.statistics = AsyncStatistics(engine.statistics, engine)
 
     async def start(
         self,
@@ -141,12 +136,13 @@ class AsyncEngine(_AsyncGroup):
     ) -> None:
         """Boot, and fire in the background. `async def` receptors run on this loop."""
         start = partial(self._engine.start, seed=seed, queues=queues, processes=processes)
-        await self._offload(partial(start, loop=asyncio.get_running_loop()))
+        loop = asyncio.get_running_loop()
+        await self._offload(lambda _: start(loop=loop))
 
     async def export(self) -> AsyncIterator[str]:
         """The deployment's whole state at one instant, as lines of JSON."""
         lines = self._engine.export()
-        while page := await self._offload(lambda: list(islice(lines, EXPORT_PAGE))):
+        while page := await self._offload(lambda _: list(islice(lines, EXPORT_PAGE))):
             for line in page:
                 yield line
 
@@ -154,6 +150,7 @@ class AsyncEngine(_AsyncGroup):
     needs_migration = _awaitable(EngineOperations.needs_migration)
     restore = _awaitable(EngineOperations.restore)
     emit = _awaitable(EngineOperations.emit)
+    emit_many = _awaitable(EngineOperations.emit_many)
     once = _awaitable(EngineOperations.once)
     workers = _awaitable(EngineOperations.workers)
     health = _awaitable(EngineOperations.health)

@@ -151,7 +151,7 @@ class Seeder:
             self._write(tx, deploy, declared, loaded, mode, result)
             if runtime is not None:
                 runtime.announce(tx, result.hosting)
-            Handover(tx).run()
+            Handover(tx).run(code_changed=True)
             if mode is Seeding.DRY_RUN:
                 raise _RollBack
         return result

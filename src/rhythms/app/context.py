@@ -1,10 +1,12 @@
 """What an engine's operations share: its store, its zone, and what must precede a write."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, TypeVar
 
+from rhythms.app.async_bridge import with_connection
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS, checked_count, storable_text
 from rhythms.schedule import Micros, ScheduleError, to_micros
@@ -24,6 +26,15 @@ class Context:
         self.store = store
         self.zone = zone
         self.before_write = before_write
+        # Runs a blocking call somewhere other than on the loop.
+        self.offload: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
+
+    async def forward(self, operation: Callable[[Any], T], connection: Any = None) -> T:
+        """Await a blocking operation, which is given a blocking form of `connection`."""
+        if connection is not None:
+            return await with_connection(operation, connection, self.store.database.dialect)
+        result: T = await self.offload(lambda: operation(None))
+        return result
 
     def read(self) -> AbstractContextManager[Transaction]:
         return self.store.read()

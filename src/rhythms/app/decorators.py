@@ -1,21 +1,38 @@
 """Declaring receptors and their rhythms in Python, with or without an engine."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
+from rhythms.app.calls import CallOperations
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
-from rhythms.model.attempt import Middleware
+from rhythms.app.tasks import AsyncTask, Callee, Task, task_handler
+from rhythms.model.attempt import Middleware, active_attempt
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.importable import Importable
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import OptionKeywords, Rhythm
 from rhythms.model.routing import literal
+from rhythms.model.signature import Signature
+from rhythms.model.throttling import Limit, Rate, contradiction, shared_names
+from rhythms.model.versions import digest
 from rhythms.schedule import Cron, Duration, Schedule
 from rhythms.store.sessions import check_transactional
 
 AroundFunction = TypeVar("AroundFunction", bound=Middleware)
 Handler = TypeVar("Handler", bound=Callable[..., object])
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class ReceptorOptions(TypedDict, total=False):
@@ -25,7 +42,9 @@ class ReceptorOptions(TypedDict, total=False):
     backoff: Duration
     timeout: Duration | None
     overlap: str | None
-    concurrency: int | None
+    concurrency: int | Limit | Sequence[Limit] | None
+    rate: Rate | Sequence[Rate] | None
+    lock: str | None
     at_most_once: bool
     transactional: bool | Callable[[], object]
     executor: Literal["process"] | None
@@ -35,6 +54,13 @@ class ReceptorOptions(TypedDict, total=False):
 
 class ScheduledOptions(ReceptorOptions, OptionKeywords):
     """The options of a receptor, and those of the rhythm that it is declared with."""
+
+
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> AsyncTask[P, R]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Task[P, R]: ...
 
 
 class Declared(NamedTuple):
@@ -109,6 +135,40 @@ class Receptors:
 
         return declare
 
+    @overload
+    def task(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> AsyncTask[P, R]: ...  # type: ignore[overload-overlap]
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
+    @overload
+    def task(
+        self, /, *, name: str | None = None, **options: Unpack[ReceptorOptions]
+    ) -> TaskDecorator: ...
+    def task(
+        self,
+        function: Callable[..., object] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[ReceptorOptions],
+    ) -> Any:
+        """Make the function a task, whose calls can be enqueued for a worker to run."""
+
+        def declare(function: Callable[..., object]) -> object:
+            if not callable(function):
+                raise InvalidInput('a task takes its options by name: @engine.task(name="export")')
+            signature = Signature(function)
+            handler = task_handler(function, signature)
+            receptor, callee = self._callee(
+                function, name, signature, handler, options, kind="task"
+            )
+            _refuse_generator(receptor.name, function)
+            check_transactional(receptor, is_async=inspect.iscoroutinefunction(function))
+            self.declare(Declared.by(function.__module__, receptor))
+            kind = AsyncTask if inspect.iscoroutinefunction(function) else Task
+            return kind(callee, function, handler)
+
+        return declare if function is None else declare(function)
+
     def around(self, function: AroundFunction) -> AroundFunction:
         """Run a generator around every attempt. The receptor runs, or raises, at its one `yield`.
 
@@ -149,9 +209,61 @@ class Receptors:
             # A child process runs the middleware too.
             for function in self.middleware:
                 Importable.declared(function)
+        if shared_names(throttles := declared.receptor.throttles):
+            others = {other: each.receptor.throttles for other, each in self.declared.items()}
+            if problem := contradiction(name, throttles, others):
+                raise InvalidInput(problem, "shared")
         self.declared[name] = declared
         for includer in self._includers:
             includer.declare(declared)
+
+    def _callee(
+        self,
+        function: Callable[..., object],
+        name: str | None,
+        signature: Signature,
+        handler: Callable[..., object],
+        options: Mapping[str, Any],
+        *,
+        kind: str,
+    ) -> tuple[Receptor, Callee]:
+        """A receptor that is called by name, and what enqueues its calls."""
+        name = name or _name_of(function)
+        try:
+            schema = signature.json_schema()
+            receptor = Receptor(
+                name,
+                (),
+                handler,
+                kind=kind,
+                parameters=schema,
+                definition=digest(schema),
+                exact_result=True,
+                **options,
+            )
+            limited_by = [each.per for each in receptor.throttles if each.per]
+            signature.check_names(limited_by, "per")
+        except InvalidInput as error:
+            raise InvalidInput(f"{name}: {error}", error.field) from None
+        return receptor, Callee(
+            name, signature, limited_by, lambda: self._find_calls(receptor.name)
+        )
+
+    def _engines(self) -> Iterator[CallOperations]:
+        """The calls of each engine that has these receptors, the latest to include them first."""
+        for includer in reversed(self._includers):
+            yield from includer._engines()
+
+    def _find_calls(self, name: str) -> CallOperations:
+        """Where a call goes: to the engine that is running the caller, if that has the task."""
+        engines = list(self._engines())
+        if not engines:
+            raise Conflict(
+                f'"{name}" belongs to no engine yet; pass its Receptors to engine.include'
+            )
+        services = getattr(active_attempt.get(), "services", None) if len(engines) > 1 else None
+        running = (each for each in engines if services and each.context.store is services.store)
+        return next(running, engines[0])
 
 
 def _name_of(handler: Callable[..., object]) -> str:
@@ -161,12 +273,16 @@ def _name_of(handler: Callable[..., object]) -> str:
     return name
 
 
+def _refuse_generator(name: str, function: Callable[..., object]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput(f'"{name}" is a generator, whose body would never run; remove its yield')
+
+
 def _receptor(
     name: str, patterns: tuple[str, ...], handler: Callable[..., object], options: Mapping[str, Any]
 ) -> Receptor:
     receptor = Receptor(name, patterns, handler, **options)
-    if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
-        raise InvalidInput(f'"{name}" is a generator, whose body would never run; remove its yield')
+    _refuse_generator(name, handler)
     check_transactional(receptor, is_async=inspect.iscoroutinefunction(handler))
     wanted = ("signal", "connection") if receptor.transactional else ("signal",)
     try:

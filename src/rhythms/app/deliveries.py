@@ -13,9 +13,9 @@ from rhythms.ops.cancel import cancel, locked
 from rhythms.ops.handover import Handover
 from rhythms.ops.lookup import find_receptor, find_rhythm
 from rhythms.reports.statuses import DeliveryStatus
-from rhythms.store.database import Wake
 from rhythms.store.deliveries import Open
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 _RETRIABLE = ("failed", "cancelled", "superseded", "skipped", "retrying")
 

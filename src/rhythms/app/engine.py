@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rhythms.app.aio import AsyncEngine
+from rhythms.app.calls import CallOperations
 from rhythms.app.decorators import Declared, Receptors
 from rhythms.app.host import Host
 from rhythms.app.location import locate
@@ -100,6 +101,10 @@ class Engine(Receptors, EngineOperations):
     def declare(self, declared: Declared) -> None:
         super().declare(declared)
         self._host.declarations_changed()
+
+    def _engines(self) -> Iterator[CallOperations]:
+        yield self.calls
+        yield from super()._engines()
 
     def add_source(self, source: "Source") -> None:
         """Keep deadlines in line with the data that `source` reads, while the engine runs."""

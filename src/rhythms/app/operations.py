@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.boot import Seeding
+from rhythms.app.calls import CallOperations
 from rhythms.app.context import micros
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
@@ -22,13 +23,16 @@ from rhythms.model.attempt import active_attempt
 from rhythms.model.clock import SECOND, Clock, ManualClock
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import checked_duration
-from rhythms.ops.emit import emit
+from rhythms.ops.emit import emit, emit_many
 from rhythms.ops.seed import Change
 from rhythms.ops.workers import live_workers
 from rhythms.reports.health import Health, WorkerStatus, check_health
 from rhythms.schedule import Duration, from_micros
 from rhythms.store.backup import export_lines, restore_lines
 from rhythms.store.store import Store
+
+Payload = Mapping[str, Any] | None
+Emission = tuple[str, Payload] | tuple[str, Payload, str | None]
 
 
 class EngineOperations:
@@ -42,6 +46,7 @@ class EngineOperations:
         self.deadlines = DeadlineOperations(self._context)
         self.signals = SignalOperations(self._context)
         self.deliveries = DeliveryOperations(self._context)
+        self.calls = CallOperations(self._context)
         self.receptors = ReceptorOperations(self._context)
         self.statistics = StatisticsOperations(self._context)
 
@@ -81,6 +86,11 @@ class EngineOperations:
         """Emit a signal and return its id. One name and key emit once while history keeps them."""
         self._context.before_write(connection)
         return emit(self._store, name, payload, key, current_parent(), connection)
+
+    def emit_many(self, signals: Iterable[Emission], *, connection: Any = None) -> list[str]:
+        """Emit each `(name, payload)` or `(name, payload, key)`, all in one transaction."""
+        self._context.before_write(connection)
+        return emit_many(self._store, signals, current_parent(), connection)
 
     def once(self, key: str, request: bytes, write: Callable[[Any], object]) -> tuple[Any, bool]:
         """Call `write` with a connection, unless `key` was used for this `request` within a day.
@@ -153,6 +163,7 @@ class EngineOperations:
     def close(self) -> None:
         """Stop, and close the connections. A database in memory is gone after that."""
         self.stop()
+        self.calls.close()
         self._host.close()
 
     def run_until_idle(self) -> None:

@@ -28,19 +28,24 @@ class DeployWatcher:
         self._store = store
         self._reseed = reseed
         self._seen: object = None
+        self._workers: set[int] = set()
         self._looked_at: Micros = 0
 
     def look(self, versions: Mapping[str, str]) -> bool:
         """Hand over if it is time, and say whether that changed anything."""
         with self._store.read() as tx:
-            seen = tx.deployments.routes_version(), _summary(serving_workers(tx))
+            workers = serving_workers(tx)
+            seen = tx.deployments.routes_version(), _summary(workers)
+        present = {each.id for each in workers}
         due = self._due_at is not None and not self._looked_at <= tx.now < self._due_at
         if seen == self._seen and not due:
             return False
         with self._store.write() as tx:
             tx.deployments.lock()
             handover = Handover(tx)
-            handover.run()
+            # The worker that has gone may be the one whose code a delivery did not fit.
+            handover.run(code_changed=bool(self._workers - present))
+        self._workers = present
         unseeded = [
             (known, version)
             for origin, version in versions.items()

@@ -16,10 +16,11 @@ from rhythms.model.ids import new_token
 from rhythms.model.receptor import Receptor
 from rhythms.ops import log_lines
 from rhythms.ops.claim import Claimer
-from rhythms.ops.settle import fence, quarantine_failing, settle, wake_after_moved
+from rhythms.ops.settle import fence, quarantine_failing, settle, wake_others
 from rhythms.schedule import Micros
-from rhythms.store.database import Wake
+from rhythms.store.receptors import Backlog
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 # Seconds between rounds while a receptor's row is locked, or claimed work needs another thread.
 HURRIED_INTERVAL = 0.002
@@ -67,6 +68,8 @@ class Dispatcher:
         self._visited_at: dict[int, float] = {}
         self._locked_since: dict[int, float] = {}
         self._due: set[int] = set()
+        # The deployment's backlogs that were due at the last look.
+        self._backlogs: list[Backlog] = []
         self._cancellations = 0
 
     def host(self, receptors: Mapping[int, Receptor]) -> None:
@@ -109,12 +112,16 @@ class Dispatcher:
 
         unsettled, elapsed = self._unsettled, self._store.clock.elapsed()
         self._unsettled = [each for each in unsettled if each.claim.receptor_id not in done.locked]
-        self._locked_since = {r: self._locked_since.get(r, elapsed) for r in wanted - done.locked}
+        contended = {worker.id for worker, each in done.admissions.items() if each.contended}
+        contended |= wanted - done.locked
+        self._locked_since = {r: self._locked_since.get(r, elapsed) for r in contended}
+        instants = [self.next_due, *(each.retry_at for each in done.admissions.values())]
+        self.next_due = min(filter(None, instants), default=None)
         self._visited_at |= {worker.id: elapsed for worker in done.admissions}
         log_lines.outcomes(done.endings, done.now)
         quarantine_failing(self._store, done.streaks)
         return len(self._unsettled) < len(unsettled) or any(
-            each.start or each.queue or each.drop for each in done.admissions.values()
+            each.changed for each in done.admissions.values()
         )
 
     def seconds_until_next_round(self) -> float:
@@ -194,9 +201,11 @@ class Dispatcher:
             self.next_due = None
             return []
         with self._store.read() as tx:
-            backlogs = [each for each in tx.receptors.backlogs() if each.receptor_id in hosted]
-        self.next_due = min((b.due_at for b in backlogs if b.due_at > tx.now), default=None)
-        self._due = {each.receptor_id for each in backlogs if each.due_at <= tx.now}
+            backlogs = tx.receptors.backlogs()
+        later = (b.due_at for b in backlogs if b.due_at > tx.now and b.receptor_id in hosted)
+        self.next_due = min(later, default=None)
+        self._backlogs = [each for each in backlogs if each.due_at <= tx.now]
+        self._due = {each.receptor_id for each in self._backlogs if each.receptor_id in hosted}
         # One with no room is still visited now and then, so that overlap is applied to its queue.
         overdue = self._store.clock.elapsed() - SLOW_INTERVAL
         ready = [
@@ -214,14 +223,14 @@ class Dispatcher:
         done.now, done.locked, done.lease = tx.now, set(rows), new_token()
         done.endings = fence(tx, [e for e in self._unsettled if e.claim.receptor_id in rows])
         done.streaks = settle(tx, done.endings)
-        wake_after_moved(tx, rows, done.endings)
+        wake_others(tx, rows, done.endings)
 
         in_force = [
             worker
             for worker in ready
             if worker.id in rows and rows[worker.id].definition == worker.receptor.definition
         ]
-        done.admissions = self._claimer.admit(tx, in_force, rows)
+        done.admissions = self._claimer.admit(tx, in_force, rows, self._backlogs)
         started = [claim.id for each in done.admissions.values() for claim in each.start]
         tx.leases.grant(started, self._worker_id, done.lease)
         if self._services.draining.is_set():

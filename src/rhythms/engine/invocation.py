@@ -13,10 +13,12 @@ from rhythms.model.attempt import Loader, active_attempt, within
 from rhythms.model.delivery import Ending
 from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.importable import Importable
-from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze
+from rhythms.model.limits import storable_text
+from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze, Unfit
 from rhythms.model.results import clean_exit, exited_cleanly, refuse_generator
+from rhythms.model.secrets import redact
 from rhythms.ops import log_lines
-from rhythms.ops.settle import fence, settle, wake_after_moved
+from rhythms.ops.settle import fence, settle, wake_others
 from rhythms.store.external import wrap_external
 from rhythms.store.leases import Lease
 from rhythms.store.sessions import ENDED_TRANSACTION, SessionTransaction, outages_of_sessions
@@ -86,6 +88,11 @@ def failed(attempt: RunningAttempt, error: BaseException) -> Ending:
     """The ending of an attempt that raised `error`."""
     receptor, claim = attempt.declared, attempt.claim
     now = attempt.services.store.clock.micros()
+    if isinstance(error, Unfit):
+        detail = {"reason": storable_text(redact(str(error)))}
+        settlement = outcome.unfit(claim, now)
+        ending = Ending(receptor.name, claim, attempt.lease, settlement, EventKind.HELD)
+        return ending._replace(attempted=False, detail=detail)
     stopped = isinstance(error, Interrupted | asyncio.CancelledError)
     if stopped and not attempt.called and attempt.stop is not Stop.TIMEOUT:
         return released(attempt, receptor.name)
@@ -129,7 +136,10 @@ def failed(attempt: RunningAttempt, error: BaseException) -> Ending:
 
 def _succeeded(attempt: RunningAttempt, result: object) -> Ending:
     now = attempt.services.store.clock.micros()
-    settlement = outcome.succeeded(attempt.claim, result, attempt.began, now)
+    kept: Any = result
+    if result is not None and not attempt.declared.exact_result:
+        kept = outcome.output(result)
+    settlement = outcome.succeeded(attempt.claim, kept, attempt.began, now)
     return Ending(attempt.declared.name, attempt.claim, attempt.lease, settlement)
 
 
@@ -227,5 +237,5 @@ def _record_success(tx: Transaction, attempt: RunningAttempt, result: object) ->
     if fence(tx, [ending]) != [ending]:
         raise Interrupted
     settle(tx, [ending])
-    wake_after_moved(tx, locked, [ending])
+    wake_others(tx, locked, [ending])
     return ending

@@ -27,9 +27,9 @@ from rhythms.model.errors import DatabaseError
 from rhythms.model.receptor import Receptor
 from rhythms.ops.handover import Handover
 from rhythms.schedule import Micros
-from rhythms.store.database import Wake
 from rhythms.store.store import Store
 from rhythms.store.transaction import SOON, Transaction
+from rhythms.store.wake import Wake
 
 # Seconds to wait when what is due is in another replica's hands, and between batches of upkeep.
 SHORT_INTERVAL = 0.01
@@ -330,7 +330,7 @@ class Runtime:
         return SHORT_INTERVAL if has_more else UPKEEP_INTERVAL * self._clock.longest_wait
 
     def _listen(self) -> float:
-        self._store.database.listen(lambda: self._wake(Wake.ALL), self._stopped)
+        self._store.database.listen(self._wake, self._stopped)
         return 0
 
     def _finish(self) -> None:

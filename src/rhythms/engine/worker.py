@@ -63,7 +63,7 @@ class ReceptorWorker:
         """Run `receptor` from the next delivery on."""
         self.receptor = receptor
         self.executor = executor
-        self.width = receptor.concurrency or executor.default_width
+        self.width = receptor.width(executor.default_width)
         timeout = receptor.timeout
         self._timeout = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
 
@@ -81,7 +81,13 @@ class ReceptorWorker:
     def room(self) -> int:
         """How many to claim. It is 0 while plenty are pending, so that claims come in batches."""
         ahead, duration = 0, self.average_duration
-        if duration is not None and not self.all_running_longer_than(PREFETCH_SECONDS):
+        # What is claimed counts against a limit, so limited work is claimed only as it can start.
+        prefetches = not self.receptor.throttles
+        if (
+            duration is not None
+            and prefetches
+            and not self.all_running_longer_than(PREFETCH_SECONDS)
+        ):
             ahead = int(self.width * PREFETCH_SECONDS / max(duration, 1e-6))
             ahead = min(ahead, 2 * LARGEST_CLAIM)
         if len(self.pending) > ahead // 2:

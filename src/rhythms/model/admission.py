@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rhythms.model.delivery import Claim, DeliveryState
-from rhythms.model.signal import YIELDED, Overlap
+from rhythms.model.signal import YIELDED, Overlap, is_key_lane
+from rhythms.schedule.instants import Micros
 
 
 class Lane(NamedTuple):
@@ -14,9 +15,11 @@ class Lane(NamedTuple):
     name: str
     running: int | None
     retrying: int | None
+    # One that has begun, and is asleep or held.
+    suspended: int | None
     first_waiting: int | None
     first_queued: int | None
-    # The newest of each that has not begun and whose policy is `latest`.
+    # The newest of each that has not begun and whose policy is `latest` or `replace`.
     last_waiting: int | None
     last_queued: int | None
 
@@ -39,6 +42,18 @@ class Admission:
     drop: dict[int, DeliveryState] = field(default_factory=dict)
     # The lanes of the dropped, where a queued delivery may now be first.
     cleared: set[str] = field(default_factory=set)
+    # Those that have begun, and that a newer one replaces.
+    cancel: set[int] = field(default_factory=set)
+    # Whether the next claim would see other deliveries, even if nothing else has happened.
+    moved: bool = False
+    # When a rate next has room for one that it holds back.
+    retry_at: Micros | None = None
+    # Whether another transaction had a shared limit locked, so that nothing could start.
+    contended: bool = False
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.start or self.queue or self.drop or self.cancel or self.moved)
 
 
 def admit(
@@ -79,15 +94,25 @@ def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission
         admission.cleared.add(lane.name)
 
     begun = claim.started_at is not None
-    if claim.overlap == Overlap.LATEST and not begun:
-        if max(lane.last_waiting or 0, lane.last_queued or 0) > claim.id:
+    replaces = claim.overlap == Overlap.REPLACE
+    has_newer = max(lane.last_waiting or 0, lane.last_queued or 0) > claim.id
+    if replaces and begun and has_newer:
+        admission.cancel.add(claim.id)
+        return False
+    if (replaces or claim.overlap == Overlap.LATEST) and not begun:
+        if has_newer:
             drop(claim.id, DeliveryState.SUPERSEDED)
             return False
         if lane.last_queued is not None:
             drop(lane.last_queued, DeliveryState.SUPERSEDED)
 
+    # Elsewhere a delivery gives up its turn while it sleeps.
+    if holder is None and (replaces or is_key_lane(lane.name)):
+        holder = lane.suspended
     if holder is not None:
         blocked = holder != claim.id
+        if blocked and replaces and not begun:
+            admission.cancel.add(holder)
     else:
         blocked = any(
             ahead is not None and ahead < claim.id and ahead not in admission.drop

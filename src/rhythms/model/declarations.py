@@ -40,7 +40,7 @@ class Declarations:
     def canonical(self, zone: str) -> object:
         """The declarations in a canonical form, which every process hashes to the same version."""
         receptors = sorted(
-            (r.name, r.patterns, r.overlap, r.concurrency, r.at_most_once, r.definition)
+            (r.name, r.patterns, r.overlap, r.throttles, r.at_most_once, r.definition)
             for r in self.receptors
         )
         rhythms = sorted(

@@ -60,6 +60,23 @@ class Claim(NamedTuple):
     covers_from: Micros | None
     cause: str
     depth: int
+    priority: int
+    partition_key: str
+
+    @property
+    def partition(self) -> "Partition":
+        return Partition(self.receptor_id, self.priority, self.partition_key)
+
+
+class Partition(NamedTuple):
+    """A receptor's deliveries of one priority that have the same values for its limits' `per`.
+
+    `key` is empty where there is no `per`, and for a delivery that is not due yet.
+    """
+
+    receptor_id: int
+    priority: int
+    key: str
 
 
 class Settlement(NamedTuple):

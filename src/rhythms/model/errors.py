@@ -25,6 +25,27 @@ class Conflict(RhythmsError):
     """The request is well formed, but the present state does not allow it."""
 
 
+class TaskFailed(RhythmsError):
+    """A call has ended without a result. `state` says how: it failed, or was cancelled or dropped.
+
+    `error` and `traceback` are those of its last attempt, as text.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        state: str = "failed",
+        error: str | None = None,
+        traceback: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.state = state
+        self.error = error
+        self.traceback = traceback
+        if traceback is not None:
+            self.add_note(traceback)
+
+
 class DatabaseError(RhythmsError):
     """The database cannot be reached, or has refused a statement."""
 

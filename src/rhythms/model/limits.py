@@ -84,17 +84,22 @@ def encode_payload(payload: Mapping[str, Any] | None) -> str:
     if not isinstance(payload, (dict, Mapping)):
         kind = type(payload).__name__
         raise InvalidInput(f"payload must be a mapping of names to values, not a {kind}", "payload")
+    return encode_value(payload if isinstance(payload, dict) else dict(payload), "payload")
+
+
+def encode_value(value: object, field: str) -> str:
+    """`value` as JSON text, if it is within the limits on size and nesting."""
     try:
-        text = _encode(payload if isinstance(payload, dict) else dict(payload))
+        text = _encode(value)
         size = len(text) if text.isascii() else len(text.encode())
     except RecursionError:
-        raise _too_deep() from None
+        raise _too_deep(field) from None
     except (TypeError, ValueError) as error:
-        raise InvalidInput(f"payload cannot be stored as JSON: {error}", "payload") from None
+        raise InvalidInput(f"{field} cannot be stored as JSON: {error}", field) from None
     if size > PAYLOAD_BYTES:
-        raise InvalidInput(f"payload has {size:,} bytes; the limit is 1 MiB", "payload")
+        raise InvalidInput(f"{field} has {size:,} bytes; the limit is 1 MiB", field)
     if size > 2 * NESTING and text.count("{") + text.count("[") > NESTING:
-        _check_nesting(payload)
+        _check_nesting(value, field)
     return text
 
 
@@ -113,8 +118,8 @@ def storable_text(text: str) -> str:
     return (encoded[:half] + CUT_MARK.encode() + encoded[-half:]).decode(errors="ignore")
 
 
-def _check_nesting(payload: Mapping[str, Any]) -> None:
-    level: list[Any] = [payload]
+def _check_nesting(value: object, field: str) -> None:
+    level: list[Any] = [] if isinstance(value, str) else [value]
     for _ in range(NESTING):
         level = [
             child
@@ -124,8 +129,8 @@ def _check_nesting(payload: Mapping[str, Any]) -> None:
         ]
         if not level:
             return
-    raise _too_deep()
+    raise _too_deep(field)
 
 
-def _too_deep() -> InvalidInput:
-    return InvalidInput(f"payload is nested too deeply; the limit is {NESTING} levels", "payload")
+def _too_deep(field: str) -> InvalidInput:
+    return InvalidInput(f"{field} is nested too deeply; the limit is {NESTING} levels", field)

@@ -11,6 +11,7 @@ from rhythms.model.receptor import Event, EventKind, GiveUp, Receptor, Retry, Sn
 from rhythms.model.results import result_text
 from rhythms.model.retry import retry_delay
 from rhythms.model.secrets import redact
+from rhythms.model.signal import is_key_lane
 from rhythms.schedule.instants import Micros
 from rhythms.schedule.units import FIRST, LAST
 
@@ -18,8 +19,8 @@ _KEPT_TRACEBACK = "_rhythms_traceback"
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
 
-def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settlement:
-    """The attempt returned `result`."""
+def succeeded(claim: Claim, result: str | None, began: Micros, now: Micros) -> Settlement:
+    """The attempt returned, and `result` is what is kept of its value."""
     # Positional, because this runs once for each delivery of a burst.
     return Settlement(
         claim.id,
@@ -31,7 +32,7 @@ def succeeded(claim: Claim, result: object, began: Micros, now: Micros) -> Settl
         now,
         None,
         None,
-        None if result is None else output(result),
+        result,
     )
 
 
@@ -78,9 +79,15 @@ def released(claim: Claim, now: Micros) -> Settlement:
         claim.attempts,
         claim.failures,
         claim.crashes,
-        claim.started_at,
+        # Once it is claimed, a call can no longer be joined, so it stays the one that has begun.
+        claim.started_at or (now if is_key_lane(claim.lane) else None),
         due_at=min(claim.actual_at, now),
     )
+
+
+def unfit(claim: Claim, now: Micros) -> Settlement:
+    """The delivery does not fit its code. This is what it returns to when it is released."""
+    return released(claim, now)._replace(started_at=claim.started_at)
 
 
 def cut_off(

@@ -1,6 +1,6 @@
 """A receptor as it is declared, and what its code may use and raise while it runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -10,7 +10,8 @@ from rhythms.model.errors import InvalidInput
 from rhythms.model.importable import Importable
 from rhythms.model.limits import checked_choice, checked_count, checked_duration, checked_name
 from rhythms.model.routing import literal
-from rhythms.model.signal import Overlap
+from rhythms.model.signal import CALL_PREFIX, Overlap
+from rhythms.model.throttling import Limit, Rate, Throttle, decode_throttles, throttles_of
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
 
@@ -35,7 +36,9 @@ class Receptor:
     backoff: Duration = "5s"
     timeout: Duration | None = None
     overlap: Overlap | str | None = None
-    concurrency: int | None = None
+    concurrency: int | Limit | Sequence[Limit] | None = None
+    rate: Rate | Sequence[Rate] | None = None
+    lock: str | None = None
     at_most_once: bool = False
     # True for a connection of the engine's, or a SQLAlchemy `sessionmaker` or `async_sessionmaker`.
     transactional: bool | Callable[[], object] = False
@@ -45,25 +48,32 @@ class Receptor:
     renamed_from: str | None = None
     # Whether it is declared with a rhythm of its own name.
     owns_rhythm: bool = False
-    # A hash of a workflow's steps. Only a process that has the definition in force takes its runs.
+    # A hash of a workflow's steps, or of a task's parameters. Only a process that has the
+    # definition in force takes its deliveries.
     definition: str | None = None
+    # The JSON Schema of the arguments with which it can be called by name, if it can be.
+    parameters: str | None = None
+    # Whether `handler` returns JSON that a caller waits for, which is stored as it is.
+    exact_result: bool = False
+    throttles: tuple[Throttle, ...] = field(init=False)
 
     def __post_init__(self) -> None:
         checked_name(self.name)
-        if not self.patterns:
+        if not self.patterns and self.parameters is None:
             raise InvalidInput("a receptor needs a signal name or pattern to respond to", "on")
         for pattern in self.patterns:
             # Escaping may take a name that is valid past the limit on length.
             if pattern != literal(self.name):
                 checked_name(pattern, "on")
+            if pattern.startswith(CALL_PREFIX):
+                raise InvalidInput(f'"{pattern}" is a call, which only its own task gets', "on")
         checked_count(self.retries, "retries", least=0)
         checked_duration(self.backoff, "backoff")
         if self.timeout is not None and not checked_duration(self.timeout, "timeout"):
             raise InvalidInput("timeout must be longer than zero; leave it out for none", "timeout")
         if self.overlap is not None:
             object.__setattr__(self, "overlap", checked_choice(Overlap, self.overlap, "overlap"))
-        if self.concurrency is not None:
-            checked_count(self.concurrency, "concurrency", most=10_000)
+        object.__setattr__(self, "throttles", throttles_of(self.concurrency, self.rate, self.lock))
         if self.at_most_once and self.retries:
             raise InvalidInput("at_most_once work cannot have retries; drop one of them", "retries")
         if self.renamed_from is not None and (
@@ -86,6 +96,12 @@ class Receptor:
                 "executor",
             )
         Importable.declared(self.handler)
+
+    def width(self, default: int) -> int:
+        """How many of its attempts one process runs at once, given an executor's `default`."""
+        limits = [each for each in self.throttles if not each.period]
+        # With a limit for each tenant, there is room for `default` tenants at their limit.
+        return min((each.most * (default if each.per else 1) for each in limits), default=default)
 
     @property
     def has_one_turn(self) -> bool:
@@ -122,7 +138,13 @@ class ReceptorRow(NamedTuple):
     # The receptor that has taken its place, and whether `renamed_from` said so.
     renamed_to: str | None = None
     rename_stated: int | None = None
+    limits: str | None = None
+    parameters: str | None = None
     id: int = 0
+
+    @property
+    def throttles(self) -> tuple[Throttle, ...]:
+        return decode_throttles(self.concurrency, self.limits)
 
 
 class Snooze(Exception):
@@ -150,6 +172,10 @@ class Retry(Exception):
 
 class GiveUp(Exception):
     """Raise this in a receptor to fail the delivery at once, whatever retries are left."""
+
+
+class Unfit(Exception):
+    """A delivery's stored arguments or journal do not fit the code, so it is to be held."""
 
 
 class Interrupted(Exception):

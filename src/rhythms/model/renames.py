@@ -43,6 +43,7 @@ def find_renames(
     inferred = [
         Rename(names[0], added[patterns][0], stated=False)
         for patterns, names in removed.items()
-        if len(names) == len(added[patterns]) == 1
+        # Tasks have no patterns, so nothing says that one has taken another's place.
+        if patterns and len(names) == len(added[patterns]) == 1
     ]
     return [*renames.values(), *inferred]

@@ -6,7 +6,17 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from rhythms.model.signal import Cause, Fire, Overlap, deadline_lane, rhythm_lane
+from rhythms.model.signal import (
+    CALL_PREFIX,
+    Cause,
+    Fire,
+    Overlap,
+    deadline_lane,
+    key_lane,
+    rhythm_lane,
+)
+from rhythms.model.throttling import partition_fields, partition_key
+from rhythms.schedule.instants import Micros
 
 _NEVER_DROPPED = (Cause.RUN_NOW, Cause.BACKFILL)
 # A star, and the backslashes before it. Elsewhere a backslash is ordinary text.
@@ -17,9 +27,13 @@ class Subscription(NamedTuple):
     """A receptor's row, as far as routing needs it. `patterns` is a JSON list."""
 
     id: int
+    name: str
     patterns: str
     overlap: str | None
     lane: str | None
+    limits: str | None
+    retired_at: Micros | None
+    renamed_to: str | None
 
 
 class Posting(NamedTuple):
@@ -29,6 +43,9 @@ class Posting(NamedTuple):
     receptor_id: int
     lane: str | None
     overlap: str
+    priority: int
+    partition_key: str
+    due_at: Micros
 
 
 def literal(name: str) -> str:
@@ -69,13 +86,15 @@ def matches(pattern: str, name: str) -> bool:
 
 
 class Routes:
-    """The subscriptions of a deployment's active receptors."""
+    """The subscriptions of a deployment's receptors."""
 
     def __init__(self, subscriptions: Iterable[Subscription]) -> None:
         self._exact: dict[str, list[Subscription]] = {}
         self._wild: list[tuple[str, Subscription]] = []
-        for subscription in subscriptions:
-            for pattern in json.loads(subscription.patterns):
+        self._named = {each.name: each for each in subscriptions}
+        for subscription in self._named.values():
+            active = subscription.retired_at is None
+            for pattern in json.loads(subscription.patterns) if active else ():
                 name, *after_wildcards = split_at_wildcards(pattern)
                 if after_wildcards:
                     self._wild.append((pattern, subscription))
@@ -83,21 +102,25 @@ class Routes:
                     self._exact.setdefault(name, []).append(subscription)
         self.receivers = lru_cache(maxsize=4_096)(self._receivers)
 
-    def postings(self, fires: Iterable[Fire]) -> list[Posting]:
+    def postings(self, fires: Iterable[Fire], now: Micros) -> list[Posting]:
         """One delivery for each signal and each receptor that matches it."""
         return [
-            _posting(fire, subscription)
+            _posting(fire, subscription, now)
             for fire in fires
             if fire.name is not None
             for subscription in self.receivers(fire.name)
         ]
 
     def _receivers(self, name: str) -> tuple[Subscription, ...]:
+        if name.startswith(CALL_PREFIX):
+            # A call to a retired receptor is kept, and follows a rename.
+            called = self._named.get(name.removeprefix(CALL_PREFIX))
+            return () if called is None else (self._named.get(called.renamed_to or "", called),)
         found = {each for pattern, each in self._wild if matches(pattern, name)}
         return tuple(sorted(found.union(self._exact.get(name, ()))))
 
 
-def _posting(fire: Fire, subscription: Subscription) -> Posting:
+def _posting(fire: Fire, subscription: Subscription, now: Micros) -> Posting:
     overlap = subscription.overlap or fire.overlap
     lane: str | None
     if fire.rhythm is not None:
@@ -106,9 +129,16 @@ def _posting(fire: Fire, subscription: Subscription) -> Posting:
             overlap = Overlap.QUEUE
     elif fire.cause == Cause.DEADLINE and fire.key is not None:
         lane = deadline_lane(fire.key)
+    elif fire.key is not None and (fire.name or "").startswith(CALL_PREFIX):
+        lane, overlap = key_lane(fire.key), Overlap.QUEUE if overlap == Overlap.ALLOW else overlap
     else:
         lane = None if overlap == Overlap.ALLOW else "s:" + (fire.name or "")
     if subscription.lane is not None and subscription.lane != lane:
         # Only a policy that was stated drops what its own rhythm did not fire.
         lane, overlap = subscription.lane, overlap if subscription.overlap else Overlap.QUEUE
-    return Posting(fire.id, subscription.id, lane, overlap)
+    due_at, partition = now, ""
+    if fire.intended_at > now and (fire.name or "").startswith(CALL_PREFIX):
+        due_at = fire.intended_at
+    elif subscription.limits is not None and fire.payload is not None:
+        partition = partition_key(partition_fields(subscription.limits), fire.payload)
+    return Posting(fire.id, subscription.id, lane, overlap, fire.priority, partition, due_at)

@@ -16,6 +16,7 @@ class Cause(StrEnum):
     BACKFILL = "backfill"
     DEADLINE = "deadline"
     EMIT = "emit"
+    CALL = "call"
     # Also whatever a receptor of trouble emits, so that an alert never alerts about itself.
     TROUBLE = "trouble"
     # These two are history alone: they have no signal.
@@ -29,11 +30,17 @@ class Overlap(StrEnum):
     LATEST = "latest"
     QUEUE = "queue"
     SKIP = "skip"
+    REPLACE = "replace"
     ALLOW = "allow"
 
 
 # Stored in place of a delivery's policy once it has given up its turn for good.
 YIELDED = "yielded"
+
+# A signal whose name is this and a receptor's name is a call, which only that receptor gets.
+CALL_PREFIX = "rhythms.call."
+# The note of a call that is to start after a duration, and not at an instant.
+DELAYED = "delayed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +88,7 @@ class Fire(NamedTuple):
     coalesced: int = 0
     depth: int = 0
     note: str | None = None
+    priority: int = 0
 
 
 class Misses(NamedTuple):
@@ -119,3 +127,12 @@ def rhythm_lane(name: str) -> str:
 def deadline_lane(key: str) -> str:
     """The lane of a deadline's deliveries."""
     return "d:" + key
+
+
+def key_lane(key: str) -> str:
+    """The lane of the calls that have `key`."""
+    return "k:" + key
+
+
+def is_key_lane(lane: str | None) -> bool:
+    return lane is not None and lane.startswith("k:")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.receptor import EventKind
-from rhythms.store.database import Wake
 from rhythms.store.deliveries import LaneOf, Open
 from rhythms.store.leases import Lease
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 
 def locked(tx: Transaction, find: Callable[[], Sequence[Open]]) -> Sequence[Open]:
@@ -33,7 +33,7 @@ def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
     tx.deliveries.wake_next(LaneOf(d.receptor_id, d.lane) for d in idle if d.lane is not None)
     detail = json.dumps({"reason": reason})
     tx.events.append([Entry(d.id, tx.now, EventKind.CANCELLED, None, detail) for d in deliveries])
-    tx.wakes |= (Wake.DISPATCH | Wake.CANCELLATION) if running else Wake.DISPATCH
+    tx.wakes |= Wake.DISPATCH | Wake.RESULT | (Wake.CANCELLATION if running else Wake.NONE)
 
 
 def cancel_lanes(tx: Transaction, lanes: Iterable[str], reason: str) -> None:

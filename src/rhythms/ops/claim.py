@@ -1,21 +1,31 @@
-"""Claim: for receptors that are locked, apply the overlap policies and choose what starts."""
+"""Claim: for receptors that are locked, apply overlap and limits, and choose what starts."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from rhythms.model.admission import Admission, Room, admit
-from rhythms.model.delivery import Claim
+from rhythms.model.delivery import Claim, Partition
+from rhythms.model.fairness import Candidates, Turns
+from rhythms.model.signal import is_key_lane
+from rhythms.model.throttling import partition_fields, partition_key
+from rhythms.ops.cancel import cancel
+from rhythms.ops.partitions import PartitionCursor
+from rhythms.ops.throttle import Limited, throttle
 from rhythms.store.deliveries import LaneOf
-from rhythms.store.receptors import LockedReceptor
+from rhythms.store.partitions import Placement
+from rhythms.store.receptors import Backlog, LockedReceptor
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
 # At least this many due deliveries are read, room or not, so that overlap is applied promptly.
 SMALLEST_PAGE = 16
-# This many are read for a receptor whose last page was mostly queued or dropped.
-OVERLAP_PAGE = 1_000
+# This many are read for a receptor whose last page was mostly of deliveries that could not start.
+LARGEST_PAGE = 1_000
+SMALLEST_PAGE_OF_PARTITION = 3
 # One transaction stops once it has dealt with this many, however many receptors have work.
 LARGEST_ROUND = 2_000
 
@@ -40,31 +50,52 @@ class Claimer:
     """Reads the due deliveries of many receptors at once, and admits each one's by its policy."""
 
     def __init__(self) -> None:
-        self._overlapping: set[int] = set()
+        # The receptors whose next page is of the largest size.
+        self._obstructed: set[int] = set()
+        # Those that have many partitions at their limits, and so have more partitions read.
+        self._saturated: set[int] = set()
+        self._cursor = PartitionCursor()
+        self._turns = Turns()
 
     def admit(
-        self, tx: Transaction, claimants: Sequence[C], locked: Mapping[int, LockedReceptor]
+        self,
+        tx: Transaction,
+        claimants: Sequence[C],
+        locked: Mapping[int, LockedReceptor],
+        backlogs: Sequence[Backlog],
     ) -> dict[C, Admission]:
-        """Queue and drop what must be, and return what each claimant that was visited may start."""
+        """Queue and drop what must be, and return what each claimant that was visited may start.
+
+        `backlogs` are those of the whole deployment that are due.
+        """
+        backlogs_of = defaultdict(list)
+        for backlog in backlogs:
+            backlogs_of[backlog.receptor_id].append(backlog)
         admissions: dict[C, Admission] = {}
+        limited: list[Limited] = []
         dealt_with = 0
         for group in self._groups(claimants):
             if dealt_with >= LARGEST_ROUND:
                 break
-            rooms = {each.id: _room(tx, each, locked[each.id]) for each in group}
-            pages = {each: self._page_size(each, room, len(group)) for each, room in rooms.items()}
-            due = tx.deliveries.due(pages)
-            for claimant in group:
-                room = Room(rooms[claimant.id], claimant.free)
-                admission = _admit(tx, locked[claimant.id], due.get(claimant.id, ()), room)
-                admissions[claimant] = admission
+            rooms = {each: each.room() for each in group}
+            pages = {
+                each: self._page(tx, locked[each.id], backlogs_of[each.id], room, len(group))
+                for each, room in rooms.items()
+            }
+            due = tx.deliveries.due({p: n for page, _ in pages.values() for p, n in page.items()})
+            for claimant, (page, moved) in pages.items():
+                receptor, room = locked[claimant.id], Room(rooms[claimant], claimant.free)
+                claims = [claim for partition in page for claim in due.get(partition, ())]
+                admission = admissions[claimant] = self._admit(tx, receptor, claims, room)
+                admission.moved |= moved
                 dealt_with += len(admission.start) + len(admission.queue) + len(admission.drop)
-                # Where much of a page was set aside, more of the same may hide other lanes' work.
-                set_aside = len(admission.queue) + len(admission.drop)
-                if 2 * set_aside >= pages[claimant.id]:
-                    self._overlapping.add(claimant.id)
-                else:
-                    self._overlapping.discard(claimant.id)
+                if receptor.throttles:
+                    most = min(room.deliveries, 1) if receptor.at_most_once else room.deliveries
+                    truncated = {each: len(due.get(each, ())) == n for each, n in page.items()}
+                    limited.append(Limited(receptor, admission, most, truncated))
+        if limited:
+            self._advance(limited, throttle(tx, limited, backlogs, self._turns))
+        tx.call_keys.delete([c for each in admissions.values() for c in _keyed(each.start)])
         return admissions
 
     def _groups(self, claimants: Sequence[C]) -> Iterator[list[C]]:
@@ -72,7 +103,7 @@ class Claimer:
         group: list[C] = []
         rows = 0
         for claimant in claimants:
-            smallest = OVERLAP_PAGE if claimant.id in self._overlapping else SMALLEST_PAGE
+            smallest = LARGEST_PAGE if claimant.id in self._obstructed else SMALLEST_PAGE
             if rows + smallest > LARGEST_ROUND:
                 yield group
                 group, rows = [], 0
@@ -80,27 +111,93 @@ class Claimer:
             rows += smallest
         yield group
 
-    def _page_size(self, receptor_id: int, room: int, receptors: int) -> int:
-        if receptor_id in self._overlapping:
-            return OVERLAP_PAGE
-        return max(min(room, LARGEST_ROUND // receptors), SMALLEST_PAGE)
+    def _page(
+        self,
+        tx: Transaction,
+        receptor: LockedReceptor,
+        backlogs: Sequence[Backlog],
+        room: int,
+        receptors: int,
+    ) -> tuple[dict[Partition, int], bool]:
+        """How many deliveries to read of which partitions, and whether any have been moved."""
+        size = max(min(room, LARGEST_ROUND // receptors), SMALLEST_PAGE)
+        if receptor.id in self._obstructed:
+            size = LARGEST_PAGE
+        most = LARGEST_PAGE if receptor.id in self._saturated else size
+        partitions, moved = self._cursor.next_page(tx, receptor, backlogs, most)
+        if receptor.throttles and partitions:
+            size = max(size // len(partitions), SMALLEST_PAGE_OF_PARTITION)
+        return dict.fromkeys(partitions, size), moved
+
+    def _admit(
+        self, tx: Transaction, receptor: LockedReceptor, read: Sequence[Claim], room: Room
+    ) -> Admission:
+        due, moved = _unless_being_joined(tx, receptor, read)
+        lanes = tx.deliveries.lanes(receptor.id, [claim for claim in due if claim.crowded])
+        if receptor.throttles:
+            # The limits choose among all that overlap allows.
+            admission = admit(due, lanes, Room(len(due), len(due)), at_most_once=False)
+        else:
+            admission = admit(due, lanes, room, at_most_once=bool(receptor.at_most_once))
+        admission.moved = moved
+        tx.deliveries.queue(admission.queue)
+        if admission.drop:
+            tx.deliveries.drop(admission.drop.items())
+            tx.deliveries.wake_next(LaneOf(receptor.id, lane) for lane in admission.cleared)
+            tx.wakes |= Wake.RESULT if receptor.kind == "task" else Wake.NONE
+            log.info("%s: %d deliveries gave way to others", receptor.name, len(admission.drop))
+        for replaced in admission.cancel:
+            cancel(tx, tx.deliveries.get(replaced), "a newer delivery has replaced it")
+
+        # Where much of a page was set aside, more of the same may hide work that could start.
+        set_aside = len(admission.queue) + len(admission.drop) + len(read) - len(due)
+        obstructed = 2 * set_aside >= max(len(read), SMALLEST_PAGE)
+        admission.moved |= _joins(self._obstructed, receptor.id, obstructed)
+        return admission
+
+    def _advance(self, limited: Sequence[Limited], candidates: Sequence[Candidates]) -> None:
+        """Choose the partitions that the next claim reads."""
+        self._cursor.advance(candidates)
+        blocked = Counter(each.partition.receptor_id for each in candidates if each.at_own_limit)
+        for receptor, admission, room, _ in limited:
+            saturated = len(admission.start) < room and 2 * blocked[receptor.id] >= SMALLEST_PAGE
+            admission.moved |= _joins(self._saturated, receptor.id, saturated)
 
 
-def _room(tx: Transaction, claimant: Claimant, receptor: LockedReceptor) -> int:
-    if receptor.concurrency is None:
-        return claimant.room()
-    # This is a statement of its own, so it sees all that was committed before the lock.
-    return min(claimant.room(), receptor.concurrency - tx.leases.count_running(receptor.id))
+def _joins(receptors: set[int], receptor_id: int, belongs: bool) -> bool:
+    """Add a receptor to a set or take it out, and say whether it is new there."""
+    is_new = belongs and receptor_id not in receptors
+    (receptors.add if belongs else receptors.discard)(receptor_id)
+    return is_new
 
 
-def _admit(
-    tx: Transaction, receptor: LockedReceptor, due: Sequence[Claim], room: Room
-) -> Admission:
-    lanes = tx.deliveries.lanes(receptor.id, [claim for claim in due if claim.crowded])
-    admission = admit(due, lanes, room, at_most_once=bool(receptor.at_most_once))
-    tx.deliveries.queue(admission.queue)
-    if admission.drop:
-        tx.deliveries.drop(admission.drop.items())
-        tx.deliveries.wake_next(LaneOf(receptor.id, lane) for lane in admission.cleared)
-        log.info("%s: %d deliveries gave way to others", receptor.name, len(admission.drop))
-    return admission
+def _keyed(claims: Sequence[Claim]) -> list[Claim]:
+    """The calls among `claims` that have a key and have not begun."""
+    return [c for c in claims if c.key and c.started_at is None and is_key_lane(c.lane)]
+
+
+def _unless_being_joined(
+    tx: Transaction, receptor: LockedReceptor, claims: Sequence[Claim]
+) -> tuple[Sequence[Claim], bool]:
+    """The claims that may start, and whether any other has been put off.
+
+    A call waits while a transaction that has joined it is open, and while it is being debounced.
+    """
+    if not (keyed := _keyed(claims)):
+        return claims, False
+    starts, being_joined = tx.call_keys.lock(keyed)
+    ready, put_off = [], []
+    for claim in claims:
+        if claim.signal_id in being_joined:
+            continue
+        if (start_at := starts.get(claim.signal_id)) is not None:
+            # Its arguments may have changed since the claim was read.
+            payload = tx.signals.payload(claim.signal_id)
+            partition = partition_key(partition_fields(receptor.limits), payload)
+            if start_at > tx.now or partition != claim.partition_key:
+                put_off.append(Placement(claim.id, "", start_at))
+                continue
+            claim = claim._replace(payload=payload)
+        ready.append(claim)
+    tx.partitions.place(put_off)
+    return ready, bool(put_off)

@@ -1,6 +1,6 @@
 """Emitting a signal that no tick or deadline fired, which may be a cue for a rhythm."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ from rhythms.model.errors import InvalidInput
 from rhythms.model.ids import keyed_id, random_id
 from rhythms.model.instance import State
 from rhythms.model.limits import CHAIN_DEPTH, checked_name, encode_payload
-from rhythms.model.signal import Cause, Fire
+from rhythms.model.signal import CALL_PREFIX, Cause, Fire
 from rhythms.model.transitions import cued
 from rhythms.ops.edit import save, save_edits, settle_owed
+from rhythms.ops.fire import BATCH
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -40,10 +41,35 @@ def emit(
     connection: Any = None,
 ) -> str:
     """Emit a signal and return its id. A name and key emit once while history keeps them."""
-    checked_name(name, "signal")
+    return store.writer.submit(_write, _checked(parent, name, payload, key), connection)
+
+
+def emit_many(
+    store: Store, signals: Iterable[Sequence[Any]], parent: Parent | None, connection: Any = None
+) -> list[str]:
+    """Emit signals, all or nothing. Each is a name and a payload, and may have a key."""
+    emissions = []
+    for place, each in enumerate(signals):
+        if not isinstance(each, tuple | list) or len(each) not in (2, 3):
+            raise InvalidInput(
+                f"signal {place} must be (name, payload) or (name, payload, key)", "signals"
+            )
+        try:
+            emissions.append(_checked(parent, *each))
+        except InvalidInput as error:
+            raise InvalidInput(f"signal {place}: {error}", error.field) from None
+    with store.write(connection) as tx:
+        batches = (emissions[start : start + BATCH] for start in range(0, len(emissions), BATCH))
+        return [each for batch in batches for each in _write(tx, batch)]
+
+
+def _checked(
+    parent: Parent | None, name: str, payload: Mapping[str, Any] | None, key: str | None = None
+) -> _Emission:
+    if checked_name(name, "signal").startswith(CALL_PREFIX):
+        raise InvalidInput(f'"{name}" is the name of a call; enqueue the task instead', "signal")
     if key is not None:
         checked_name(key, "key")
-    encoded = encode_payload(payload)
     depth = 0 if parent is None else parent.depth + 1
     if depth > CHAIN_DEPTH:
         raise InvalidInput(
@@ -51,10 +77,10 @@ def emit(
             "look for a receptor that emits what it responds to"
         )
     cause = Cause.TROUBLE if parent is not None and parent.cause == Cause.TROUBLE else Cause.EMIT
-    return store.writer.submit(_emit_many, _Emission(name, encoded, key, cause, depth), connection)
+    return _Emission(name, encode_payload(payload), key, cause, depth)
 
 
-def _emit_many(tx: Transaction, emissions: list[_Emission]) -> list[str]:
+def _write(tx: Transaction, emissions: list[_Emission]) -> list[str]:
     fires = [
         Fire(
             id=random_id(tx.now) if key is None else keyed_id(tx.deployment, name, key),

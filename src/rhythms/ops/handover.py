@@ -10,18 +10,17 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from rhythms.model.delivery import DeliveryState, Entry
-from rhythms.model.ids import random_id
 from rhythms.model.receptor import EventKind, ReceptorRow
 from rhythms.model.signal import rhythm_lane
-from rhythms.model.trouble import Trouble, trouble
 from rhythms.model.versions import Versions
 from rhythms.ops.deploy import live_versions
+from rhythms.ops.held import announce_held
 from rhythms.ops.subscriptions import write_receptors
 from rhythms.ops.workers import serving_workers
 from rhythms.schedule import Micros
-from rhythms.store.database import Wake
 from rhythms.store.handover import Scope
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 from rhythms.store.workers import WorkerRow
 
 log = logging.getLogger("rhythms")
@@ -56,8 +55,13 @@ class Handover:
         self._versions = {each.id: json.loads(each.versions) for each in workers}
         self._definitions = {each.id: json.loads(each.definitions) for each in workers}
 
-    def run(self) -> None:
-        """Make one pass, which moves, holds or releases a batch for each receptor."""
+    def run(self, *, code_changed: bool = False) -> None:
+        """Make one pass, which moves, holds or releases a batch for each receptor.
+
+        If `code_changed`, the deliveries that did not fit the code are tried again too.
+        """
+        if code_changed and (unfit := self._tx.handover.receptors_with_unfit()):
+            self._tx.handover.forget_misfits(self._tx.receptors.lock(unfit, wait=True))
         self._note_abandoned_versions()
         self._choose_definitions()
         self._retire_unhosted()
@@ -103,10 +107,7 @@ class Handover:
         self.moved = True
         detail = json.dumps({"reason": reason})
         tx.events.append([Entry(each, tx.now, EventKind.HELD, None, detail) for each in ids])
-        message = held_in_words(row.name, len(ids))
-        log.warning("%s", message)
-        details = {"receptor": row.name, "delivery_id": ids[0], "count": len(ids), "reason": reason}
-        tx.publish_if_heard([trouble(Trouble.HELD, random_id(tx.now), tx.now, message, **details)])
+        announce_held(tx, row.name, ids, reason, unfit=False)
 
     def _release(self, row: ReceptorRow) -> None:
         tx = self._tx
@@ -194,12 +195,3 @@ class Handover:
 
         newest: dict[str, str] = self._definitions[max(self._hosts[row.name], key=recency).id]
         return newest.get(row.name)
-
-
-def held_in_words(receptor: str, count: int) -> str:
-    """What is held, and the ways to mend that."""
-    deliveries = "1 delivery is" if count == 1 else f"{count:,} deliveries are"
-    return (
-        f'{deliveries} held, as "{receptor}" is no longer declared; restore it, give its new name '
-        'a renamed_from, or cancel them with "rhythms receptors remove"'
-    )

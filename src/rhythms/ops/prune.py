@@ -26,7 +26,11 @@ def prune(store: Store, stated: int | None) -> tuple[int, bool]:
         tx.deployments.lock()
         retention = state_retention(tx, stated)
         timeline = tx.deployments.timeline()
-        if retention == FOREVER or timeline is None or not may_prune(timeline, tx.now):
+        if timeline is None or not may_prune(timeline, tx.now):
+            return retention, False
+        if tx.permits.prune(PRUNE_BATCH):
+            return retention, True
+        if retention == FOREVER:
             return retention, False
         cutoff = tx.now - retention
         position = tx.key_values.all("pruning")

@@ -8,9 +8,9 @@ from rhythms.model.delivery import Ending
 from rhythms.model.receptor import EventKind
 from rhythms.ops import log_lines
 from rhythms.ops.settle import as_cancelled, quarantine_failing, settle
-from rhythms.store.database import Wake
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 from rhythms.store.workers import WorkerRow
 
 

@@ -12,9 +12,9 @@ from rhythms.ops.edit import recount
 from rhythms.ops.fire import BATCH, note_ran_ahead
 from rhythms.ops.prune import pruned_until
 from rhythms.schedule import Micros, ScheduleError
-from rhythms.store.database import Wake
 from rhythms.store.rewind import Rewinding
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
@@ -35,6 +35,8 @@ def rewind(tx: Transaction, reached: Micros) -> None:
         after = deadlines[-1].key
     tables.receptors()
     tables.deliveries(reached)
+    tables.calls()
+    tables.permits()
     for entry in tables.timers():
         if timer := restarted(entry, tx.now):
             tables.restart_timer(*timer)

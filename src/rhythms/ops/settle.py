@@ -9,18 +9,21 @@ from rhythms.model.formats import iso
 from rhythms.model.ids import random_id
 from rhythms.model.instance import State
 from rhythms.model.limits import CHAIN_DEPTH
+from rhythms.model.receptor import EventKind
 from rhythms.model.rhythm import decode_policy
-from rhythms.model.signal import Cause, Fire
+from rhythms.model.signal import CALL_PREFIX, Cause, Fire
+from rhythms.model.throttling import shared_names
 from rhythms.model.trouble import Trouble, trouble
 from rhythms.ops.fire import quarantine
+from rhythms.ops.held import announce_held
 from rhythms.schedule import Micros
-from rhythms.store.database import Wake
 from rhythms.store.deliveries import LaneOf
 from rhythms.store.leases import Lease
 from rhythms.store.receptors import LockedReceptor
 from rhythms.store.store import Store
 from rhythms.store.streaks import Streak
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
@@ -69,17 +72,26 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
         for ending in endings
         if ending.claim.lane is not None
     )
-    tx.events.append([_entry(ending, tx.now) for ending in endings if ending.event is not None])
+    eventful = [ending for ending in endings if ending.event is not None]
+    tx.events.append([_entry(ending, tx.now) for ending in eventful])
+    _hold(tx, [ending for ending in eventful if ending.event == EventKind.HELD])
+    if any(e.settlement.ended_at and e.claim.name.startswith(CALL_PREFIX) for e in endings):
+        tx.wakes |= Wake.RESULT
     return _count_streaks(tx, endings)
 
 
-def wake_after_moved(
-    tx: Transaction, held: Mapping[int, LockedReceptor], endings: Sequence[Ending]
+def wake_others(
+    tx: Transaction, locked: Mapping[int, LockedReceptor], endings: Sequence[Ending]
 ) -> None:
-    """Pass the turn on for settled deliveries that a rename moved while they were running."""
-    for receptor in held.values():
+    """Wake the work of other receptors that was waiting for these settled deliveries."""
+    for receptor in locked.values():
+        if receptor.limits is None and receptor.renamed_to is None:
+            continue
+        ids = [each.claim.id for each in endings if each.claim.receptor_id == receptor.id]
+        if ids and shared_names(receptor.throttles):
+            tx.wakes |= Wake.DISPATCH
         if receptor.renamed_to is not None:
-            ids = [each.claim.id for each in endings if each.claim.receptor_id == receptor.id]
+            # A rename has moved these to the new name while they were running.
             lanes = tx.deliveries.lanes_of_moved(receptor.id, ids)
             tx.receptors.lock((lane.receptor_id for lane in lanes), wait=True)
             tx.deliveries.wake_next(lanes)
@@ -107,8 +119,21 @@ def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
         )
 
 
+def _hold(tx: Transaction, endings: Sequence[Ending]) -> None:
+    """Hold the deliveries that their receptors' code has found not to fit."""
+    alike: dict[tuple[str, str], list[int]] = {}
+    for each in endings:
+        reason = str((each.detail or {})["reason"])
+        alike.setdefault((each.receptor, reason), []).append(each.claim.id)
+    for (receptor, reason), ids in alike.items():
+        tx.handover.hold_unfit(ids, reason)
+        announce_held(tx, receptor, ids, reason, unfit=True)
+
+
 def _entry(ending: Ending, now: Micros) -> Entry:
     ended = ending.settlement
+    if ending.event == EventKind.HELD:
+        return Entry(ended.id, now, EventKind.HELD, None, json.dumps(ending.detail))
     detail = {
         "attempt": ended.attempts,
         "error": ended.error,

@@ -7,6 +7,7 @@ from rhythms.model.declarations import Declarations
 from rhythms.model.receptor import Receptor, ReceptorRow
 from rhythms.model.renames import Rename, find_renames
 from rhythms.model.signal import rhythm_lane
+from rhythms.model.throttling import encode_throttles
 from rhythms.model.versions import same_source
 from rhythms.ops.seed import Change, rename_rhythm
 from rhythms.store.transaction import Transaction
@@ -110,13 +111,16 @@ class Subscriptions:
 
     def _store(self, origin: str, receptor: Receptor, *, retiring: bool = False) -> None:
         old = self._rows.get(receptor.name)
+        concurrency, limits = encode_throttles(receptor.throttles)
         new = self._rows[receptor.name] = ReceptorRow(
             name=receptor.name,
             kind=receptor.kind,
             origin=origin,
             patterns=json.dumps(receptor.patterns),
             overlap=receptor.overlap,
-            concurrency=receptor.concurrency,
+            concurrency=concurrency,
+            limits=limits,
+            parameters=receptor.parameters,
             at_most_once=int(receptor.at_most_once),
             lane=rhythm_lane(receptor.name) if receptor.has_one_turn else None,
             retiring=1 if retiring else None,
@@ -126,7 +130,7 @@ class Subscriptions:
         if old is None or new != old._replace(retiring=new.retiring, lane=new.lane):
             action = "added" if old is None else "changed" if old.retired_at is None else "revived"
             patterns = ", ".join(receptor.patterns)
-            self._changes.append(Change(action, new.kind, new.name, f"on {patterns}"))
+            self._changes.append(Change(action, new.kind, new.name, patterns and f"on {patterns}"))
 
     def _link(self, rename: Rename, receptor: Receptor) -> None:
         old = self._rows[rename.old]

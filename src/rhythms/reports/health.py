@@ -10,8 +10,9 @@ from rhythms.model.clock import MINUTE, SECOND
 from rhythms.model.errors import DatabaseError
 from rhythms.model.formats import span
 from rhythms.model.receptor import ReceptorRow
-from rhythms.ops.handover import held_in_words
+from rhythms.ops.held import held_in_words
 from rhythms.ops.overdue import BLOCKING_LIMIT
+from rhythms.ops.throttle import is_throttled
 from rhythms.ops.workers import hosts_of_receptors, live_workers
 from rhythms.reports.statuses import instant
 from rhythms.schedule import Micros, from_micros
@@ -132,7 +133,7 @@ def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Hea
         problems += _stalled(tx, backlogs, serving)
         problems += _holding_ticks_back(tx)
     problems += [f'"{name}" is stuck past its timeout' for name in tx.listings.stuck()]
-    problems += [held_in_words(*each) for each in sorted(tx.handover.count_held().items())]
+    problems += [held_in_words(*each) for each in tx.handover.count_held()]
     failing = tx.listings.failing(FAILING_SHOWN)
     return Health(
         healthy=not problems,
@@ -154,7 +155,9 @@ def _what_is_lacking(receptor: str, workers: list[WorkerRow]) -> str:
 
 def _backlogs(tx: Transaction) -> dict[ReceptorRow, Micros]:
     """The active receptors that have deliveries due, and since when."""
-    due = {receptor_id: at for receptor_id, at in tx.receptors.backlogs() if at <= tx.now}
+    due = {
+        receptor_id: at for receptor_id, at in tx.receptors.earliest_due().items() if at <= tx.now
+    }
     rows = tx.receptors.all() if due else []
     return {row: due[row.id] for row in rows if row.id in due and row.retired_at is None}
 
@@ -199,7 +202,9 @@ def _stalled(
     return [
         f'"{row.name}" has had deliveries due for {span(tx.now - due)}, and none of them is running'
         for row, due in overdue.items()
-        if row.id not in busy and not movement.has_ended_any(row.id, since)
+        if row.id not in busy
+        and not movement.has_ended_any(row.id, since)
+        and not is_throttled(tx, row)
     ]
 
 

@@ -30,7 +30,7 @@ class ReceptorStatus:
 def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
     """Every receptor, in order of name."""
     hosts = hosts_of_receptors(tx)
-    due = dict(tx.receptors.backlogs())
+    due = tx.receptors.earliest_due()
     return [
         ReceptorStatus(
             name=row.name,

@@ -13,6 +13,7 @@ from rhythms.model.edits import Edit
 from rhythms.model.entrainment import Cue
 from rhythms.model.instance import Instance, State, decode_schedule
 from rhythms.model.rhythm import Options, Policy, decode_policy, fields_in_order, reported_options
+from rhythms.model.secrets import redact
 from rhythms.model.signal import Signal
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
@@ -205,7 +206,7 @@ class DeliveryStatus:
             ended_at=instant(row.ended_at),
             duration=_elapsed(row.duration),
             error=row.error,
-            output=row.output,
+            output=row.output and redact(row.output),
             progress=_progress(row.progress) if state == DeliveryState.RUNNING else None,
             # A later crash or a hold gives the delivery another error, which has no traceback.
             traceback=failure.get("traceback") if failure.get("error") == row.error else None,

@@ -15,8 +15,8 @@ from rhythms.model.secrets import redact
 from rhythms.schedule import Micros, Schedule
 from rhythms.sources.reconciler import Reconciler
 from rhythms.sources.source import Reading, Source
-from rhythms.store.database import Wake
 from rhythms.store.store import Store
+from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from enum import IntFlag
 from os import PathLike, fspath
 from threading import Event
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
 from rhythms.store.connection import SqlConnection
 from rhythms.store.dialect import Dialect
+from rhythms.store.wake import Wake
 
 _URL = re.compile(r"(?P<scheme>[a-z][\w.-]*)(?:\+\w+)?://(?P<rest>.*)", re.DOTALL | re.IGNORECASE)
 # Taken for a path, a mistyped URL or libpq's "host=… dbname=…" would start a new, empty database.
@@ -22,17 +22,6 @@ _NOT_A_PATH = re.compile(
 )
 # A question mark in a folder's name does not start a query string.
 _QUERY = re.compile(r"\?(?:\w+=|[^/]*\Z)")
-
-
-class Wake(IntFlag):
-    """The loops that a commit gives something to do."""
-
-    NONE = 0
-    FIRING = 1
-    DISPATCH = 2
-    ALL = 3
-    # A delivery that this process may have claimed has been cancelled.
-    CANCELLATION = 4
 
 
 class Database(Protocol):
@@ -75,10 +64,10 @@ class Database(Protocol):
     def set_clock(self, db: SqlConnection) -> None:
         """Bring `clock` up to date, if it is time to."""
 
-    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
+    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
         """Have other processes, and this one too if asked, wake when the transaction commits."""
 
-    def listen(self, wake: Callable[[], None], stop: Event) -> None:
+    def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         """Call `wake` on changes that are made elsewhere, until `stop` is set."""
 
     def close(self) -> None:

@@ -6,16 +6,16 @@ What happens while a delivery runs is in leases.py.
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 from rhythms.model.admission import Lane
-from rhythms.model.delivery import Claim, Settlement
+from rhythms.model.delivery import Claim, Partition, Settlement
 from rhythms.model.routing import Posting
 from rhythms.model.signal import YIELDED
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT, in_state
-from rhythms.store.table import Table, assignments
+from rhythms.store.table import Table, assignments, columns
 
 # A larger payload is left out of a claim, and read when its attempt starts.
 INLINE_PAYLOAD_BYTES = 16_384
@@ -30,7 +30,12 @@ SELECT_CLAIMS = f"""SELECT d.receptor_id, d.due_at, d.id, d.lane, d.overlap,
         d.state, d.started_at, d.idle, d.attempts, d.failures, d.crashes, d.signal_id, s.name,
         CASE WHEN @size(s.payload) <= {INLINE_PAYLOAD_BYTES} THEN CAST(s.payload AS text) END,
         s.intended_at, s.actual_at, s.rhythm, s.key, s.was_catchup, s.missed_count,
-        CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth"""
+        CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth,
+        d.priority, d.partition_key"""
+
+
+# A call that was enqueued for later has no place in its lane until then.
+_NOT_LATER = "(started_at IS NOT NULL OR coalesce(due_at, 0) <= :now)"
 
 
 def _first(state: str, ending: str = "ORDER BY id") -> str:
@@ -42,17 +47,18 @@ def _first(state: str, ending: str = "ORDER BY id") -> str:
 
 def _last_droppable(state: str) -> str:
     # No index has `overlap`, so this may read a whole queue. It runs only under `latest`.
-    found = _first(state, "AND overlap = 'latest' AND started_at IS NULL ORDER BY id DESC")
-    return f"CASE WHEN b.latest = 1 THEN {found} END"
+    droppable = f"AND overlap IN ('latest', 'replace') AND started_at IS NULL AND {_NOT_LATER}"
+    return f"CASE WHEN b.latest = 1 THEN {_first(state, f'{droppable} ORDER BY id DESC')} END"
 
 
 _LANES = f"""SELECT b.lane, {_first("running")}, {_first("retrying")},
-    {_first("waiting")}, {_first("queued")},
+    coalesce({_first("sleeping")}, CASE WHEN substr(b.lane, 1, 2) = 'k:'
+        THEN {_first("held", "AND started_at IS NOT NULL ORDER BY id")} END),
+    {_first("waiting", f"AND {_NOT_LATER} ORDER BY id")}, {_first("queued")},
     {_last_droppable("waiting")}, {_last_droppable("queued")} FROM @batch AS b"""
 
 
-class _Receptor(NamedTuple):
-    receptor_id: int
+_PARTITION = attrgetter("receptor_id", "priority", "partition_key")
 
 
 class _LaneQuery(NamedTuple):
@@ -94,35 +100,36 @@ class Deliveries(Table):
             ON CONFLICT DO NOTHING"""
         return self.db.run_batch(
             f"""INSERT INTO rhythms_deliveries
-                (signal_id, receptor_id, lane, overlap, state, created_at, due_at)
-            SELECT b.signal_id, b.receptor_id, b.lane, b.overlap, 'waiting', :now, :now
+                (state, created_at, {columns(Posting)})
+            SELECT 'waiting', :now, {columns(Posting, "b")}
             FROM @batch AS b {"" if all_new else only_ours}""",
             postings,
         )
 
-    def due(self, limits: Mapping[int, int]) -> dict[int, list[Claim]]:
-        """By receptor, its due deliveries up to its limit, the longest due first."""
-        found: dict[int, list[Claim]] = {}
-        # SQLite takes no limit from a row, so receptors with the same one share a statement.
+    def due(self, limits: Mapping[Partition, int]) -> dict[Partition, list[Claim]]:
+        """By partition, its due deliveries up to its limit, the longest due first."""
+        found: dict[Partition, list[Claim]] = {}
+        # SQLite takes no limit from a row, so partitions with the same one share a statement.
         for limit in set(limits.values()):
             claims = self.db.rows(
                 Claim,
                 f"""{SELECT_CLAIMS} FROM @batch AS b
                     CROSS JOIN rhythms_deliveries AS d CROSS JOIN rhythms_signals AS s
                 WHERE s.id @is(d.signal_id) AND d.id @among SELECT id FROM rhythms_deliveries
-                    WHERE receptor_id = b.receptor_id AND due_at <= :now
+                    WHERE receptor_id = b.receptor_id AND priority = b.priority
+                        AND partition_key = b.key AND due_at <= :now
                     ORDER BY due_at, id LIMIT :limit @end""",
-                [_Receptor(each) for each, wanted in limits.items() if wanted == limit],
+                [each for each, wanted in limits.items() if wanted == limit],
                 limit=limit,
             )
             claims.sort()
-            for receptor_id, its in groupby(claims, itemgetter(0)):
-                found[receptor_id] = list(its)
+            for partition, run in groupby(claims, _PARTITION):
+                found.setdefault(Partition(*partition), []).extend(run)
         return found
 
     def lanes(self, receptor_id: int, claims: Sequence[Claim]) -> dict[str, Lane]:
         """The lanes of `claims`, by name."""
-        latest = {claim.lane for claim in claims if claim.overlap == "latest"}
+        latest = {claim.lane for claim in claims if claim.overlap in ("latest", "replace")}
         names = {claim.lane for claim in claims}
         asked = [_LaneQuery(receptor_id, name, int(name in latest)) for name in names]
         found = self.db.rows(Lane, _LANES, asked)
@@ -142,7 +149,7 @@ class Deliveries(Table):
         self.db.run_batch(
             """UPDATE rhythms_deliveries SET state = b.state, due_at = NULL,
                 ended_at = coalesce(ended_at, :now),
-                held_reason = NULL, held_state = NULL, held_due_at = NULL
+                flag = NULL, held_reason = NULL, held_state = NULL, held_due_at = NULL
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             [_Drop(*each) for each in states],
         )
@@ -188,7 +195,7 @@ class Deliveries(Table):
         """Record how attempts ended, and give up their leases."""
         self.db.run_batch(
             f"""UPDATE rhythms_deliveries SET {assignments(Settlement, without="id")},
-                lease = NULL, flag = NULL, progress = NULL
+                lease = NULL, flag = NULL, progress = NULL, partition_key = ''
             FROM @batch AS b WHERE rhythms_deliveries.id @is(b.id)""",
             settlements,
         )

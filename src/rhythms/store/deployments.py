@@ -5,7 +5,7 @@ import os
 from rhythms.model.jumps import Timeline
 from rhythms.model.routing import Routes, Subscription
 from rhythms.store.connection import SqlConnection
-from rhythms.store.table import Table
+from rhythms.store.table import Table, columns
 
 
 class RouteCache:
@@ -66,8 +66,8 @@ class Deployments(Table):
             routes = Routes(
                 self.db.rows(
                     Subscription,
-                    """SELECT id, patterns, overlap, lane FROM rhythms_receptors
-                    WHERE deployment = :deployment AND retired_at IS NULL""",
+                    f"""SELECT {columns(Subscription)} FROM rhythms_receptors
+                    WHERE deployment = :deployment""",
                 )
             )
             self._cache.entry = version, routes

@@ -1,11 +1,12 @@
 """The statements that move a retired receptor's deliveries to its new name, or hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
+from typing import NamedTuple
 
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import INDEXED_STATE, OF_DEPLOYMENT
-from rhythms.store.table import Table, Tally
+from rhythms.store.table import Table
 
 _DUE = "d.receptor_id = :receptor_id AND d.due_at IS NOT NULL"
 _ENDED = "d.receptor_id = :receptor_id AND d.ended_at IS NOT NULL"
@@ -21,6 +22,18 @@ _NEW_TO_TARGET = """(SELECT 1 FROM rhythms_deliveries AS other
         AND other.receptor_id + 0 = :target_id) IS NULL"""
 
 _IDLE = (_DUE, _in_state("queued"), _in_state("held"))
+
+
+_UNFIT = f"d.state = 'held' AND {INDEXED_STATE} AND d.flag = 'unfit'"
+_HOLD = """held_state = CASE WHEN state = 'queued' THEN 'waiting' ELSE state END,
+    held_due_at = coalesce(due_at, :now), held_reason = :reason, state = 'held', due_at = NULL"""
+
+
+class HeldCount(NamedTuple):
+    receptor: str
+    deliveries: int
+    # Why one of them does not fit the code, if that is why they are held.
+    misfit: str | None
 
 
 class Scope(Enum):
@@ -66,16 +79,29 @@ class Handover(Table):
             )
         )
 
-    def count_held(self) -> dict[str, int]:
-        """By the name of the receptor, how many of its deliveries are held."""
-        return dict(
-            self.db.rows(
-                Tally,
-                f"""SELECT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id), count(*)
-                FROM rhythms_deliveries AS d
-                WHERE d.state = 'held' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
-                GROUP BY d.receptor_id""",
-            )
+    def count_held(self) -> list[HeldCount]:
+        """How many deliveries each receptor has held, with those that do not fit it apart."""
+        return self.db.rows(
+            HeldCount,
+            f"""SELECT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id), count(*),
+                max(CASE WHEN d.flag = 'unfit' THEN d.held_reason END)
+            FROM rhythms_deliveries AS d
+            WHERE d.state = 'held' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
+            GROUP BY d.receptor_id, d.flag ORDER BY 1, 2""",
+        )
+
+    def receptors_with_unfit(self) -> list[int]:
+        return self.db.values(
+            f"""SELECT DISTINCT d.receptor_id FROM rhythms_deliveries AS d
+            WHERE {_UNFIT} AND {OF_DEPLOYMENT}"""
+        )
+
+    def forget_misfits(self, receptor_ids: Iterable[int]) -> None:
+        """Let `release` take the receptors' deliveries that were held because they did not fit."""
+        self.db.run(
+            f"""UPDATE rhythms_deliveries AS d SET flag = NULL
+            WHERE {_UNFIT} AND d.receptor_id + 0 @in_integers(ids)""",
+            ids=listed(receptor_ids),
         )
 
     def move(
@@ -121,18 +147,17 @@ class Handover(Table):
     def hold(self, receptor_id: int, reason: str, limit: int) -> list[int]:
         """Hold the open deliveries that are not running, and return their ids."""
         ids = self._find([_DUE, _in_state("queued")], limit, receptor_id=receptor_id)
-        self._update(
-            ids,
-            """held_state = CASE WHEN state = 'queued' THEN 'waiting' ELSE state END,
-            held_due_at = coalesce(due_at, :now), held_reason = :reason,
-            state = 'held', due_at = NULL""",
-            reason=reason,
-        )
+        self._update(ids, _HOLD, reason=reason)
         return ids
+
+    def hold_unfit(self, ids: Sequence[int], reason: str) -> None:
+        """Hold deliveries until the code changes."""
+        self._update(ids, f"{_HOLD}, flag = 'unfit'", reason=reason)
 
     def release(self, receptor_id: int, limit: int) -> list[int]:
         """Put held deliveries back as they were, and return their ids."""
-        ids = self._find([_in_state("held")], limit, receptor_id=receptor_id)
+        held = f"{_in_state('held')} AND d.flag IS NULL"
+        ids = self._find([held], limit, receptor_id=receptor_id)
         self._update(
             ids,
             """state = held_state, due_at = held_due_at,

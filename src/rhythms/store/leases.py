@@ -36,14 +36,6 @@ class _Progress(NamedTuple):
 class Leases(Table):
     __slots__ = ()
 
-    def count_running(self, receptor_id: int) -> int:
-        found: int = self.db.value(
-            f"""SELECT count(*) FROM rhythms_deliveries AS d
-            WHERE d.state = 'running' AND {INDEXED_STATE} AND d.receptor_id + 0 = :receptor_id""",
-            receptor_id=receptor_id,
-        )
-        return found
-
     def grant(self, ids: Sequence[int], worker_id: int, lease: int) -> None:
         """Mark deliveries as running on that worker, under the token `lease`."""
         if ids:

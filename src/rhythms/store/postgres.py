@@ -21,6 +21,7 @@ from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.pool import DEFAULT_SIZE, Pool
 from rhythms.store.postgres_connection import IDENTIFY, Connection, Probe, ServerFull
 from rhythms.store.postgres_url import connection_parameters, split_pool_size
+from rhythms.store.wake import Wake
 
 CHANNEL = "rhythms"
 # Behind a transaction pooler nothing can listen, so poll at this interval.
@@ -164,23 +165,24 @@ class Postgres:
     def set_clock(self, db: SqlConnection) -> None:
         self._clock.read(db)
 
-    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
-        db.run(f"NOTIFY {CHANNEL}, '{'' if to_self else self._process.token}'")
+    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
+        db.run(f"NOTIFY {CHANNEL}, '{wakes:d} {'' if to_self else self._process.token}'")
 
-    def listen(self, wake: Callable[[], None], stop: Event) -> None:
+    def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         with closing(self._connect()) as connection, self._translated():
             while not connection.behind_pooler and not stop.is_set():
                 # Saying it again does no harm, and shows that the server is still there.
                 connection.execute(f"LISTEN {CHANNEL}")
                 self._refuse_demoted(connection)
-                wake()
+                wake(Wake.UNKNOWN)
                 ping_at = time.monotonic() + PING_INTERVAL
                 while not stop.is_set() and time.monotonic() < ping_at:
                     for notice in connection.notifies(timeout=min(1, PING_INTERVAL)):
-                        if notice.payload != self._process.token:
-                            wake()
+                        wakes, _, sender = notice.payload.partition(" ")
+                        if sender != self._process.token:
+                            wake(Wake(int(wakes)) if wakes.isdecimal() else Wake.UNKNOWN)
         while not stop.wait(POLL_INTERVAL):
-            wake()
+            wake(Wake.UNKNOWN)
 
     def close(self) -> None:
         self._process.pool.close_idle()

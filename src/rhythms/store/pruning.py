@@ -68,6 +68,9 @@ class Pruning(Table):
             f"""DELETE FROM rhythms_events
                 WHERE delivery_id @among SELECT id FROM {_THEIR_DELIVERIES} @end""",
             f"DELETE FROM {_THEIR_DELIVERIES}",
+            # A call that was cancelled before it began still has its key.
+            """DELETE FROM rhythms_call_keys WHERE (deployment, name, key, signal_id) IN (
+                SELECT deployment, name, key, id FROM rhythms_signals WHERE id @in_texts(ids))""",
             "DELETE FROM rhythms_signals WHERE id @in_texts(ids)",
         ):
             self.db.run(statement, ids=listed(signal_ids))

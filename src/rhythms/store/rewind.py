@@ -2,6 +2,7 @@
 
 from rhythms.model.armed import Armed
 from rhythms.model.delivery import Entry
+from rhythms.model.signal import DELAYED
 from rhythms.schedule.instants import Micros
 from rhythms.store.delivery_conditions import RECEPTORS
 from rhythms.store.table import Table, columns
@@ -12,6 +13,10 @@ _STATE_AND_DUE = (("state", "due_at"), ("held_state", "held_due_at"))
 # The event that says why a delivery waits. Holding and releasing it change nothing in that.
 _CAUSE = """(SELECT max(id) FROM rhythms_events
     WHERE delivery_id = rhythms_deliveries.id AND kind NOT IN ('held', 'released'))"""
+
+_ITS_SIGNAL = "FROM rhythms_signals AS s WHERE s.id = rhythms_deliveries.signal_id"
+_CALLED_FOR_LATER = f"""(SELECT 1 {_ITS_SIGNAL} AND s.intended_at > s.actual_at
+    AND s.intended_at > :now AND rhythms_deliveries.attempts = 0)"""
 
 
 class Rewinding(Table):
@@ -27,12 +32,32 @@ class Rewinding(Table):
             self.db.run(
                 f"""UPDATE rhythms_deliveries SET {due_at} = :now
                 WHERE receptor_id IN ({RECEPTORS}) AND {due_at} > :now AND (
-                    ({state} = 'waiting' AND {due_at} <= :reached)
+                    ({state} = 'waiting' AND {due_at} <= :reached AND {_CALLED_FOR_LATER} IS NULL)
                     OR ({state} IN ('retrying', 'sleeping') AND EXISTS (
                         SELECT 1 FROM rhythms_events AS e WHERE e.id = {_CAUSE} AND e.at > :now
                         AND ({state} = 'retrying' OR e.kind NOT IN ('timer_set', 'snoozed')))))""",
                 reached=reached,
             )
+
+    def calls(self) -> None:
+        """Start afresh the delays and debounces that began later than now."""
+        self.db.run(
+            f"""UPDATE rhythms_deliveries
+            SET due_at = :now + (SELECT intended_at - actual_at {_ITS_SIGNAL})
+            WHERE receptor_id IN ({RECEPTORS}) AND due_at > :now AND created_at > :now
+                AND attempts = 0 AND (SELECT note {_ITS_SIGNAL}) = :delayed""",
+            delayed=DELAYED,
+        )
+        self.db.run(
+            """UPDATE rhythms_call_keys SET created_at = :now, start_at = NULL
+            WHERE deployment = :deployment AND created_at > :now"""
+        )
+
+    def permits(self) -> None:
+        """Have no permit of a rate count from later than now."""
+        self.db.run(
+            "DELETE FROM rhythms_permits WHERE deployment = :deployment AND granted_at > :now"
+        )
 
     def timers(self) -> list[Entry]:
         """The events of the sleeps and snoozes under way that began later than now."""

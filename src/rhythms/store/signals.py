@@ -11,7 +11,7 @@ from rhythms.store.delivery_conditions import OF_SIGNAL
 from rhythms.store.table import Table, columns, where
 
 # `overlap` belongs to the deliveries. A fire with no payload takes its rhythm's or its deadline's.
-_NOT_AS_GIVEN = "overlap payload"
+_NOT_AS_GIVEN = "overlap payload priority"
 _INSERT = f"""INSERT INTO rhythms_signals
         (deployment, actual_at, payload, {columns(Fire, without=_NOT_AS_GIVEN)})
     SELECT :deployment, :now,

@@ -17,6 +17,7 @@ from rhythms.model.errors import DatabaseError, Outage
 from rhythms.store.connection import Result, SqlConnection
 from rhythms.store.dialect import SQLITE
 from rhythms.store.fair_lock import FairLock
+from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
@@ -152,17 +153,17 @@ class Sqlite:
     def set_clock(self, db: SqlConnection) -> None:
         """Processes that share a file share a host, and so a clock."""
 
-    def announce(self, db: SqlConnection, *, to_self: bool) -> None:
+    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
         """Every commit shows in `data_version`."""
 
-    def listen(self, wake: Callable[[], None], stop: Event) -> None:
+    def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         seen = None
         while self._path is not None and not stop.wait(POLL_INTERVAL):
             with self.reading() as db:
                 version = db.value("PRAGMA data_version")
             if version != seen:
                 seen = version
-                wake()
+                wake(Wake.UNKNOWN)
         stop.wait()
 
     def close(self) -> None:

@@ -9,12 +9,13 @@ from typing import Any
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.store.connection import SqlConnection
-from rhythms.store.database import Database, Wake, open_database
+from rhythms.store.database import Database, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
 from rhythms.store.external import through_driver, wrap_external
 from rhythms.store.migrations import LATEST, lock_external_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
 from rhythms.store.writer import Writer
 
 
@@ -69,13 +70,13 @@ class Store:
                 tx = self._transaction(db)
                 yield tx
                 if tx.wakes:
-                    self.database.announce(db, to_self=False)
+                    self.database.announce(db, tx.wakes, to_self=False)
             self.wake(tx.wakes)
         else:
             tx = self._join(db, alone)
             yield tx
             if tx.wakes:
-                self.database.announce(db, to_self=True)
+                self.database.announce(db, tx.wakes, to_self=True)
 
     def needs_upgrade(self) -> bool:
         """Whether the database has tables of an older format."""

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from rhythms.model.clock import SECOND
+from rhythms.model.routing import Routes
 from rhythms.model.signal import Fire
 from rhythms.schedule.instants import Micros
+from rhythms.store.call_keys import CallKeys
+from rhythms.store.calls import Calls
 from rhythms.store.connection import SqlConnection
-from rhythms.store.database import Wake
 from rhythms.store.deadlines import Deadlines
 from rhythms.store.deliveries import Deliveries
 from rhythms.store.deployments import Deployments, RouteCache
@@ -17,11 +19,14 @@ from rhythms.store.key_values import KeyValues
 from rhythms.store.leases import Leases
 from rhythms.store.listings import Listings
 from rhythms.store.origins import Origins
+from rhythms.store.partitions import Partitions
+from rhythms.store.permits import Permits
 from rhythms.store.pruning import Pruning
 from rhythms.store.receptors import Receptors
 from rhythms.store.rhythms import Rhythms
 from rhythms.store.signals import Signals
 from rhythms.store.streaks import Streaks
+from rhythms.store.wake import Wake
 from rhythms.store.workers import Workers
 
 # The scheduler looks at least once a second, so it is woken only for what is due within this time.
@@ -64,12 +69,28 @@ class Transaction:
     def handover(self) -> Handover:
         return Handover(self.db)
 
-    def publish(self, fires: Sequence[Fire]) -> int:
+    @property
+    def calls(self) -> Calls:
+        return Calls(self.db)
+
+    @property
+    def call_keys(self) -> CallKeys:
+        return CallKeys(self.db)
+
+    @property
+    def partitions(self) -> Partitions:
+        return Partitions(self.db)
+
+    @property
+    def permits(self) -> Permits:
+        return Permits(self.db)
+
+    def publish(self, fires: Sequence[Fire], routes: Routes | None = None) -> int:
         """Write signals with their deliveries, and return how many of them are new."""
         if not fires:
             return 0
         new = self.signals.insert(fires)
-        postings = self.deployments.routes().postings(fires) if new else []
+        postings = (routes or self.deployments.routes()).postings(fires, self.now) if new else []
         if self.deliveries.insert(postings, all_new=new == len(fires)):
             self.wakes |= Wake.DISPATCH
         return new

@@ -76,7 +76,7 @@ KINDS = (
         "receptor", "receptors", "name",
         texts="name kind origin overlap lane definition renamed_to",
         numbers="concurrency at_most_once retiring rename_stated",
-        instants="retired_at", documents="patterns", may_exist=True,
+        instants="retired_at", documents="patterns limits parameters", may_exist=True,
     ),
     Kind(
         "rhythm", "rhythms", "name",
@@ -108,8 +108,9 @@ KINDS = (
     ),
     Kind(
         "delivery", "deliveries", "id",
-        texts="signal_id state overlap lane flag error output held_reason held_state progress",
-        numbers="attempts failures crashes idle",
+        texts="signal_id state overlap lane flag error output held_reason held_state progress "
+        "partition_key",
+        numbers="attempts failures crashes idle priority",
         instants="due_at started_at ended_at held_due_at", belongs=_OF_OURS,
         # One that was running has no worker here, so it is recovered as after a crash.
         names=(("receptor", _RECEPTOR),),
@@ -128,6 +129,14 @@ KINDS = (
                 WHERE created_at = {_SIGNALLED_AT} AND signal_id = b.signal_id
                     AND receptor_id = {_RECEPTOR_ID})"""),
         ),
+    ),
+    Kind(
+        "call_key", "call_keys", "name key",
+        texts="name key signal_id", instants="created_at start_at",
+    ),
+    Kind(
+        "permit", "permits", "bucket expires_at",
+        texts="bucket", numbers="permits total", instants="expires_at granted_at",
     ),
     Kind(
         "streak", "streaks", "receptor_id rhythm",

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
-from rhythms.app.aio import AsyncEngine
 from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
 from rhythms.integrations.django.connections import Loan, django_in_child, tidied
@@ -42,17 +40,14 @@ class ProjectEngine(Engine):
         # An engine that is stepped by hand may be on a test's database, which only it knows of.
         self._host.steps_with_children = False
         self._calls_with_threads: list[None] = []
+        # `aio` runs on the thread that the ORM's async methods use.
+        self._context.offload = _as_the_orm_does
         self._as_given: dict[str, Declared] = {}
         self._context.store = self._project = ProjectStore(
             options.database,
             self.deployment,
             lambda: self.running or bool(self._calls_with_threads),
         )
-
-    @cached_property
-    def aio(self) -> AsyncEngine:
-        """Every operation, awaitable. It runs on the thread that the ORM's async methods use."""
-        return AsyncEngine(self, _as_the_orm_does)
 
     def declare(self, declared: Declared) -> None:
         receptor = declared.receptor

@@ -1,4 +1,4 @@
--- Format 2 only adds to format 1. It rewrites no large table, and builds no index on one.
+-- Format 2 only adds to format 1. It rewrites no large table, and scans one once, for an index.
 -- A new column is nullable or has a constant default, which the rows of format 1 then take.
 
 -- The microseconds that it lay failed or cancelled before retries by hand. Its duration omits them.
@@ -58,3 +58,40 @@ ALTER TABLE rhythms_deliveries ADD COLUMN held_due_at BIGINT;
 
 -- How far a running delivery has come, as the JSON list [done, of].
 ALTER TABLE rhythms_deliveries ADD COLUMN progress TEXT;
+
+-- A receptor's limits (model/throttling.py), and the JSON Schema of the arguments that it takes.
+ALTER TABLE rhythms_receptors ADD COLUMN limits TEXT;
+ALTER TABLE rhythms_receptors ADD COLUMN parameters TEXT;
+
+-- Due deliveries are claimed by priority, and partitions take turns: see model/delivery.py.
+ALTER TABLE rhythms_deliveries ADD COLUMN priority BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE rhythms_deliveries ADD COLUMN partition_key @name NOT NULL DEFAULT '';
+
+DROP INDEX rhythms_deliveries_due;
+
+CREATE INDEX rhythms_deliveries_due
+    ON rhythms_deliveries (receptor_id, priority, partition_key, due_at, id)
+    WHERE due_at IS NOT NULL;
+
+-- A row stands for the call with that key that has not begun. Enqueuing locks it.
+CREATE TABLE rhythms_call_keys (
+    deployment @name NOT NULL,
+    name @name NOT NULL,
+    key @name NOT NULL,
+    signal_id @name NOT NULL,
+    created_at BIGINT NOT NULL,
+    -- Set once a debounce has given the call new arguments.
+    start_at BIGINT,
+    PRIMARY KEY (deployment, name, key)
+);
+
+-- The attempts that a rate admitted at one instant. `total` is their running sum in the bucket.
+CREATE TABLE rhythms_permits (
+    deployment @name NOT NULL,
+    bucket @name NOT NULL,
+    expires_at BIGINT NOT NULL,
+    granted_at BIGINT NOT NULL,
+    permits BIGINT NOT NULL,
+    total BIGINT NOT NULL,
+    PRIMARY KEY (deployment, bucket, expires_at)
+);

@@ -1,0 +1,98 @@
+"""Enqueuing calls. A call is a signal with one delivery, addressed to one receptor."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rhythms.model.errors import NotFound
+from rhythms.model.ids import random_id
+from rhythms.model.signal import CALL_PREFIX, DELAYED, Cause, Fire
+from rhythms.ops.fire import BATCH
+from rhythms.schedule import Micros
+from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
+from rhythms.store.wake import Wake
+
+# A debounced call starts after this many times its debounce, however often it is joined.
+LONGEST_DEBOUNCE = 10
+
+
+class CallOptions(NamedTuple):
+    """When a call may start, and what it may be joined by. Durations are in microseconds."""
+
+    at: Micros | None = None
+    delay: int = 0
+    priority: int = 0
+    key: str | None = None
+    debounce: int = 0
+
+
+class Call(NamedTuple):
+    """A call on its way to the store. `arguments` is a JSON object, by parameter."""
+
+    receptor: str
+    arguments: str
+    options: CallOptions
+    # Work that an alert starts is trouble too, so that its failure raises no further alert.
+    cause: str = Cause.CALL
+
+
+def enqueue(store: Store, call: Call, connection: Any = None) -> str:
+    """Store a call, and return its id or that of the call that it has joined."""
+    return store.writer.submit(write_calls, call, connection)
+
+
+def enqueue_many(store: Store, calls: Sequence[Call], connection: Any = None) -> list[str]:
+    """Store calls, all or nothing."""
+    with store.write(connection) as tx:
+        batches = (calls[start : start + BATCH] for start in range(0, len(calls), BATCH))
+        return [each for batch in batches for each in write_calls(tx, batch)]
+
+
+def write_calls(tx: Transaction, calls: Sequence[Call]) -> list[str]:
+    """Write calls in order, and return their ids."""
+    routes = tx.deployments.routes()
+    for name in {each.receptor for each in calls}:
+        if not routes.receivers(CALL_PREFIX + name):
+            raise NotFound(f'no task or workflow is called "{name}"')
+    ids, fires = [], []
+    for call in calls:
+        fire = _fire(call, tx.now)
+        if call.options.key is None:
+            fires.append(fire)
+            ids.append(fire.id)
+        else:
+            tx.publish(fires, routes)
+            fires = []
+            ids.append(_join(tx, call, call.options.key, fire))
+    tx.publish(fires, routes)
+    return ids
+
+
+def _fire(call: Call, now: Micros) -> Fire:
+    options = call.options
+    delay = options.delay or options.debounce
+    return Fire(
+        id=random_id(now),
+        name=CALL_PREFIX + call.receptor,
+        cause=call.cause,
+        intended_at=now + delay if options.at is None else options.at,
+        key=options.key,
+        payload=call.arguments,
+        note=DELAYED if delay else None,
+        priority=options.priority,
+    )
+
+
+def _join(tx: Transaction, call: Call, key: str, fire: Fire) -> str:
+    """Join the call that waits under `key`, or else become that call."""
+    name = CALL_PREFIX + call.receptor
+    waiting = tx.call_keys.take(name, key, fire.id)
+    if waiting is None:
+        tx.publish([fire])
+        return fire.id
+    if debounce := call.options.debounce:
+        start_at = min(tx.now + debounce, waiting.created_at + LONGEST_DEBOUNCE * debounce)
+        tx.call_keys.debounce(name, key, call.arguments, start_at)
+    # A dispatcher may have passed over the call while its key was locked.
+    tx.wakes |= Wake.DISPATCH
+    return waiting.signal_id
