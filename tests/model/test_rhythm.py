@@ -23,7 +23,7 @@ KEYS = {"name": "brief", "period": "daily", "phase": "06:00"}
 CUE = {"signal": "awake", "earliest": "05:30", "latest": "08:00"}
 CUE |= {"offset": 0.0, "gain": 0.3, "max_shift": 1200.0}
 # 7 is a valid count, and a valid number of seconds. Other types of option need a sample here.
-SAMPLES = {"catchup": "all", "entrainment": CUE}
+SAMPLES = {"catchup": "all", "entrainment": CUE, "start_paused": True}
 
 # Read from `Rhythm` and not from `OPTIONS`, so that a field which bypasses `Options` fails.
 NAMES = [

@@ -32,6 +32,8 @@ class Call(Action):
         str | Callable[..., Any], PlainValidator(_function, json_schema_input_type=str)
     ]
     """"module:function", from the deployment's folder or an installed package."""
+    args: tuple[Json, ...] | None = None
+    """Positional arguments to pass in place of the signal."""
     with_: dict[str, Json] = Field(default={}, validation_alias="with", serialization_alias="with")
     """Keyword arguments to pass after the signal."""
     executor: Literal["process"] | None = None
@@ -44,7 +46,8 @@ class Call(Action):
         return self
 
     def perform(self, context: Context) -> Result:
-        call = _Call(self.function, context.workspace.folder, context.json(self.with_))
+        folder = context.workspace.folder
+        call = _Call(self.function, folder, context.json(self.args), context.json(self.with_))
         attempt = context.attempt
         try:
             with attempt.borrow_child() if self.executor else nullcontext() as call_in_child:
@@ -75,6 +78,7 @@ class _Call(NamedTuple):
 
     function: str | Importable | Callable[..., Any]
     folder: Path
+    arguments: list[Any] | None
     keywords: dict[str, Any]
 
     @property
@@ -94,16 +98,18 @@ class _Call(NamedTuple):
             function = function.load()
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ActionFailed("the function is a generator; remove its yield", permanent=True)
-        return partial(_call, function, self.keywords, wait_for)
+        return partial(_call, function, self.arguments, self.keywords, wait_for)
 
 
 def _call(
     function: Any,
+    arguments: list[Any] | None,
     keywords: dict[str, Any],
     wait_for: Callable[[Awaitable[object]], object],
     signal: Signal,
 ) -> str:
-    arguments = [signal] if _takes_signal(function, keywords) else []
+    if arguments is None:
+        arguments = [signal] if _takes_signal(function, keywords) else []
     value = None
     with _exit_ends_the_step():
         returned = function(*arguments, **keywords)

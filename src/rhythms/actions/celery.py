@@ -91,6 +91,8 @@ class Celery(NetworkAction):
     """The task's keyword arguments."""
     queue: Setting | None = None
     """The queue, instead of the one that the task is routed to."""
+    options: dict[str, Json] = Field(default={})
+    """Other options of `apply_async`, such as priority, expires and headers."""
 
     @classmethod
     def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
@@ -108,6 +110,7 @@ class Celery(NetworkAction):
                 app = stack.enter_context(celery.Celery(broker=broker, set_as_current=False))
                 # Otherwise Celery would connect to CELERY_RESULT_BACKEND, which is another app's.
                 app.backend_cls = "disabled"
+            queue = {"queue": context.text(self.queue)} if self.queue else {}
             stack.enter_context(context.time_limit(grace=BLOCKING_GRACE))
             try:
                 return Result(
@@ -119,7 +122,7 @@ class Celery(NetworkAction):
                         context.json(self.kwargs),
                         sender=context.id,
                         broker=broker,
-                        options={"queue": context.text(self.queue)} if self.queue else None,
+                        options=context.json(self.options) | queue,
                         timeout=context.timeout,
                     )
                 )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainValidator, ValidationInfo
 
@@ -94,6 +94,8 @@ class Command(Action):
     """The user to run as. The engine must be root."""
     mailto: Setting | None = None
     """Mail any output to these addresses, through the host's sendmail."""
+    mail_on: Literal["output", "failure"] = "output"
+    """With "failure", the output is mailed only if the command fails."""
 
     @classmethod
     def faults_among(cls, keys: Mapping[str, Any]) -> Iterator[Fault]:
@@ -109,7 +111,8 @@ class Command(Action):
             process = retry_on_shortage(context.attempt, lambda: self._process(context))
             ending = run_for_step(process, context, context.timeout)
             result = captured_result(ending, context)
-            if self.mailto and (fault := mail(self.mailto, result, ending.fault, process, context)):
+            mailto = self.mailto if ending.fault or self.mail_on == "output" else None
+            if mailto and (fault := mail(mailto, result, ending.fault, process, context)):
                 stderr = context.redact(result.stderr)
                 noted = Redacted(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
                 result = replace(result, stderr=noted)

@@ -13,6 +13,7 @@ from rhythms.model.limits import FILE_BYTES
 YAML_SUFFIXES = (".yaml", ".yml")
 
 _WINDOWS_LINE_END = re.compile(r"(?<!\r)\r++(?:\n|\Z)")
+_COMMENT = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|(?<=\n))[ \t]*+[#;][^\r\n]*+")
 # Suffixes that a typo, or an editor's "save as", leaves on a file that was meant as YAML.
 _MISTYPED_SUFFIX = re.compile(
     r"\.(ya?ml\.(txt|rtf)|ya?ml[ .]+|yam|yal|yaaml|yamll|yalm|ymal|ylm|json)\Z"
@@ -25,21 +26,27 @@ def read_bytes(path: str | Path) -> bytes:
         return stream.read(FILE_BYTES + 1)
 
 
-def read_text(path: str | Path, file: str) -> str:
+def read_text(path: str | Path, file: str, *, any_comments: bool = False) -> str:
     """The text at `path`. Raises a `ConfigurationError` that calls it `file`."""
     try:
-        return decode(read_bytes(path), file)
+        return decode(read_bytes(path), file, any_comments=any_comments)
     except OSError as error:
         raise ConfigurationError([unreadable(error, file)]) from None
 
 
-def decode(content: bytes, file: str) -> str:
-    """`content` as text, with every line ended by a line feed alone."""
+def decode(content: bytes, file: str, *, any_comments: bool = False) -> str:
+    """`content` as text, with every line ended by a line feed alone.
+
+    With `any_comments`, a line of comment may hold any bytes, as it may for cron and systemd.
+    """
     if len(content) > FILE_BYTES:
         raise ConfigurationError([Problem("is larger than the limit of 10 MiB; split it", file)])
+    # YAML tells its encodings apart by the same rule as JSON.
+    encoding = json.detect_encoding(content)
+    if any_comments and encoding.startswith("utf-8"):
+        content = _COMMENT.sub(lambda found: found[0].decode(errors="replace").encode(), content)
     try:
-        # YAML tells its encodings apart by the same rule as JSON.
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         problem = Problem("this line is not UTF-8 text; save the file as UTF-8", file, line)

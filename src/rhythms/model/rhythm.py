@@ -84,6 +84,12 @@ def _positive_duration(value: Duration, key: str) -> int:
     return micros
 
 
+def _flag(value: object, key: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{key} must be true or false, not {value!r}", key)
+    return value
+
+
 def _cue(value: object, key: str) -> object:
     if not isinstance(value, Cue):
         raise InvalidInput(f"{key} must be a Cue, not {value!r}", key)
@@ -93,6 +99,7 @@ def _cue(value: object, key: str) -> object:
 _DURATION = Kind(checked_duration, DURATION_SCHEMA)
 _POSITIVE_DURATION = Kind(_positive_duration, DURATION_SCHEMA)
 _DURATION_OR_OFF = Kind(lambda value, key: checked_duration(value, key) or None, DURATION_SCHEMA)
+_FLAG = Kind(_flag, {"type": ["boolean", "null"]})
 _CUE = Kind(_cue, {"type": ["object", "null"]}, lambda stored: Cue(**stored))
 
 
@@ -121,6 +128,7 @@ class Options(Generic[Length]):
         None, _POSITIVE_DURATION, "Emit rhythms.overdue after this long with no success."
     )
     entrainment: Cue | None = _option(None, _CUE, "What the phase follows.")
+    start_paused: bool = _option(False, _FLAG, "Create the rhythm paused, until it is resumed.")
 
     def __repr__(self) -> str:
         shown = (each.name for each in fields_in_order(self) if each.repr)
@@ -138,6 +146,7 @@ class OptionKeywords(TypedDict, total=False):
     quarantine_after: int | None
     expect_success_within: Duration | None
     entrainment: Cue | None
+    start_paused: bool
 
 
 OPTIONS: Mapping[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}

@@ -28,7 +28,7 @@ _HINTS = {
     "schedule": 'write "cron", "period", "every" or "at" beside the name',
     "signal": 'put it under "emits"',
     "payload": 'put it under "emits"',
-    "enabled": 'to stop a rhythm for a while, use "rhythms pause"',
+    "enabled": 'to stop a rhythm for a while, use "rhythms pause", or "start_paused"',
     **dict.fromkeys(("steps", "run", "command", "on"), "it belongs to a workflow, in workflows/"),
 }
 

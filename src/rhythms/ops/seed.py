@@ -145,11 +145,19 @@ def _put_batch(
     save(tx, moved)
     edits = _revise(tx, [stored[name] for name in stale], stale, origin) if stale else []
     inserted = tx.rhythms.insert(new)
+    if names := [each.name for each in templates if each.start_paused and each.name not in stored]:
+        _pause_new(tx, names, origin)
     tx.wake_for(min((each.due_at for each in new if each.due_at is not None), default=None))
     if changes is not None:
         changes += [Change("added", "rhythm", each.name) for each in new]
         changes += [_change(stored[edit.subject], stale[edit.subject], edit) for edit in edits]
     return inserted == len(new)
+
+
+def _pause_new(tx: Transaction, names: Sequence[str], origin: str | None) -> None:
+    active = [each for each in tx.rhythms.lock(names) if each.state == State.ACTIVE]
+    changes = [(each, paused(each, None, tx.now)) for each in active]
+    save_edits(tx, Action.PAUSE, changes, template_author(origin) if origin else None)
 
 
 def _revise(

@@ -99,3 +99,35 @@ def test_a_first_word_that_may_be_a_user_is_a_warning(crontab):
     loaded = crontab("@daily nobody echo hello\n")
     assert (len(loaded.workflows), loaded.declarations.problems) == (1, [])
     assert "add --system" in loaded.warnings[0].message
+
+
+def test_a_dash_before_the_schedule_changes_neither_the_job_nor_its_name(crontab):
+    text = f"0 3 * * * {os.geteuid()} backup\n@daily {os.geteuid()} -n sweep\n"
+    dashed = crontab("-" + text.replace("\n@", "\n-@"), system=True).workflows
+    assert [each.steps[0].run for each in dashed] == ["backup", "sweep"]
+    assert dashed == crontab(text, system=True).workflows
+
+
+def test_dash_n_is_no_command(crontab):
+    [problem] = crontab("0 3 * * * -n\n").declarations.problems
+    assert "has no command" in problem.message
+
+
+def test_only_a_comment_may_be_in_another_encoding(tmp_path, workspace):
+    tab = tmp_path / "tab"
+    tab.write_bytes("# Jürgen\n  # café\n@daily backup\n".encode("latin-1"))
+    assert len(load_crontabs([tab], system=False, workspace=workspace)[0].workflows) == 1
+    tab.write_bytes("# Jürgen\n@daily backup café\n".encode("latin-1"))
+    [problem] = load_crontabs([tab], system=False, workspace=workspace)[0].declarations.problems
+    assert (problem.line, "not UTF-8" in problem.message) == (2, True)
+
+
+def test_what_cron_reads_otherwise_than_it_looks_keeps_crons_meaning_with_a_warning(crontab):
+    loaded = crontab(
+        "PATH=/bin\nPATH=$PATH:/opt/tools\nA=pa$word\n*/90 * * * * a\n*/60 * * * * b\n"
+    )
+    [(first, path), (second, step)] = messages(loaded.warnings)
+    assert (first, "$PATH stays as those characters" in path) == (2, True)
+    assert (second, "*/90 is only its first minute" in step) == (4, True)
+    assert loaded.workflows[0].steps[0].env["PATH"] == "$PATH:/opt/tools"
+    assert loaded.declarations.rhythms[0].schedule.count_micros(0, 86_400_000_000) == 24

@@ -71,3 +71,13 @@ def test_output_is_mailed_until_mailto_is_emptied(run, write, monkeypatch):
     mail = (folder / "sendmail.box").read_text()
     assert mail.count("To: ops@example.invalid") == 1
     assert mail.endswith("\nloud\n")
+
+
+def test_with_dash_n_only_a_failure_is_mailed(run, write, monkeypatch):
+    folder = write({"bin/sendmail": '#!/bin/sh\ncat >> "$0.box"\n'}) / "bin"
+    (folder / "sendmail").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    states = run("MAILTO=root\n0 12 * * * -n echo fine\n0 12 * * * -n\techo broken; exit 1\n")
+    mail = (folder / "sendmail.box").read_text()
+    assert sorted(states) == ["failed", "succeeded"]
+    assert (mail.count("To: root"), mail.endswith("\nbroken\n")) == (1, True)

@@ -13,6 +13,13 @@ _SETTINGS = {
     "TZ": "TZ sets only the commands' environment, not when they run; for that, set CRON_TZ",
     "RANDOM_DELAY": 'RANDOM_DELAY has no effect; in a workflow\'s schedule, set "jitter"',
 }
+_FIELDS = (
+    ("minute", "hour", 60),
+    ("hour", "day", 24),
+    ("day", "month", 31),
+    ("month", "year", 12),
+    ("day", "week", 7),
+)
 _WRAPPERS = {
     r"\b(?:flock|run-one)\s": 'a lock; "overlap: skip" does that, and records each skip',
     r"\btimeout\s+[-0-9]": 'a time limit; "timeout" on the step does that, for its children too',
@@ -31,11 +38,27 @@ def warnings_for(crontab: Crontab) -> list[Problem]:
         for name, message in _SETTINGS.items()
         if name in crontab.settings
     ]
+    found += [
+        Problem(message, crontab.file, line)
+        for line, name, value in crontab.assignments
+        if (message := unexpanded(name, value))
+    ]
     return found + [
         Problem(message, crontab.file, job.line)
         for job in crontab.jobs
         for message in _job_warnings(job)
     ]
+
+
+def unexpanded(name: str, value: str) -> str | None:
+    """A warning for a variable whose value looks as if a shell would expand it."""
+    # Only names that are surely variables are quoted, since a password may hold a "$" too.
+    if found := re.search(rf"\$\{{?(HOME|PATH|{re.escape(name)})\b", value):
+        return (
+            f"{name}: nothing is expanded here, so ${found[1]} stays as those characters, "
+            "as it did before; write the value out in full"
+        )
+    return None
 
 
 def suggestions(job: Job) -> list[str]:
@@ -48,6 +71,13 @@ def suggestions(job: Job) -> list[str]:
 
 
 def _job_warnings(job: Job) -> Iterator[str]:
+    for field, (unit, whole, size) in zip(job.when.split(), _FIELDS, strict=False):
+        for step in re.findall(r"\*/([0-9]+)", field):
+            if int(step) > size:
+                yield (
+                    f"a step starts over each {whole}, so */{step} is only its first {unit}, "
+                    'as under cron; for an interval, import the job and write "every"'
+                )
     if "%" in job.text.replace("\\%", "") and _is_cut_short(job.command):
         yield (
             "cron cuts a command at its first %, even inside quotes, so this one is broken "

@@ -19,7 +19,10 @@ _BLANKS = " \t"
 _VARIABLE = re.compile(r"""(?P<name>[^\s="']++|"[^"=]+"|'[^'=]+')[ \t]*=(?P<value>.*)""")
 _EXPORT = re.compile(r"export[ \t]+(\w+)=")
 _SETS_VARIABLE = re.compile(r"(?:export\s+)?(CRON_TZ\b|\w+(?=[ \t]*=))")
-_STARTS_JOB = re.compile(r"@\w+[ \t]|[0-9*]\S*(?:[ \t]+\S+){5}")
+_STARTS_JOB = re.compile(r"-?(?:@\w+[ \t]|[0-9*]\S*(?:[ \t]+\S+){5})")
+# In cronie, a "-" before the schedule keeps the job out of syslog, and "-n" is an option of the job.
+_UNLOGGED = re.compile(r"\A-(?=[0-9*@])")
+_MAIL_ON_FAILURE = re.compile(r"\A-n(?:[ \t]+|\Z)")
 # These decide when and how every job runs, whether or not its command names them.
 _FOR_EVERY_JOB = frozenset({"CRON_TZ", "HOME", "PATH", "SHELL"})
 _DAY = "(?:mon|tue|wed|thu|fri|sat|sun)"
@@ -47,6 +50,7 @@ class Job:
     variables: Mapping[str, str]
     timezone: str | None
     comments: tuple[str, ...]
+    mails_only_failure: bool
 
 
 @dataclass(slots=True)
@@ -56,6 +60,8 @@ class Crontab:
     file: str
     jobs: list[Job] = field(default_factory=list)
     settings: dict[str, int] = field(default_factory=dict)
+    assignments: list[tuple[int, str, str]] = field(default_factory=list)
+    """The line, name and value of each variable that is set."""
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -75,14 +81,15 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
             if setting := _VARIABLE.fullmatch(line):
                 name, value = _unquoted(setting["name"]), _unquoted(setting["value"])
                 variables = _with(variables, name, value)
+                crontab.assignments.append((number, name, value))
                 if value:
                     crontab.settings.setdefault(name, number)
                 if name == "CRON_TZ":
                     zone = stated_zone(value or None)
                 unreadable.discard(name)
             elif line.strip():
-                when, user, written = _columns(line, system=system)
-                command, stdin = _split_at_percent(written)
+                when, user, written = _columns(_UNLOGGED.sub("", line), system=system)
+                command, stdin = _split_at_percent(_MAIL_ON_FAILURE.sub("", written))
                 job = Job(
                     line=number,
                     when=when,
@@ -93,6 +100,7 @@ def parse(text: str, file: str, *, system: bool) -> Crontab:
                     variables=variables,
                     timezone=zone,
                     comments=tuple(comments),
+                    mails_only_failure=bool(_MAIL_ON_FAILURE.match(written)),
                 )
                 # Without its variable, "rm -r $CACHE/*" is another command.
                 if unreadable.isdisjoint(_variables_needed(command)):
@@ -176,7 +184,8 @@ def _columns(line: str, *, system: bool) -> tuple[str, str | None, str]:
         )
     when = _checked(" ".join(fields))
     users, rest = _take(rest, int(system))
-    if not rest.strip() or rest.startswith("%"):
+    command = _MAIL_ON_FAILURE.sub("", rest)
+    if not command.strip() or command.startswith("%"):
         after = "the schedule and the user" if system else "the schedule"
         raise InvalidInput(f"has no command; write one after {after}")
     return when, users[0] if users else None, rest
@@ -195,7 +204,7 @@ def _refuse_other_formats(line: str) -> None:
     if _ANACRON.match(line):
         raise InvalidInput(
             "this is a line of an anacrontab (period, delay, name, command), not of a crontab; "
-            'write it as "@daily COMMAND", import that, and set "catchup: fire_once"'
+            'convert the file with "rhythms import-anacrontab"'
         )
 
 

@@ -42,7 +42,7 @@ def _load(path: Path, translator: Translator, workspace: Workspace) -> Loaded:
         files, complete = [], False
     for file in files:
         try:
-            text = read_text(file, str(file))
+            text = read_text(file, str(file), any_comments=True)
         except ConfigurationError as error:
             translator.problems += error.problems
             complete = False

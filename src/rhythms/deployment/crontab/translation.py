@@ -95,6 +95,7 @@ def _keys(job: Job, name: str, zone: str | None) -> dict[str, Any]:
         "user": job.user,
         "shell": job.variables.get("SHELL"),
         "mailto": job.variables.get("MAILTO", "").strip(),
+        "mail_on": "failure" if job.mails_only_failure else None,
         "env": env,
     }
     step |= {key: value for key, value in optional.items() if value}
