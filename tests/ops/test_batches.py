@@ -106,7 +106,7 @@ def test_many_receptors_with_long_backlogs_are_not_all_read_at_once(engine, monk
         return found
 
     monkeypatch.setattr(Deliveries, "due", counted)
-    monkeypatch.setattr(claiming, "LONG_LOOK", 50)
+    monkeypatch.setattr(claiming, "LARGEST_PAGE", 50)
     monkeypatch.setattr(claiming, "LARGEST_ROUND", 100)
     for number in range(6):
         engine.on("go", name=f"r{number}", overlap="latest")(got.append)
