@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rhythms.model.rhythm import Rhythm
     from rhythms.model.signal import Signal
     from rhythms.model.throttling import Limit, Rate
-    from rhythms.pipelines import Step, Workflow
+    from rhythms.pipelines import Alerts, Step, Workflow
     from rhythms.reports.health import Health
     from rhythms.reports.statuses import DeadlineStatus, DeliveryStatus, RhythmStatus
     from rhythms.schedule import (
@@ -61,10 +61,11 @@ _HOMES = {
     "model.rhythm": "Rhythm",
     "model.signal": "Signal",
     "schedule": "At Cron Every Period RunRecord Schedule ScheduledJob ScheduleError",
-    "pipelines": "Step Workflow",
+    "pipelines": "Alerts Step Workflow",
 }
 
 __all__ = [
+    "Alerts",
     "AnyOf",
     "AsyncTask",
     "At",

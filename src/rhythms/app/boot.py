@@ -212,6 +212,9 @@ class Seeder:
                 }
                 result.changes += self._sources.seed(tx, origins, assigned, retire=retire)
 
+        zone = next((each.timezone for each in declared if each.timezone), self._context.zone)
+        alerts = next((r.alerts for each in in_force for r in each.receptors if r.alerts), None)
+        tx.alerts.configure(zone, alerts)
         retention = self._stated_retention(declared)
         state_retention(tx, retention, outright=mode is Seeding.APPLY)
         ids = {row.name: row.id for row in tx.receptors.all()}

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -11,25 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rhythms.app.declarations import from_code, without_duplicates
+from rhythms.app.matching import unmatched_signals
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
 from rhythms.model.declarations import CRONTAB, FOLDER
-from rhythms.model.errors import DatabaseError, Problem, did_you_mean
-from rhythms.model.routing import matches
-from rhythms.model.trouble import BOOTED, Trouble
+from rhythms.model.errors import DatabaseError, Problem
 from rhythms.schedule import zone_data_version
 from rhythms.store.dialect import SQLITE
 from rhythms.store.survey import Survey
 
 if TYPE_CHECKING:
     from rhythms.app.engine import Engine
-
-# Past this many findings of one kind, the rest are only counted.
-NAMED = 20
-# So many of the stored rhythms and deadlines are asked what they emit.
-SAMPLED = 1_000
-# So many of the latest signals are compared with a pattern.
-RECENT = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +51,7 @@ def check(engine: "Engine") -> Checkup:
         problems += _unwritable(engine)
         with engine._context.store.read(any_format=True) as tx:
             if files_are_valid:
-                warnings += _unmatched_signals(engine, loaded, Survey(tx.db))
+                warnings += unmatched_signals(engine.sources.signals(), loaded, Survey(tx.db))
     except DatabaseError as error:
         problems.append(Problem(f"the database: {error}"))
     return Checkup(
@@ -144,54 +136,3 @@ def _unwritable(engine: "Engine") -> list[Problem]:
     if usable and (not file.exists() or os.access(file, os.W_OK)):
         return []
     return [Problem(message, str(file if usable else folder))]
-
-
-def _unmatched_signals(engine: "Engine", loaded: Sequence[Loaded], stored: Survey) -> list[Problem]:
-    emitters = dict(_emitters(engine, loaded))
-    declared = [each.declarations for each in loaded]
-    listeners = [(p, r) for each in declared for r in each.receptors for p in r.patterns]
-    cues = {r.entrainment.signal for each in declared for r in each.rhythms if r.entrainment}
-    elsewhere = stored.patterns(except_origins={each.origin for each in declared})
-    patterns = {pattern for pattern, _ in listeners} | cues | elsewhere
-    wild = [pattern for pattern in patterns if "*" in pattern]
-    unheard = [
-        signal
-        for signal in emitters
-        if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
-    ]
-    known = {*emitters, *Trouble, BOOTED, *stored.upcoming_signals(SAMPLED)}
-    idle = [(p, receptor) for p, receptor in listeners if not _is_emitted(stored, p, known)]
-    warnings = [
-        Problem(
-            f'nothing receives "{signal}", which {emitters[signal]} emits'
-            + (did_you_mean(signal, [p for p, _ in idle]) or f'; give a workflow "on: {signal}"')
-        )
-        for signal in unheard[:NAMED]
-    ]
-    warnings += [
-        Problem(
-            f'nothing here emits "{pattern}", which the {receptor.kind} "{receptor.name}" waits for'
-            + (did_you_mean(pattern, unheard) or "; that is fine if a program or a person does")
-        )
-        for pattern, receptor in idle[:NAMED]
-    ]
-    if more := len(unheard[NAMED:]) + len(idle[NAMED:]):
-        warnings.append(Problem(f"{more:,} more signals have no receptor, or no emitter"))
-    return warnings
-
-
-def _emitters(engine: "Engine", loaded: Sequence[Loaded]) -> Iterator[tuple[str, str]]:
-    for signal in sorted(engine.sources.signals()):
-        yield signal, "a source"
-    for each in loaded:
-        for rhythm in each.declarations.rhythms:
-            yield rhythm.signal or rhythm.name, f'the rhythm "{rhythm.name}"'
-        for workflow in each.workflows:
-            for signal in sorted(workflow.emits()):
-                yield signal, f'the workflow "{workflow.name}"'
-
-
-def _is_emitted(stored: Survey, pattern: str, known: set[str]) -> bool:
-    if pattern in known or ("*" in pattern and any(matches(pattern, each) for each in known)):
-        return True
-    return any(matches(pattern, name) for name in stored.recent_signals(pattern, RECENT))

@@ -30,7 +30,7 @@ from rhythms.store.store import Store
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
-    from rhythms.pipelines import Workflow
+    from rhythms.pipelines import Alerts, Workflow
     from rhythms.sources import Source
 
 
@@ -87,12 +87,12 @@ class Engine(Receptors, EngineOperations):
         """Every operation, awaitable."""
         return AsyncEngine(self)
 
-    def include(self, other: "Receptors | Workflow") -> None:
-        """Take on a group of receptors, or a workflow that was built in Python."""
+    def include(self, other: "Receptors | Workflow | Alerts") -> None:
+        """Take on a group of receptors, a workflow that was built in Python, or alerts."""
         if isinstance(other, Receptors):
             super().include(other)
         elif not hasattr(other, "receptor"):
-            raise InvalidInput(f"include takes a Receptors or a Workflow, not {other!r}")
+            raise InvalidInput(f"include takes a Receptors, a Workflow or Alerts, not {other!r}")
         else:
             module = sys._getframe(1).f_globals["__name__"]
             receptor = other.receptor(self.workspace())

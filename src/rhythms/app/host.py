@@ -10,24 +10,29 @@ from typing import Any
 
 from rhythms.app.boot import Seeded, Seeder, Seeding
 from rhythms.app.context import Context
+from rhythms.app.declarations import from_code
 from rhythms.app.decorators import Declared
+from rhythms.app.matching import unemitted
 from rhythms.app.origins import Origin
 from rhythms.app.sources import SourceSet
+from rhythms.deployment import Loaded
 from rhythms.engine.attempt import RunningAttempt
 from rhythms.engine.executors.child import follow_parent, refuse_boot_on_import
 from rhythms.engine.options import RunOptions
 from rhythms.engine.runtime import Runtime
 from rhythms.model.attempt import Middleware, active_attempt
-from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.errors import Conflict, InvalidInput, Problem
 from rhythms.model.ids import random_id
 from rhythms.model.importable import Importable
 from rhythms.model.limits import encode_payload
 from rhythms.model.machine import this_machine
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import BOOTED
+from rhythms.ops.alerts import announce_broken
 from rhythms.ops.seed import Change
 from rhythms.store.dialect import SQLITE
 from rhythms.store.store import Store
+from rhythms.store.survey import Survey
 
 log = logging.getLogger("rhythms")
 
@@ -51,6 +56,7 @@ class Host:
         self._states_retention = retention is not None
         self._receptors_stored = not self._states_retention
         self._seeds = True
+        self._logged: set[Problem] = set()
         self._runtime: Runtime | None = None
         self._lock = threading.RLock()
 
@@ -72,6 +78,7 @@ class Host:
                 raise Conflict("the engine is already running")
             self.stop(None)
             self._boot(seeds, options).start()
+            self._log_idle_receptors()
 
     def stepper(self) -> Runtime:
         """The runtime, booted if need be, for stepping by hand."""
@@ -107,11 +114,17 @@ class Host:
                 self.sources.adopt()
                 _log_seeding(seeded)
                 if runtime is not None:
+                    known = runtime.hosting.problems
                     runtime.host(seeded.hosting)
+                    announce_broken(self.context.store, seeded.problems, known)
             return seeded
 
     def reload(self) -> list[Change]:
-        return self.seed(Seeding.RELOAD if self._seeds else Seeding.NONE).changes
+        with self._lock:
+            changes = self.seed(Seeding.RELOAD if self._seeds else Seeding.NONE).changes
+            if self.running:
+                self._log_idle_receptors()
+        return changes
 
     def declarations_changed(self) -> None:
         self._receptors_stored = False
@@ -132,6 +145,24 @@ class Host:
         self._runtime = runtime
         _announce_boot(self.context.store)
         return runtime
+
+    def _log_idle_receptors(self) -> None:
+        """Warn, once, of each pattern that nothing is known to emit."""
+        # Templates may be many, so they are read only if the database leaves a doubt.
+        for templates in (False, True):
+            loaded = [Loaded(each) for each in from_code(self._code(), self.context.zone)]
+            loaded += [each for files in self.origins for each in files.load(templates=templates)]
+            # A broken file may emit any signal.
+            if any(each.declarations.problems for each in loaded):
+                return
+            with self.context.store.read() as tx:
+                idle = unemitted(self.sources.signals(), loaded, Survey(tx.db))
+            new = [e.warning for e in idle if e.is_worth_logging and e.warning not in self._logged]
+            if not new:
+                return
+        self._logged.update(new)
+        for warning in new:
+            log.warning("%s", warning)
 
     def _before_write(self, connection: Any) -> None:
         store, attempt = self.context.store, active_attempt.get()

@@ -1,6 +1,6 @@
 """The files that an engine's declarations come from: its folder, and any crontabs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -13,6 +13,7 @@ from rhythms.model.retention import retention_micros
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
+    from rhythms.pipelines import Alerts
 
 
 class Origin(Protocol):
@@ -40,6 +41,7 @@ class FolderOrigin:
         self.deployment = deployment
         self._workspace = workspace
         self._sources = sources
+        self._alerts: Alerts | None = None
 
     def paths(self) -> list[Path]:
         return self.deployment.watched_paths()
@@ -59,10 +61,28 @@ class FolderOrigin:
         loaded = self.deployment.load(workspace, templates=templates)
         declared = loaded.declarations
         problems += [*declared.problems, *self._sources.read(self.deployment, workspace)]
+        problems += self._read_alerts()
+        alerts = [self._alerts] if self._alerts else []
         declared = replace(
             declared,
+            receptors=[*declared.receptors, *(each.receptor(workspace) for each in alerts)],
             problems=problems,
             timezone=self.deployment.timezone,
             retention=retention_micros(self.deployment.retention),
         )
-        return [Loaded(declared, loaded.workflows, [*loaded.warnings, *self._sources.warnings])]
+        workflows = [*loaded.workflows, *(each.workflow() for each in alerts)]
+        return [Loaded(declared, workflows, [*loaded.warnings, *self._sources.warnings])]
+
+    def _read_alerts(self) -> Sequence[Problem]:
+        """If `alerts` has a mistake, the last good ones stay, and so can report it."""
+        if self.deployment.alerts is None:
+            self._alerts = None
+            return ()
+        # Only a deployment with alerts or workflows pays for importing pydantic.
+        from rhythms.deployment.alerts import read_alerts
+
+        try:
+            self._alerts = read_alerts(self.deployment.alerts)
+        except ConfigurationError as error:
+            return error.problems
+        return ()

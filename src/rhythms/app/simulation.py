@@ -154,6 +154,7 @@ def _with_stubs(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Lo
             timeout=None,
         )
         for each in loaded.declarations.receptors
+        if each.alerts is None
     ]
     return Loaded(replace(loaded.declarations, receptors=receptors))
 

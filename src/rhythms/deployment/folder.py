@@ -26,6 +26,7 @@ from rhythms.model.secrets import keep_secrets_of
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
+    from rhythms.deployment.documents import Document
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class Deployment:
     database: str | None = field(default=None, repr=False)
     retention: Retention = UNSTATED
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    # The settings, if they have `alerts`. That key has not been checked yet.
+    alerts: Document | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str], *, database: str | None = None) -> Deployment:

@@ -46,14 +46,24 @@ def _source_file() -> Schema:
 
 
 def _settings_file() -> Schema:
+    from rhythms.pipelines import Alerts
+
+    alerts = Alerts.model_json_schema()
+    definitions = alerts.pop("$defs")
+    # An alert has a message of its own, so an action needs only its address.
+    for action, address in (("Notify", "to"), ("Discord", "webhook")):
+        keys = definitions[action] | {"required": [address]}
+        definitions[action] = {"anyOf": [{"type": "string"}, keys]}
     keys = {
         "name": _key("string", "The deployment's name in the database. Default: the folder's."),
         "description": _key("string", "What it is for, for whoever reads the file."),
         "timezone": _key("string", "The IANA zone of schedules that state none. Default: UTC."),
         "database": _key("string", "A SQLite path or a URL. It may hold ${NAME}."),
         "retention": _key("string", "How long history is kept.", "30d", "forever"),
+        "alerts": alerts | {"type": ["object", "null"]},
     }
-    return {"title": "Rhythms deployment", **_mapping(keys), "type": ["object", "null"]}
+    settings = _mapping(keys) | {"type": ["object", "null"], "$defs": definitions}
+    return {"title": "Rhythms deployment", **settings}
 
 
 KINDS: dict[str, Callable[[], Schema]] = {

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SETTINGS_FILES = ("deployment.yaml", "deployment.yml")
 VARIABLES_FILE = ".env"
-SETTINGS_KEYS = ("name", "description", "timezone", "database", "retention")
+SETTINGS_KEYS = ("name", "description", "timezone", "database", "retention", "alerts")
 
 _SQLITE_URL = re.compile(r"(?P<scheme>sqlite(?:\+\w+)?:///)(?P<path>[^?]+)(?P<query>.*)")
 
@@ -121,6 +121,9 @@ def read_settings(
             with collecting(faults, key):
                 settings[key] = read(keys[key])
     problems += documents[0].problems_of(faults)
+    if keys.get("alerts") is not None:
+        # It is checked when the workflows are, so that a mistake in it stops nothing else.
+        settings["alerts"] = documents[0]
     return settings
 
 

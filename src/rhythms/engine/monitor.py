@@ -1,6 +1,7 @@
-"""The monitor: looks for rhythms whose work is overdue."""
+"""The monitor: looks for rhythms whose work is overdue, and sends alerts."""
 
 from rhythms.model.clock import MINUTE, interval_elapsed
+from rhythms.ops.alerts import BATCH, update_alerts
 from rhythms.ops.overdue import check_successes, report_blockers
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
@@ -24,4 +25,7 @@ class Monitor:
             self._blockers_at = now
             known, self._blockers = self._blockers, report_blockers(self._store, self._blockers)
             found |= bool(self._blockers - known)
+        if alerts := update_alerts(self._store):
+            self.next_due = min(filter(None, (self.next_due, alerts.next_due)), default=None)
+            found |= alerts.message is not None or len(alerts.read) == BATCH
         return found

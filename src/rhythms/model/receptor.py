@@ -12,6 +12,7 @@ from rhythms.model.limits import checked_choice, checked_count, checked_duration
 from rhythms.model.routing import literal
 from rhythms.model.signal import CALL_PREFIX, Overlap
 from rhythms.model.throttling import Limit, Rate, Throttle, decode_throttles, throttles_of
+from rhythms.model.trouble import AlertSettings
 from rhythms.schedule.durations import Duration
 from rhythms.schedule.instants import Micros, to_micros
 
@@ -51,6 +52,8 @@ class Receptor:
     # A hash of a workflow's steps, or of a task's parameters. Only a process that has the
     # definition in force takes its deliveries.
     definition: str | None = None
+    # Set on the receptor that sends the deployment's alerts.
+    alerts: AlertSettings | None = None
     # The JSON Schema of the arguments with which it can be called by name, if it can be.
     parameters: str | None = None
     # Whether `handler` returns JSON that a caller waits for, which is stored as it is.

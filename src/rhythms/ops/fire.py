@@ -13,7 +13,7 @@ from rhythms.model.ids import derived_id, random_id
 from rhythms.model.instance import Instance
 from rhythms.model.outcome import describe_error
 from rhythms.model.signal import Fire
-from rhythms.model.trouble import Trouble, trouble
+from rhythms.model.trouble import Site, Trouble, trouble
 from rhythms.ops import log_lines
 from rhythms.schedule import Micros, UnknownScheduleKind, UnknownZone
 from rhythms.schedule.units import LAST
@@ -114,8 +114,9 @@ def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:
     """Write what `plan` decided, and make any misses known."""
     tx.publish(fires)
     missed = [fire for fire in fires if fire.missed_count and not fire.coalesced]
-    if missed and tx.deployments.routes().receivers(Trouble.MISSED):
-        tx.publish([_missed(tx, fire) for fire in missed])
+    if missed and tx.is_heard(Trouble.MISSED):
+        site = tx.alerts.site()
+        tx.publish_if_heard([_missed(tx, fire, site) for fire in missed])
 
 
 def missed_through(tx: Transaction, instance: Instance, cause: str) -> list[Fire]:
@@ -154,14 +155,20 @@ def _announce_quarantine(tx: Transaction, what: str, reason: str, **details: str
     )
 
 
-def _missed(tx: Transaction, fire: Fire) -> Fire:
+def _missed(tx: Transaction, fire: Fire, site: Site) -> Fire:
     assert fire.missed_from is not None
-    ticks = "tick" if fire.missed_count == 1 else "ticks"
+    first = site.time(fire.missed_from)
+    ticks = f"{fire.missed_count:,} ticks, from {first} on"
+    message = f'"{fire.rhythm}" missed ' + (
+        ticks if fire.missed_count > 1 else f"its tick of {first}"
+    )
+    if fire.name is not None:
+        message += ", and has fired for a later one"
     return trouble(
         Trouble.MISSED,
         derived_id(tx.deployment, "missed", fire.id, tx.now),
         tx.now,
-        f'"{fire.rhythm}" missed {fire.missed_count:,} {ticks} from {iso(fire.missed_from)} on',
+        message,
         rhythm=fire.rhythm,
         missed_count=fire.missed_count,
         since=iso(fire.missed_from),

@@ -13,7 +13,7 @@ from rhythms.model.receptor import EventKind
 from rhythms.model.rhythm import decode_policy
 from rhythms.model.signal import CALL_PREFIX, Cause, Fire
 from rhythms.model.throttling import shared_names
-from rhythms.model.trouble import Trouble, trouble
+from rhythms.model.trouble import Trouble, excerpt, trouble
 from rhythms.ops.fire import quarantine
 from rhythms.ops.held import announce_held
 from rhythms.schedule import Micros
@@ -26,9 +26,6 @@ from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
-
-# An alert quotes this much of an error.
-QUOTED_ERROR = 2_000
 
 _FAILED = DeliveryState.FAILED.value
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
@@ -176,11 +173,15 @@ def _count_streaks(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]
 
 def _alert(ending: Ending, failures: int, now: Micros) -> Fire:
     claim = ending.claim
-    error = (ending.settlement.error or "")[:QUOTED_ERROR]
+    error = excerpt(ending.settlement.error or "")
+    who = f'"{ending.receptor}"'
+    if claim.name.removeprefix(CALL_PREFIX) != ending.receptor:
+        who += f' (for "{claim.rhythm or claim.name}")'
     if ending.settlement.state == _FAILED:
-        name, message = Trouble.FAILED, f'"{ending.receptor}" failed on {claim.name}: {error}'
+        again = f"has failed {failures:,} times in a row"
+        name, message = Trouble.FAILED, f"{who} {again if failures > 1 else 'failed'}"
     else:
-        name, message = Trouble.RECOVERED, f'"{ending.receptor}" succeeds on {claim.name} again'
+        name, message = Trouble.RECOVERED, f"{who} has recovered"
     return trouble(
         name,
         random_id(now),

@@ -1,6 +1,7 @@
 """`Workflow` and `Step` as YAML states them, and the interpreter that runs them."""
 
+from rhythms.pipelines.alerts import Alerts
 from rhythms.pipelines.step import Step
 from rhythms.pipelines.workflow import Workflow
 
-__all__ = ["Step", "Workflow"]
+__all__ = ["Alerts", "Step", "Workflow"]

@@ -243,7 +243,9 @@ def standings(store: Store, limit: int) -> list[Standing]:
                 since = Metrics(tx.db).nth_latest_tick(row.id, SEARCHED_FOR_SUCCESS)
                 if since is not None and within is not None:
                     since = min(since, tx.now - within)
-                last = tx.signals.last_success(row.id, since)
+                tick = tx.signals.last_success(row.id, since)
+                run = tx.signals.last_successful_run(row.name, SEARCHED_FOR_SUCCESS)
+                last = max(filter(None, (tick, run)), default=None)
         active = row.state == State.ACTIVE
         found.append(Standing(row.name, heard, active, row.last_fired_at, last, within))
     return found

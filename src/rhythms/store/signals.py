@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rhythms.model.jumps import LONG_JUMP
+from rhythms.model.limits import LARGEST_ID
 from rhythms.model.signal import Fire, Misses
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
@@ -111,6 +112,24 @@ class Signals(Table):
             rhythm_id=rhythm_id,
             target_id=target_id,
         )
+
+    def last_successful_run(self, receptor: str, among: int = LARGEST_ID) -> Micros | None:
+        """When a receptor last succeeded, on any signal, `among` so many of its latest endings."""
+        # An older run may end after a newer one, so the latest few are compared.
+        found: Micros | None = self.db.value(
+            """SELECT max(ended_at) FROM (
+                SELECT ended_at FROM (
+                    SELECT ended_at, state FROM rhythms_deliveries
+                    WHERE receptor_id = (SELECT id FROM rhythms_receptors
+                            WHERE deployment = :deployment AND name = :receptor)
+                        AND ended_at IS NOT NULL
+                    ORDER BY receptor_id DESC, id DESC LIMIT :most) AS ended
+                WHERE state || '' = 'succeeded' AND ended_at <= :plausible LIMIT 100) AS latest""",
+            receptor=receptor,
+            most=among,
+            plausible=self.db.common["now"] + LONG_JUMP,
+        )
+        return found
 
     def last_success(self, rhythm_id: int | None, since: Micros | None = None) -> Micros | None:
         """When the deliveries of one of the rhythm's ticks, from `since` on, last all succeeded.

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from rhythms.model.clock import SECOND
 from rhythms.model.routing import Routes
 from rhythms.model.signal import Fire
+from rhythms.model.trouble import ALERT, ALERT_SENDER, TROUBLE_NAMES, with_whole_message
 from rhythms.schedule.instants import Micros
+from rhythms.store.alerts import Alerts
 from rhythms.store.call_keys import CallKeys
 from rhythms.store.calls import Calls
 from rhythms.store.connection import SqlConnection
@@ -62,6 +64,10 @@ class Transaction:
         self.pruning = Pruning(db)
 
     @property
+    def alerts(self) -> Alerts:
+        return Alerts(self.db)
+
+    @property
     def origins(self) -> Origins:
         return Origins(self.db)
 
@@ -93,15 +99,31 @@ class Transaction:
         postings = (routes or self.deployments.routes()).postings(fires, self.now) if new else []
         if self.deliveries.insert(postings, all_new=new == len(fires)):
             self.wakes |= Wake.DISPATCH
+        trouble = [fire.id for fire in fires if fire.name in TROUBLE_NAMES]
+        if trouble and self.has_alerts():
+            self.alerts.add_unread(trouble)
         return new
 
     def publish_if_heard(self, fires: Sequence[Fire]) -> None:
-        """Write those signals that have a receptor. The rest would add nothing to history."""
-        if fires:
-            routes = self.deployments.routes()
-            self.publish([fire for fire in fires if fire.name and routes.receivers(fire.name)])
+        """Write those signals of trouble that are heard. The rest would add nothing to history."""
+        heard = {name for name in {fire.name for fire in fires} if name and self.is_heard(name)}
+        if heard:
+            site = self.alerts.site()
+            self.publish([with_whole_message(fire, site) for fire in fires if fire.name in heard])
+
+    def is_heard(self, trouble: str) -> bool:
+        """Whether a receptor, or the deployment's alerts, would get that signal of trouble."""
+        routes = self.deployments.routes()
+        return bool(routes.receivers(trouble)) or _sends_alerts(routes)
+
+    def has_alerts(self) -> bool:
+        return _sends_alerts(self.deployments.routes())
 
     def wake_for(self, due_at: Micros | None) -> None:
         """Wake the schedulers on commit, if they might otherwise be late for `due_at`."""
         if due_at is not None and due_at < self.now + SOON:
             self.wakes |= Wake.FIRING
+
+
+def _sends_alerts(routes: Routes) -> bool:
+    return any(each.name == ALERT_SENDER for each in routes.receivers(ALERT))

@@ -19,6 +19,7 @@ from rhythms.cli.options import (
 from rhythms.cli.output import note, print_json, say, table
 from rhythms.cli.target import Target
 from rhythms.model.errors import did_you_mean
+from rhythms.model.trouble import ALERT, TROUBLE_NAMES
 
 
 @command(
@@ -49,7 +50,8 @@ def emit(
         print_json(engine.signals.get(signal_id))
     else:
         say(signal_id)
-    if engine.deliveries.list(signal_id=signal_id, limit=1):
+    is_alerted = name in TROUBLE_NAMES and ALERT in _patterns(engine)
+    if is_alerted or engine.deliveries.list(signal_id=signal_id, limit=1):
         target.warn_if_stopped(engine, "the work waits until one starts")
     elif not engine.rhythms.any_cued_by(name):
         note(f'No receptor listens for "{name}"{did_you_mean(name, _patterns(engine)) or "."}')

@@ -1,0 +1,105 @@
+"""Finds signals that nothing receives, and patterns that nothing emits."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from rhythms.deployment import Loaded
+from rhythms.model.declarations import FOLDER
+from rhythms.model.errors import Problem, did_you_mean
+from rhythms.model.routing import matches
+from rhythms.model.trouble import ALERT, BOOTED, TROUBLE_NAMES
+from rhythms.store.survey import Survey
+
+# Past this many findings of one kind, the rest are only counted.
+NAMED = 20
+# So many of the stored rhythms and deadlines are asked what they emit.
+SAMPLED = 1_000
+# So many of the latest signals are compared with a pattern.
+RECENT = 100
+
+_OWN_SIGNALS = sorted({*TROUBLE_NAMES, BOOTED, ALERT})
+
+
+class Unemitted(NamedTuple):
+    """A pattern that no known signal matches."""
+
+    pattern: str
+    warning: Problem
+    # A program usually emits what its own functions wait for, so there only a near miss is.
+    is_worth_logging: bool
+
+
+def unmatched_signals(
+    from_sources: Collection[str], loaded: Sequence[Loaded], stored: Survey
+) -> list[Problem]:
+    """A warning for each signal that has no receptor, and each pattern that has no emitter."""
+    emitters = dict(_emitters(from_sources, loaded))
+    unheard, idle = _unheard(emitters, loaded, stored), unemitted(from_sources, loaded, stored)
+    patterns = [each.pattern for each in idle]
+    warnings = [
+        Problem(
+            f'nothing receives "{signal}", which {emitters[signal]} emits'
+            + (did_you_mean(signal, patterns) or f'; give a workflow "on: {signal}"')
+        )
+        for signal in unheard[:NAMED]
+    ]
+    warnings += [each.warning for each in idle[:NAMED]]
+    if more := len(unheard[NAMED:]) + len(idle[NAMED:]):
+        warnings.append(Problem(f"{more:,} more signals have no receptor, or no emitter"))
+    return warnings
+
+
+def unemitted(
+    from_sources: Collection[str], loaded: Sequence[Loaded], stored: Survey
+) -> list[Unemitted]:
+    """The receptors' patterns that match nothing which is declared, due or in the history."""
+    emitters = dict(_emitters(from_sources, loaded))
+    known = {*emitters, *_OWN_SIGNALS, *stored.upcoming_signals(SAMPLED)}
+    idle = [
+        (pattern, receptor, each.declarations.origin)
+        for each in loaded
+        for receptor in each.declarations.receptors
+        for pattern in receptor.patterns
+        if not _is_emitted(stored, pattern, known)
+    ]
+    unheard = _unheard(emitters, loaded, stored) if idle else []
+    found = []
+    for index, (pattern, receptor, origin) in enumerate(idle):
+        meant = _OWN_SIGNALS if pattern.startswith("rhythms.") else unheard
+        hint = did_you_mean(pattern, meant) if index < NAMED else ""
+        warning = Problem(
+            f'nothing here emits "{pattern}", which the {receptor.kind} "{receptor.name}" waits for'
+            + (hint or "; that is fine if a program or a person does")
+        )
+        found.append(Unemitted(pattern, warning, index < NAMED and bool(hint or origin == FOLDER)))
+    return found
+
+
+def _unheard(emitted: Collection[str], loaded: Sequence[Loaded], stored: Survey) -> list[str]:
+    declared = [each.declarations for each in loaded]
+    patterns = {p for each in declared for receptor in each.receptors for p in receptor.patterns}
+    patterns |= {r.entrainment.signal for each in declared for r in each.rhythms if r.entrainment}
+    patterns |= stored.patterns(except_origins={each.origin for each in declared})
+    wild = [pattern for pattern in patterns if "*" in pattern]
+    return [
+        signal
+        for signal in emitted
+        if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
+    ]
+
+
+def _emitters(from_sources: Collection[str], loaded: Sequence[Loaded]) -> Iterator[tuple[str, str]]:
+    for signal in sorted(from_sources):
+        yield signal, "a source"
+    for each in loaded:
+        for rhythm in each.declarations.rhythms:
+            yield rhythm.signal or rhythm.name, f'the rhythm "{rhythm.name}"'
+        for workflow in each.workflows:
+            for signal in sorted(workflow.emits()):
+                yield signal, f'the workflow "{workflow.name}"'
+
+
+def _is_emitted(stored: Survey, pattern: str, known: set[str]) -> bool:
+    if pattern in known or ("*" in pattern and any(matches(pattern, each) for each in known)):
+        return True
+    return any(matches(pattern, name) for name in stored.recent_signals(pattern, RECENT))
