@@ -285,5 +285,5 @@ def test_removing_the_receptor_of_a_deleted_module_retires_its_rhythm(make_engin
 
 
 def test_only_receptors_and_workflows_can_be_included(engine):
-    with pytest.raises(InvalidInput, match="a Receptors or a Workflow, not <module 'shutil'"):
+    with pytest.raises(InvalidInput, match="a Workflow or Alerts, not <module 'shutil'"):
         engine.include(shutil)
