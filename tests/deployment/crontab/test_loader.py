@@ -1,4 +1,5 @@
 import os
+import pwd
 import time
 
 import pytest
@@ -102,7 +103,8 @@ def test_a_first_word_that_may_be_a_user_is_a_warning(crontab):
 
 
 def test_a_dash_before_the_schedule_changes_neither_the_job_nor_its_name(crontab):
-    text = f"0 3 * * * {os.geteuid()} backup\n@daily {os.geteuid()} -n sweep\n"
+    me = pwd.getpwuid(os.geteuid()).pw_name
+    text = f"0 3 * * * {me} backup\n@daily {me} -n sweep\n"
     dashed = crontab("-" + text.replace("\n@", "\n-@"), system=True).workflows
     assert [each.steps[0].run for each in dashed] == ["backup", "sweep"]
     assert dashed == crontab(text, system=True).workflows

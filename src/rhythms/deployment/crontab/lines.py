@@ -20,7 +20,7 @@ _VARIABLE = re.compile(r"""(?P<name>[^\s="']++|"[^"=]+"|'[^'=]+')[ \t]*=(?P<valu
 _EXPORT = re.compile(r"export[ \t]+(\w+)=")
 _SETS_VARIABLE = re.compile(r"(?:export\s+)?(CRON_TZ\b|\w+(?=[ \t]*=))")
 _STARTS_JOB = re.compile(r"-?(?:@\w+[ \t]|[0-9*]\S*(?:[ \t]+\S+){5})")
-# In cronie, a "-" before the schedule keeps the job out of syslog, and "-n" is an option of the job.
+# In cronie, a "-" before the schedule keeps the job out of syslog, and "-n" is a job's option.
 _UNLOGGED = re.compile(r"\A-(?=[0-9*@])")
 _MAIL_ON_FAILURE = re.compile(r"\A-n(?:[ \t]+|\Z)")
 # These decide when and how every job runs, whether or not its command names them.
