@@ -145,7 +145,24 @@ def test_misses_are_added_up_until_the_next_reminder(make_alerting, play, clock,
     assert [each["incidents"][0]["count"] for each in sent] == [2, 4]
 
 
-def test_a_run_by_hand_ends_being_overdue(engine, play, sent):
+def test_a_run_that_holds_ticks_back_is_reported_until_it_ends(make_alerting, play, sent, errors):
+    engine = make_alerting(retries=1, backoff="5h")
+    play(engine, minutes=90)
+    assert titles(sent) == ['"backup" is overdue']
+    errors.clear()
+    play(engine, hours=8)
+    assert titles(sent)[1:] == ['"backup" is no longer overdue']
+
+
+def test_each_test_message_is_sent(make_alerting, play, sent):
+    engine = make_alerting("0 0 1 1 *")
+    for _ in range(2):
+        engine.emit("rhythms.failed", {"message": "This is a test"})
+        play(engine, minutes=2)
+    assert titles(sent) == ["trouble was reported"] * 2
+
+
+def test_any_run_of_a_workflow_counts_as_its_success(engine, play, sent):
     engine.include(Alerts(call=lambda signal: sent.append(signal.payload)))
     schedule = {"cron": "0 0 1 1 *", "expect_success_within": "2h"}
     step = Step(name="copy", call=lambda signal: None)

@@ -14,7 +14,7 @@ from rhythms.schedule.instants import Micros
 DESCRIBED = 5
 NAMED = 20
 # Its payload lists this many as data.
-LISTED = 100
+LISTED = 50
 
 _MARKUP = re.compile(r"[\\`*_~|\[\]<>#]|^[-+]")
 _STATES = {
@@ -96,7 +96,7 @@ def _item(incident: Incident, site: Site, now: Micros) -> _Item:
         recovered=recovered,
         headline=f"{subject} {right if recovered else wrong}",
         sentence=" ".join(sentence.split()),
-        quote="" if is_old_news else printable(details.get("error", "")).strip(),
+        quote="" if is_old_news else details.get("error", "").strip(),
         run="" if is_old_news else run,
         link="" if is_old_news else site.link(details) or "",
     )

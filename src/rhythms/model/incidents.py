@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from rhythms.model.clock import DAY, HOUR, MINUTE, SECOND
-from rhythms.model.trouble import Trouble, excerpt
+from rhythms.model.trouble import Trouble, excerpt, printable
 from rhythms.schedule.instants import Micros
 
 # A message waits this long, so that problems with one cause are reported together.
@@ -199,7 +199,7 @@ def _continued(known: Incident | None, new: Incident) -> Incident:
 def _details(payload: Mapping[str, Any]) -> dict[str, Any]:
     given = {**payload, "summary": payload.get("summary") or payload.get("message")}
     return {
-        key: value if key == "delivery_id" else excerpt(str(value), QUOTED)
+        key: value if key == "delivery_id" else excerpt(printable(str(value)), QUOTED)
         for key in (*_SUBJECT, *_DETAILS)
         if (value := given.get(key)) and (key != "delivery_id" or _is_id(value))
     }

@@ -22,7 +22,7 @@ from rhythms.model.receptor import ReceptorRow
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import ALERT, ALERT_SENDER, Trouble, excerpt, trouble
 from rhythms.ops.overdue import expected_within, last_success
-from rhythms.ops.workers import serving_workers
+from rhythms.ops.workers import is_gone
 from rhythms.schedule import Micros
 from rhythms.store.alerts import AlertState
 from rhythms.store.store import Store
@@ -188,7 +188,9 @@ class _Present:
 
     @cached_property
     def _faults(self) -> list[str]:
-        return [each for w in serving_workers(self._tx) for each in json.loads(w.problems)]
+        # A process that is stopping has mended nothing, so it counts until it has gone.
+        workers = [each for each in self._tx.workers.unended() if not is_gone(each)]
+        return [each for worker in workers for each in json.loads(worker.problems)]
 
 
 def _lasts_if(condition: bool) -> _Finding:
