@@ -1,6 +1,8 @@
 import base64
 import gzip
 import itertools
+import os
+import socketserver
 import threading
 from datetime import timedelta
 from email.utils import format_datetime
@@ -186,6 +188,49 @@ def test_steps_share_one_client_that_keeps_no_cookies_and_closes_with_the_engine
     assert [each.is_closed for each in clients] == [False]
     bench.engine.close()
     assert clients[0].is_closed
+
+
+class SocksStandIn(socketserver.StreamRequestHandler):
+    """Accepts one SOCKS 5 CONNECT, and answers the request itself instead of passing it on."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(self.server.greeting)
+        if connect := self.rfile.read(10):
+            self.server.port = int.from_bytes(connect[-2:])
+            self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+
+
+@pytest.fixture
+def set_proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    return lambda url: monkeypatch.setenv("ALL_PROXY", url)
+
+
+@pytest.mark.parametrize("greeting", [b"\x05\x00", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
+def test_a_socks_proxy_is_used(bench, server, set_proxy, greeting):
+    with socketserver.TCPServer(("127.0.0.1", 0), SocksStandIn) as proxy:
+        proxy.greeting = greeting
+        set_proxy(f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        delivery = bench.do(http="${API}/x")
+    assert server.requests == []
+    if greeting.startswith(b"HTTP"):
+        assert "no answer" in delivery.error
+    else:
+        assert (delivery.state, f"http://127.0.0.1:{proxy.port}") == ("succeeded", server.origin)
+
+
+def test_a_kind_of_proxy_that_is_unknown_fails_once(bench, server, set_proxy):
+    set_proxy(server.origin.replace("http://", "socks4://me:hunter2@"))
+    delivery = bench.do(http="${API}/x")
+    assert (delivery.state, server.requests) == ("failed", [])
+    assert "ALL_PROXY" in delivery.error
+    assert "hunter2" not in delivery.error
 
 
 def test_a_proxy_in_the_environment_is_used(bench, server, monkeypatch):

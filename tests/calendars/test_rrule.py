@@ -270,3 +270,9 @@ def test_a_rule_that_depends_on_its_start_must_have_one(rule):
 )
 def test_a_rule_describes_itself(rule, words):
     assert Rrule(rule, "2027-01-05 09:00").describe() == f"{words}, UTC"
+
+
+@pytest.mark.parametrize("zone", ["W. Europe Standard Time", '"W. Europe Standard Time"'])
+def test_outlooks_name_for_a_zone_is_read(zone):
+    rule = Rrule(f"DTSTART;TZID={zone}:20270105T090000\r\nRRULE:FREQ=WEEKLY")
+    assert rule == Rrule("FREQ=WEEKLY", "2027-01-05 09:00", "Europe/Berlin")

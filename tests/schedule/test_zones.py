@@ -58,3 +58,8 @@ def test_the_version_changes_with_the_hosts_zone_files(tmp_path):
         return on_a_host("zone_data_version()", PYTHONTZPATH=str(tmp_path))
 
     assert version_with("Japan") == version_with("Japan") != version_with("Poland")
+
+
+def test_a_windows_name_is_read_by_cldrs_table():
+    assert zone_name("w. europe standard time") == "Europe/Berlin"
+    assert zone_name("Central Standard Time (Mexico)") == "America/Mexico_City"

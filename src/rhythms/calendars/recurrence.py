@@ -1,10 +1,11 @@
 """Computes a recurrence rule's days and times for any year, without iterating from its start.
 
 python-dateutil says which days of a year the BY parts select. It can only iterate from a rule's
-start, and never ends if the rule never occurs, so INTERVAL, BYSETPOS and times are computed here.
+start, and never ends if the rule never occurs, so INTERVAL, BYSETPOS and times are computed here,
+and so is SKIP, which it lacks.
 """
 
-from calendar import isleap
+from calendar import isleap, monthrange
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import MAXYEAR, MINYEAR, date, datetime, time
@@ -73,6 +74,9 @@ def year_of(rule: Recurrence, year: int) -> tuple[list[Day], list[Times]]:
 
 def _by_periods(rule: Recurrence, year: int) -> Iterator[tuple[Day, Times]]:
     parts, first = rule.parts, rule.period_of(rule.start // DAY)
+    if parts.skip != "OMIT" and parts.freq in ("MONTHLY", "YEARLY") and parts.bymonthday:
+        yield from _with_skip(rule, year)
+        return
     days = own = _selected_days(parts, year)
     if not own:
         return
@@ -85,6 +89,36 @@ def _by_periods(rule: Recurrence, year: int) -> Iterator[tuple[Day, Times]]:
             for day, times in zip(members, _times_in_period(parts, len(members)), strict=True):
                 if own[0] <= day <= own[-1]:
                     yield day, times
+
+
+def _with_skip(rule: Recurrence, year: int) -> list[tuple[Day, Times]]:
+    """A year in which a date that its month lacks is moved, before BYDAY and BYSETPOS apply.
+
+    A moved day belongs to the period that it came from, so two periods may share a day. January
+    and December lack no date, so none leaves the year.
+    """
+    parts, first = rule.parts, rule.period_of(rule.start // DAY)
+    weekdays = {weekday for weekday, _ in parts.byday} or range(7)
+    periods: dict[int, set[Day]] = {}
+    for month in parts.bymonth or range(1, 13):
+        start, length = day_of(date(year, month, 1)), monthrange(year, month)[1]
+        period = rule.period_of(start)
+        if period >= first and (period - first) % parts.interval == 0:
+            days = (start + _place_in_month(each, length, parts.skip) for each in parts.bymonthday)
+            periods.setdefault(period, set()).update(d for d in days if weekday_of(d) in weekdays)
+    found: dict[Day, Times] = {}
+    for members in periods.values():
+        for day, times in zip(sorted(members), _times_in_period(parts, len(members)), strict=True):
+            shared = found.get(day)
+            found[day] = Times(tuple(sorted({*shared.values, *times.values}))) if shared else times
+    return sorted(found.items())
+
+
+def _place_in_month(number: int, length: int, skip: str) -> int:
+    """The days from the 1st to a BYMONTHDAY, or to the nearest real day on the side of `skip`."""
+    place = number - 1 if number > 0 else length + number
+    low, high = (0, length) if skip == "FORWARD" else (-1, length - 1)
+    return min(max(place, low), high)
 
 
 @lru_cache(256)

@@ -33,7 +33,8 @@ _LISTS = {
     "BYMONTH": (1, 12),
     "BYSETPOS": (-366, 366),
 }
-_PARTS = "FREQ", "INTERVAL", "COUNT", "UNTIL", "WKST", "BYDAY", *_LISTS
+_PARTS = "FREQ", "INTERVAL", "COUNT", "UNTIL", "WKST", "BYDAY", *_LISTS, "RSCALE", "SKIP"
+_SKIPS = "OMIT", "BACKWARD", "FORWARD"
 _EXAMPLE = "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU"
 
 
@@ -56,6 +57,8 @@ class Parts:
     byweekno: tuple[int, ...] = ()
     bymonth: tuple[int, ...] = ()
     bysetpos: tuple[int, ...] = ()
+    skip: str = "OMIT"
+    """What becomes of a date that its month lacks (RFC 7529)."""
 
 
 def split_lines(text: str) -> tuple[str, str | None, str | None]:
@@ -67,6 +70,8 @@ def split_lines(text: str) -> tuple[str, str | None, str | None]:
     rules, start, zone = [], None, None
     # iCalendar folds a long line by starting the next with one space.
     unfolded = re.sub(r"\r?\n[ \t](?!\s*(?:RRULE|DTSTART|FREQ))", "", text, flags=re.IGNORECASE)
+    # Outlook names a zone in several words. A zone's name is read alike with _ for a space.
+    unfolded = re.sub(r"(?i)TZID=[^;:\n]+", lambda zone: zone[0].replace(" ", "_"), unfolded)
     for line in re.sub(r"\s*([;,=])[ \t]*", r"\1", unfolded).upper().split():
         if match := re.fullmatch(r'DTSTART(?:;VALUE=[A-Z-]+|;TZID="?([^;:"]+)"?)*:(.+)', line):
             zone, start = "UTC" if line.endswith("Z") else match[1], match[2]
@@ -92,6 +97,12 @@ def parse_parts(rule: str) -> Parts:
         values[_one_of(name, _PARTS)] = value
     if "FREQ" not in values:
         raise ScheduleError(f"the rule has no FREQ; write it like {_EXAMPLE}")
+    if values.get("RSCALE", "GREGORIAN") != "GREGORIAN":
+        raise ScheduleError(
+            f"the calendar {quoted(values['RSCALE'])} is not supported; write RSCALE=GREGORIAN"
+        )
+    if "SKIP" in values and "RSCALE" not in values:
+        raise ScheduleError("SKIP needs its calendar to be named; add RSCALE=GREGORIAN")
     count = values.get("COUNT")
     parts = Parts(
         freq=_one_of(values["FREQ"], tuple(UNITS)),
@@ -99,6 +110,7 @@ def parse_parts(rule: str) -> Parts:
         count=None if count is None else _number("COUNT", count, 1, LARGEST_COUNT),
         until=values.get("UNTIL"),
         wkst=DAY_CODES.index(_one_of(values.get("WKST", "MO"), DAY_CODES)),
+        skip=_one_of(values.get("SKIP", "OMIT"), _SKIPS),
         byday=tuple(sorted({_day(each) for each in _list(values, "BYDAY")})),
         **{
             name.lower(): tuple(
@@ -136,6 +148,11 @@ def _check_together(parts: Parts) -> None:
             monthly and any(abs(nth) > 5 for _, nth in parts.byday),
             "a BYDAY beyond the fifth in a month",
             "write -5 to 5",
+        ),
+        (
+            parts.skip != "OMIT" and (parts.byyearday or parts.byweekno or numbered),
+            f"SKIP={parts.skip} with BYYEARDAY, BYWEEKNO or a numbered BYDAY",
+            "SKIP moves only a day of the month, so write BYMONTHDAY",
         ),
     ):
         if broken:

@@ -23,6 +23,10 @@ def describe(parts: Parts) -> str:
     if days := list(_days(parts)):
         words.append(f"on {' if it is '.join(days)}")
     phrase = " ".join([*words, *_times(parts)])
+    movable = parts.freq in ("MONTHLY", "YEARLY") and any(abs(n) > 28 for n in parts.bymonthday)
+    if parts.skip != "OMIT" and movable:
+        side = "after" if parts.skip == "FORWARD" else "before"
+        phrase += f", or on the nearest day {side} if the month is too short"
     if parts.bysetpos:
         phrase += f", only the {_places(parts.bysetpos)} of those in the {unit}"
     return phrase

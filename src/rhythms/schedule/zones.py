@@ -11,13 +11,15 @@ _NOT_ZONES = {"localtime", "posixrules", "Factory"}
 
 
 def zone_name(text: str) -> str:
-    """The IANA spelling of a zone given in any letter case. An unknown zone is refused."""
+    """The IANA name of a zone, given by that or by its Windows name, in any letter case."""
     key = str(text).strip().lower().replace(" ", "_")
     if key == "utc":
         return "UTC"
     names = _names()
     if key in names:
         return names[key]
+    if (name := _windows_names().get(key)) and name.lower() in names:
+        return name
     raise UnknownZone(f"{quoted(text)} is unknown; {_remedy(key[:100])}", "timezone")
 
 
@@ -55,6 +57,13 @@ def zone_data_version() -> str:
                 if (file := Path(folder, name)).is_file():
                     checksum = crc32(file.read_bytes(), checksum)
     return f"{import_module('tzdata').IANA_VERSION}+{checksum:08x}"
+
+
+@cache
+def _windows_names() -> dict[str, str]:
+    from tzlocal.windows_tz import win_tz  # Generated from CLDR's table.
+
+    return {windows.lower().replace(" ", "_"): name for windows, name in win_tz.items()}
 
 
 @cache

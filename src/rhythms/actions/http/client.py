@@ -100,6 +100,7 @@ def request(
     becomes of the body, the result is a `Reply`.
     """
     import httpx2
+    from socksio import SOCKSError
 
     head: Reply | None = None
     data = bytearray()
@@ -133,7 +134,7 @@ def request(
             f"the URL or a header cannot be sent ({type(error).__name__}); check them",
             permanent=True,
         ) from None
-    except (httpx2.HTTPError, TimedOut) as error:
+    except (httpx2.HTTPError, SOCKSError, TimedOut) as error:
         cause = str(error) or type(error).__name__
         if head is not None:
             return replace(head, body_fault=cause)
@@ -151,16 +152,24 @@ def _new_client() -> "AsyncClient":
 
     import httpx2
 
-    return httpx2.AsyncClient(
-        verify=_tls_context(),
-        # The step's timeout covers the whole exchange, so a slow trickle cannot outlast it.
-        timeout=None,
-        follow_redirects=False,
-        # A cookie that one step was sent must not go out with another's request.
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-        # Waiting for a connection that a slow server holds would spend the step's timeout.
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-    )
+    try:
+        return httpx2.AsyncClient(
+            verify=_tls_context(),
+            # The step's timeout covers the whole exchange, so a slow trickle cannot outlast it.
+            timeout=None,
+            follow_redirects=False,
+            # A cookie that one step was sent must not go out with another's request.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+            # Waiting for a connection that a slow server holds would spend the step's timeout.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+    except (ValueError, httpx2.InvalidURL):
+        # Their text quotes the proxy's URL, which may hold a password.
+        raise ActionFailed(
+            "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY cannot be used; a proxy's URL starts "
+            "with http://, https://, socks5:// or socks5h://",
+            permanent=True,
+        ) from None
 
 
 @cache
