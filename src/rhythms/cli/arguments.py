@@ -76,7 +76,12 @@ def optional_instant(
 
 
 def schedule_keys(text: str) -> dict[str, Any] | None:
-    """The template keys for "every 90s", "daily 06:00", an RRULE or cron; None for other text."""
+    """The template keys that `text` stands for, or None if it is no schedule.
+
+    It may be "every 90s", "daily 06:00", an RRULE, a calendar event, cron, or the keys in braces.
+    """
+    if text.lstrip().startswith("{"):
+        return _keys_in_braces(text)
     first, _, rest = " ".join(text.split()).partition(" ")
     word = first.lower()
     if word == "every":
@@ -90,8 +95,23 @@ def schedule_keys(text: str) -> dict[str, Any] | None:
         return {"period": word, "phase": re.sub(r"\b(?:at|on) ", "", rest) or None}
     if "FREQ=" in text.upper():
         return {"rrule": text}
+    if rest.count(" ") < 3 and re.search(r"\.\.|~[0-9]|\*[-:]|[-:]\*|:[0-9]+/", text):
+        return {"on_calendar": text}
     is_cron = word.startswith("@") or "*" in text or rest.count(" ") >= 3
     return {"cron": text} if is_cron else None
+
+
+def _keys_in_braces(text: str) -> dict[str, Any]:
+    from rhythms.calendars import SCHEDULE_KEYS
+    from rhythms.deployment.documents import parse
+    from rhythms.model.template import unknown_keys
+
+    documents, problems = parse(text, "the schedule")
+    if problems:
+        raise InvalidInput(f"the schedule cannot be read: {problems[0].message}")
+    if faults := unknown_keys(documents[0].keys, SCHEDULE_KEYS):
+        raise faults[0]
+    return documents[0].keys
 
 
 def read_payload(words: Sequence[str]) -> dict[str, Any] | None:

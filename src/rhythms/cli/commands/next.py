@@ -21,6 +21,8 @@ from rhythms.schedule.instants import format_local
     'next "0 6 * * MON-FRI" --tz Europe/Berlin',
     'next "30 2 * * *" --tz Europe/Berlin --after 2027-03-27 -n 3',
     'next "weekly mon,thu 6am"',
+    'next "Mon..Fri *-*-* 06:30"',
+    'next "{business_day: 3, phase: 9am, holidays: US}"',
     "next morning.pulse -d deployments/obadiah",
 )
 @click.argument("words", metavar="SCHEDULE", nargs=-1, required=True)
@@ -45,8 +47,8 @@ def next_(
     seconds: bool,
     as_json: bool,
 ) -> None:
-    """SCHEDULE is a cron expression in quotes, "every 90s", "daily 06:00", an RRULE, or the
-    name of a rhythm.
+    """SCHEDULE is a cron expression in quotes, "every 90s", "daily 06:00", an RRULE, a systemd
+    calendar event, a template's schedule keys in braces, or the name of a rhythm.
     """
     zone = zone and zone_name(zone)
     schedule = _schedule(target, " ".join(words), zone, seconds)
@@ -82,11 +84,13 @@ def _schedule(target: Target, text: str, zone: str | None, seconds: bool) -> Sch
         return rhythm.schedule
     if keys is None and is_time_of_day(text):
         raise InvalidInput(f'"{text}" is only a time of day; write "daily {text}"')
-    if keys is None or "cron" in keys:
+    if keys is None and ":" in text:
+        keys = {"on_calendar": text}
+    if keys is None or keys == {"cron": text}:
         return Cron(text, zone, seconds=seconds)
     from rhythms.calendars import schedule_from_keys
 
-    return schedule_from_keys(keys | {"timezone": zone, "seconds": seconds})
+    return schedule_from_keys({"timezone": zone, "seconds": seconds} | keys)
 
 
 def _dated(tick: datetime, zone: str) -> str:
