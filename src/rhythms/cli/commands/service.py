@@ -35,6 +35,8 @@ Restart=always
 RestartSec=5
 # Only the engine gets SIGTERM, so that the commands of its steps can end.
 KillMode=mixed
+# A command that the kernel kills for its memory fails alone, and the others go on.
+OOMPolicy=continue
 TimeoutStopSec={drain}
 
 [Install]
