@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from rhythms import InvalidInput, Warn
@@ -22,6 +24,16 @@ CHAIN = certificate(90) + certificate(40, "intermediate") + certificate(900, "ro
 )
 def test_a_file_expires_with_its_earliest_certificate(engine, folder, content):
     folder.write("site.crt", content)
+    engine.add_source(Certificates("tls", folder / "site.crt"))
+    assert list(scanned(engine, "file").values()) == [40]
+
+
+@pytest.mark.parametrize("uses", [[], ["-addtrust", "serverAuth", "-setalias", "our root"]])
+def test_openssls_trusted_certificate_is_read(engine, folder, uses):
+    command = ["openssl", "x509", "-trustout", *uses]
+    trusted = subprocess.run(command, input=certificate(40), capture_output=True, check=True).stdout
+    assert b"BEGIN TRUSTED CERTIFICATE" in trusted
+    folder.write("site.crt", certificate(90) + trusted)
     engine.add_source(Certificates("tls", folder / "site.crt"))
     assert list(scanned(engine, "file").values()) == [40]
 

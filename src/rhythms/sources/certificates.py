@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from importlib.util import find_spec
@@ -116,7 +117,17 @@ def _load(content: bytes) -> list["Certificate"]:
     if not all(block[2] for block in blocks):
         raise ValueError("a block has no end")
     return [
-        x509.load_pem_x509_certificate(block[0].encode())
+        x509.load_der_x509_certificate(_without_trust(block[2]))
+        if block[1] == "TRUSTED CERTIFICATE"
+        else x509.load_pem_x509_certificate(block[0].encode())
         for block in blocks
         if not block[1].endswith(_COMPANIONS)
     ]
+
+
+def _without_trust(body: str) -> bytes:
+    """The certificate in OpenSSL's own form, in which the uses that it is trusted for follow it."""
+    der = b64decode(body.partition("-----")[0])
+    # DER gives a tag, then 128 plus the number of bytes in the length, then that length.
+    start = 2 + int.from_bytes(der[1:2]) % 128
+    return der[: start + int.from_bytes(der[2:start])]
