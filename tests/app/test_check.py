@@ -91,3 +91,27 @@ def test_what_a_stored_rhythm_or_deadline_emits_is_not_missing(engine, clock):
     engine.rhythms.put(Rhythm("digest.42", Every("1d"), "digest.due"))
     engine.deadlines.arm(Deadline("trial:42", clock.now(), "trial.expired"))
     assert said(check(engine).warnings) == []
+
+
+def test_a_step_larger_than_its_range_is_warned_of_at_its_line(checked):
+    checkup = checked(
+        rhythms='name: a\ndescription: b\nschedules: ["*/90 * * * *", "*/60 1-5/4 * * */7"]',
+        workflows='name: b\non: a\nschedule:\n  catchup: all\n  cron: "0 9-17/12 * * *"\n'
+        "steps: [{name: a, run: 'true'}]",
+    )
+    assert [each.partition(";")[0] for each in said(checkup.warnings)] == [
+        "rhythms/a.yaml:3: a step starts over with its range, so the minute */90 selects only 0",
+        "workflows/a.yaml:5: a step starts over with its range, so the hour 9-17/12 selects only 9",
+    ]
+
+
+def test_an_instant_that_has_passed_is_warned_of_while_it_is_new(checked, tmp_path):
+    workflow = "name: b\nsteps: [{name: a, run: 'true'}]\nschedule:\n  at: 2020-03-01 09:00"
+    warning = (
+        'workflows/a.yaml:4: "b" will not fire, as its time has passed '
+        "(once, at 2020-03-01 09:00, UTC); give a later one, or remove it"
+    )
+    assert said(checked(workflows=workflow).warnings) == [warning]
+    with closing(Engine.from_deployment(tmp_path, name="jobs")) as engine:
+        engine.run_until_idle()
+    assert checked().warnings == ()

@@ -44,7 +44,7 @@ def test_a_folder_declares_its_templates_and_workflows(load):
     assert (declared.origin, declared.complete, problems(loaded)) == ("folder", True, [])
     assert declared.rhythms == [CLEAN, loaded.workflows[1].rhythm()]
     assert [receptor.name for receptor in declared.receptors] == ["brief", "nightly"]
-    assert list(declared.places.values()) == ["rhythms/pulse.yaml:1", "workflows/b.YAML:1"]
+    assert list(declared.places.values()) == ["rhythms/pulse.yaml:2", "workflows/b.YAML:2"]
 
 
 def test_without_templates_there_are_receptors_and_no_rhythms(load):

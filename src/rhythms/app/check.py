@@ -10,13 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rhythms.app.declarations import from_code, without_duplicates
+from rhythms.app.declarations import already_over, from_code, without_duplicates
 from rhythms.app.matching import unmatched_signals
 from rhythms.app.origins import FolderOrigin
 from rhythms.deployment import Loaded
-from rhythms.model.declarations import CRONTAB, FOLDER
+from rhythms.model.declarations import CRONTAB, FOLDER, Declarations
 from rhythms.model.errors import DatabaseError, Problem
-from rhythms.schedule import zone_data_version
+from rhythms.schedule import to_micros, zone_data_version
 from rhythms.store.dialect import SQLITE
 from rhythms.store.survey import Survey
 
@@ -50,6 +50,9 @@ def check(engine: "Engine") -> Checkup:
     try:
         problems += _unwritable(engine)
         with engine._context.store.read(any_format=True) as tx:
+            seeded = Survey(tx.db).rhythms_of({each.origin for each in declared})
+            now = to_micros(engine.clock.now())
+            warnings += already_over(declared, lambda n: n not in seeded, engine.timezone, now)
             if files_are_valid:
                 warnings += unmatched_signals(engine.sources.signals(), loaded, Survey(tx.db))
     except DatabaseError as error:
@@ -67,7 +70,10 @@ def check(engine: "Engine") -> Checkup:
 
 def load_all(engine: "Engine", *, templates: bool = True) -> list[Loaded]:
     """What the engine's code and files declare."""
-    code = [Loaded(each) for each in from_code(engine.declared.values(), engine.timezone)]
+    code = [
+        Loaded(each, warnings=_schedule_warnings(each))
+        for each in from_code(engine.declared.values(), engine.timezone)
+    ]
     return code + [each for origin in engine.origins for each in origin.load(templates=templates)]
 
 
@@ -108,6 +114,14 @@ def is_unseeded(engine: "Engine") -> bool:
         return False
     with engine._context.read() as tx:
         return tx.key_values.get("origins", FOLDER) is None
+
+
+def _schedule_warnings(declared: Declarations) -> list[Problem]:
+    return [
+        Problem(f'"{rhythm.name}": {warning}', declared.origin)
+        for rhythm in declared.rhythms
+        for warning in rhythm.schedule.warnings()
+    ]
 
 
 def _missing_modules(engine: "Engine", loaded: Iterable[Loaded]) -> Iterator[Problem]:

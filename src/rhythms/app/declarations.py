@@ -1,15 +1,16 @@
 """Gathers what an engine's code and files declare, each origin with its version."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rhythms.app.decorators import Declared
 from rhythms.app.modules import origin_of
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import Problem
-from rhythms.model.instance import encode_schedule
+from rhythms.model.instance import decode_schedule, encode_schedule, first_tick
 from rhythms.model.programs import Program
 from rhythms.model.versions import digest, version_of
+from rhythms.schedule import Micros
 
 
 def from_code(code: Iterable[Declared], zone: str) -> list[Declarations]:
@@ -71,6 +72,21 @@ def without(
         )
         for each in declared
     ]
+
+
+def already_over(
+    declared: Iterable[Declarations], is_new: Callable[[str], bool], zone: str, now: Micros
+) -> Iterator[Problem]:
+    """A warning for each new rhythm whose last tick has passed. One that has fired is not new."""
+    for each in declared:
+        for rhythm in (rhythm for rhythm in each.rhythms if is_new(rhythm.name)):
+            stored = encode_schedule(rhythm.schedule, each.timezone or zone)
+            if first_tick(stored, now)[1] is None:
+                yield Problem(
+                    f'"{rhythm.name}" will not fire, as its time has passed '
+                    f"({decode_schedule(stored).describe()}); give a later one, or remove it",
+                    each.places.get(rhythm.name, each.origin),
+                )
 
 
 def _module(origin: str, own: Sequence[Declared], zone: str) -> Declarations:

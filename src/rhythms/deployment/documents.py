@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,12 @@ class Document:
     file: str
     line: int
     _lines: _Lines
+    # The keys as the file has them, where `keys` are no longer those. `_lines` refers to these.
+    _written: dict[str, Any] | None = None
+
+    def with_keys(self, keys: dict[str, Any]) -> "Document":
+        """The same declaration and lines, with other values."""
+        return replace(self, keys=keys, _written=self._written or self.keys)
 
     def problem(self, message: str, path: Iterable[str | int] = ()) -> Problem:
         """A problem on the line of the key at `path`, or of the nearest one above it."""
@@ -53,7 +59,7 @@ class Document:
 
     def line_of(self, path: Iterable[str | int]) -> int:
         """The line of the key at `path`. Parts that the document lacks are skipped."""
-        value: Any = self.keys
+        value: Any = self._written or self.keys
         line = self.line
         for part in path:
             key = int(part) if isinstance(value, list) and str(part).isdecimal() else part

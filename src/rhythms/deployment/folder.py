@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -22,7 +22,7 @@ from rhythms.deployment.settings import (
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.limits import checked_name
 from rhythms.model.retention import UNSTATED, Retention
-from rhythms.model.secrets import keep_secrets_of
+from rhythms.model.secrets import is_secret, keep_secrets_of
 
 if TYPE_CHECKING:
     from rhythms.actions import Workspace
@@ -86,10 +86,14 @@ class Deployment:
         return [self.folder / name for name in names]
 
     def fingerprint(self) -> str:
-        """A hash of the files that declare anything. Take it before `load`, never after."""
+        """A hash of the files that declare anything, and of the variables in their schedules.
+
+        Take it before `load`, never after.
+        """
         digest = hashlib.sha256(f"{os.path.lexists(self.folder)}".encode())
         listings = [list_yaml(self.folder, each) for each in (TEMPLATES, WORKFLOWS, SOURCES)]
         digest.update(ascii([listing.problems for listing in listings]).encode())
+        with_variables = []
         for file in (*SETTINGS_FILES, *(file for each in listings for file in each.files)):
             try:
                 content = read_bytes(f"{self.folder}/{file}")
@@ -97,7 +101,24 @@ class Deployment:
                 digest.update(f"{file!a} fails with {error.errno}\0".encode())
             else:
                 digest.update(f"{file!a} {len(content)}\0".encode() + content)
+                # Dropping the zero bytes finds it in UTF-16 too.
+                text = content.replace(b"\0", b"")
+                if b"${" in text and (file.startswith(TEMPLATES) or b"schedule" in text):
+                    with_variables.append(file)
+        for variable in self._schedule_variables(with_variables) if with_variables else ():
+            digest.update(ascii(variable).encode())
         return digest.hexdigest()
+
+    def _schedule_variables(self, files: Sequence[str]) -> list[tuple[str, str | None]]:
+        from rhythms.deployment.documents import read_documents
+        from rhythms.deployment.variables import schedule_variables
+
+        # .env may have changed since the deployment was opened.
+        environment = {**read_variables(self.folder, []), **os.environ}
+        documents = (each for file in files for each in read_documents(self.folder, file)[0])
+        names = {name for each in documents for name in schedule_variables(each)}
+        values = ((name, environment.get(name, "")) for name in sorted(names))
+        return [(name, None if is_secret(name, value) else value) for name, value in values]
 
     def load(self, workspace: Workspace, *, templates: bool = True) -> Loaded:
         """Read the declarations. A user's mistake is among the problems, and is never raised.
@@ -106,7 +127,8 @@ class Deployment:
         """
         from rhythms.deployment.loader import load_folder
 
-        return load_folder(self.folder, self.timezone, workspace, templates=templates)
+        environment = {**self.variables, **os.environ}
+        return load_folder(self.folder, self.timezone, workspace, environment, templates=templates)
 
 
 def _overrides(

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from rhythms.calendars import SCHEDULE_KEYS
 from rhythms.deployment.documents import Document, read_documents
 from rhythms.deployment.files import list_yaml
 from rhythms.deployment.layout import TEMPLATES, WORKFLOWS, Loaded
+from rhythms.deployment.variables import with_schedule_resolved
 from rhythms.model.declarations import FOLDER, Declarations
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem
 from rhythms.model.receptor import Receptor
@@ -30,6 +32,7 @@ class Reader:
     """Reads the subfolders of `folder`, and gathers what is wrong with them."""
 
     folder: Path
+    environment: Mapping[str, str]
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     complete: bool = True
@@ -48,7 +51,8 @@ class Reader:
             built = []
             for document in documents:
                 try:
-                    built.append((document, build(document)))
+                    resolved = with_schedule_resolved(document, self.environment)
+                    built.append((resolved, build(resolved)))
                 except ConfigurationError as error:
                     problems += error.problems
                 except TemplateError as error:
@@ -83,7 +87,14 @@ class _Built(NamedTuple):
     rhythm: Rhythm | None
 
 
-def load_folder(folder: Path, zone: str, workspace: Workspace, *, templates: bool) -> Loaded:
+def load_folder(
+    folder: Path,
+    zone: str,
+    workspace: Workspace,
+    environment: Mapping[str, str],
+    *,
+    templates: bool,
+) -> Loaded:
     """The templates and workflows in `folder`. `zone` is for schedules that state none."""
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir can raise
         missing = Problem("the deployment's folder is gone; restore it", str(folder))
@@ -92,7 +103,7 @@ def load_folder(folder: Path, zone: str, workspace: Workspace, *, templates: boo
     def template(document: Document) -> Rhythm:
         return rhythm_from_keys(document.keys, zone)
 
-    reader = Reader(folder)
+    reader = Reader(folder, environment)
     rhythms = reader.read(TEMPLATES, template) if templates else []
     workflows = reader.read(WORKFLOWS, lambda document: _workflow(document, workspace, zone))
     twice = reader.refuse_duplicates(
@@ -103,12 +114,17 @@ def load_folder(folder: Path, zone: str, workspace: Workspace, *, templates: boo
         rhythms += [(document, built.rhythm) for document, built in workflows if built.rhythm]
     twice = reader.refuse_duplicates("rhythm", ((each, rhythm.name) for each, rhythm in rhythms))
     rhythms = [(document, rhythm) for document, rhythm in rhythms if rhythm.name not in twice]
+    reader.warnings += (
+        Problem(message, document.file, _schedule_line(document))
+        for document, rhythm in rhythms
+        for message in rhythm.schedule.warnings()
+    )
     declarations = Declarations(
         FOLDER,
         [rhythm for _, rhythm in rhythms],
         [built.receptor for _, built in workflows],
         sorted(reader.problems, key=lambda problem: (problem.file or "", problem.line or 0)),
-        {rhythm.name: _place(document) for document, rhythm in rhythms},
+        {rhythm.name: f"{each.file}:{_schedule_line(each)}" for each, rhythm in rhythms},
         reader.complete,
     )
     return Loaded(declarations, [built.workflow for _, built in workflows], reader.warnings)
@@ -121,6 +137,12 @@ def _workflow(document: Document, workspace: Workspace, zone: str) -> _Built:
 
     workflow = validated(Workflow, document)
     return _Built(workflow, workflow.receptor(workspace), workflow.rhythm(zone))
+
+
+def _schedule_line(document: Document) -> int:
+    keys = document.keys.get("schedule", document.keys)
+    kind = [key for key in SCHEDULE_KEYS if key in keys] if isinstance(keys, dict) else []
+    return document.line_of(["schedule", *kind[:1]])
 
 
 def _place(document: Document) -> str:

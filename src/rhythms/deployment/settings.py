@@ -140,6 +140,15 @@ def database_in(folder: Path, database: str) -> str:
     return f"{url['scheme']}{absolute}{url['query']}" if url else absolute
 
 
+def variable_value(found: re.Match[str], variables: Mapping[str, str]) -> str:
+    """The value for a match of `VARIABLE`. One that is not set is refused."""
+    if found[0] != f"${{{found[1]}}}":
+        raise InvalidInput(f"a variable takes no default or option; write ${{{found[1]}}}")
+    if not variables.get(found[1]):
+        raise InvalidInput(f"{found[1]} is not set; set it in the environment or in .env")
+    return variables[found[1]]
+
+
 def _is_typo(name: str) -> bool:
     # deployment.prod.yaml is a variant that someone keeps on purpose.
     return is_meant_as_yaml(name) and name.lower().split(".")[1].startswith("y")
@@ -160,14 +169,7 @@ def _resolved(value: object, variables: Mapping[str, str]) -> str:
     if not isinstance(value, str) or not value.strip():
         raise InvalidInput('must be a path or a URL, such as "postgresql://host/name"')
 
-    def look_up(found: re.Match[str]) -> str:
-        if found[0] != f"${{{found[1]}}}":
-            raise InvalidInput(f"a variable takes no default or option; write ${{{found[1]}}}")
-        if not variables.get(found[1]):
-            raise InvalidInput(f"{found[1]} is not set; set it in the environment or in .env")
-        return variables[found[1]]
-
-    resolved = VARIABLE.sub(look_up, value.strip())
+    resolved = VARIABLE.sub(lambda found: variable_value(found, variables), value.strip())
     if value.startswith("$") and not value.startswith("${"):
         raise InvalidInput("a variable is written with braces, as ${NAME}")
     return resolved

@@ -42,7 +42,7 @@ def read_sources(
     deployment: Deployment, workspace: Workspace, taken: Collection[str] = ()
 ) -> FolderSources:
     """The folder's sources, whose data is not looked at. Python has `taken` some names."""
-    reader = Reader(deployment.folder)
+    reader = Reader(deployment.folder, workspace.environment())
     read = reader.read(SOURCES, lambda document: _source(document, workspace))
     twice = reader.refuse_duplicates("source", ((where, each.source.name) for where, each in read))
     sources = {}

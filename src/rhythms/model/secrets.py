@@ -47,6 +47,11 @@ def keep_secrets_of(variables: Mapping[str, str]) -> None:
             keep_secret(value)
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable's name says that it is secret, or its value holds a secret."""
+    return _SECRET_NAME.search(name) is not None or redact(value) != value
+
+
 def known_secrets() -> frozenset[str]:
     """The secrets that this process has been told of, and those in its environment."""
     global _scanned_environment

@@ -86,6 +86,12 @@ class Schedule(ABC):
         """The schedule in English: "at 06:00 every day, Europe/Berlin"."""
         return f"{self.in_words()}, {self.timezone or 'UTC'}"
 
+    def warnings(self) -> list[str]:
+        """What is valid in this schedule or its parts, but is unlikely to be what was meant."""
+        values = self._arguments().values()
+        parts = (each for v in values for each in (v if isinstance(v, tuple) else (v,)))
+        return [text for part in parts if isinstance(part, Schedule) for text in part.warnings()]
+
     def offset_note(self, occurrence: datetime) -> str | None:
         """A note on how a daylight-saving change affects `occurrence`, if one does."""
         tick, zone = to_micros(occurrence), zone_table(self.timezone)

@@ -17,6 +17,7 @@ from rhythms.schedule.cron_fields import (
     MONTH,
     SECONDS,
     WEEKDAY,
+    long_steps,
     parse_field,
     set_bits,
 )
@@ -114,6 +115,10 @@ class Cron(WallSchedule):
     def in_words(self) -> str:
         texts = split_fields(self.expression, self.seconds)
         return cron_words.describe(*map(parse_field, texts, _UNITS))
+
+    def warnings(self) -> list[str]:
+        texts = zip(split_fields(self.expression, self.seconds), _UNITS, strict=True)
+        return [warning for text, unit in texts for warning in long_steps(text, unit)]
 
     def with_phase(self, phase: str | int) -> Schedule:
         if self._minutes.bit_count() * self._seconds.bit_count() != 1:

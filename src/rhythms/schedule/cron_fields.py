@@ -89,6 +89,23 @@ def either_day(dates: Field, weekdays: Field) -> bool:
     return not (dates.starred or weekdays.starred)
 
 
+def long_steps(text: str, unit: Unit) -> list[str]:
+    """A warning for each step in a valid field that is larger than its range."""
+    warnings = []
+    for item in text.split(","):
+        span, slash, step = item.partition("/")
+        if not slash or (span != "*" and "-" not in span):
+            continue
+        # `*/60` is once an hour, which is what it says.
+        values = parse_field(span, unit).values
+        if int(step) > len(values):
+            warnings.append(
+                f"a step starts over with its range, so the {unit.name} {item} selects only "
+                f"{parse_field(item, unit).values[0]}; for a longer cycle use an interval (every)"
+            )
+    return warnings
+
+
 def cron_error(message: str) -> ScheduleError:
     """An error in a cron expression."""
     return ScheduleError(message, "cron")

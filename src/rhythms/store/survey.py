@@ -1,4 +1,4 @@
-"""What `check` asks of a database: which signals are emitted, and which are received.
+"""What `check` asks of a database: its rhythms, and which signals are emitted and received.
 
 It may be run before an upgrade, so these queries use only columns that every format has.
 """
@@ -27,6 +27,18 @@ class Survey(Table):
         )
         others = (row for row in rows if row.origin not in except_origins)
         return {pattern for row in others for pattern in json.loads(row.patterns)}
+
+    def rhythms_of(self, origins: Collection[str]) -> set[str]:
+        """The names of the rhythms that these origins have seeded."""
+        return {
+            name
+            for origin in origins
+            for name in self.db.values(
+                """SELECT name FROM rhythms_rhythms
+                WHERE deployment = :deployment AND origin = :origin""",
+                origin=origin,
+            )
+        }
 
     def upcoming_signals(self, limit: int) -> set[str]:
         """The signals of the `limit` rhythms that are due soonest, and of as many deadlines."""
