@@ -7,10 +7,12 @@ from rhythms.app.context import Context, optional_micros, optional_text, page_si
 from rhythms.model.edits import RHYTHM, versions_before
 from rhythms.model.instance import State
 from rhythms.model.limits import checked_choice, checked_name
+from rhythms.ops.last_end import as_of_last_end
 from rhythms.ops.lookup import find_rhythm
 from rhythms.reports.explain import Explanation, explain_tick
 from rhythms.reports.statuses import EditRecord, RhythmStatus, run_record
 from rhythms.schedule import RunRecord
+from rhythms.schedule.units import LAST
 
 
 class RhythmQueries:
@@ -22,7 +24,7 @@ class RhythmQueries:
     def get(self, name: str) -> RhythmStatus:
         """The rhythm of that name, or `NotFound`."""
         with self._context.read() as tx:
-            return RhythmStatus.of(find_rhythm(tx, name))
+            return RhythmStatus.of(as_of_last_end(tx, find_rhythm(tx, name)))
 
     def list(
         self,
@@ -44,12 +46,14 @@ class RhythmQueries:
         containing = optional_text(containing, "containing") or None
         with self._context.read() as tx:
             rows = tx.rhythms.page(page_size(limit), after, prefix, state, containing, declared)
+            rows = [as_of_last_end(tx, row) for row in rows]
         return [RhythmStatus.of(row) for row in rows]
 
     def upcoming(self, limit: int = 10) -> builtins.list[RhythmStatus]:
         """The rhythms that are due soonest."""
         with self._context.read() as tx:
-            return [RhythmStatus.of(row) for row in tx.rhythms.upcoming(page_size(limit))]
+            rows = [as_of_last_end(tx, row) for row in tx.rhythms.upcoming(page_size(limit))]
+        return [RhythmStatus.of(row) for row in sorted(rows, key=lambda row: row.due_at or LAST)]
 
     def count(self) -> dict[str, int]:
         """How many rhythms are in each state."""

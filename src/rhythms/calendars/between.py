@@ -81,6 +81,10 @@ class Between(Wrapper):
     def follows_last_run(self) -> bool:
         return self.schedule.follows_last_run
 
+    @property
+    def follows_last_end(self) -> bool:
+        return self.schedule.follows_last_end
+
     def anchored(self, origin: Micros) -> Self:
         if self.starts and not self.follows_last_run:
             return self.starting(self._first)

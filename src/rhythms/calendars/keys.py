@@ -15,7 +15,7 @@ from rhythms.calendars.sun import Sun
 from rhythms.calendars.time_spec import TimeSpec
 from rhythms.schedule import At, Cron, Every, Period, Schedule, ScheduleError, parse_instant
 from rhythms.schedule.errors import errors_in_field, not_one_of, quoted
-from rhythms.schedule.every import is_last_run
+from rhythms.schedule.every import anchor_word
 from rhythms.schedule.zones import stated_zone
 
 _KINDS = "cron", "period", "every", "at", "rrule", "on_calendar", "business_day", "schedules"
@@ -110,7 +110,7 @@ def _plain(kind: str, given: Mapping[str, Any], default: str | None, depth: int)
         if not isinstance(period.equivalent, Every):
             raise ScheduleError(f"a {period.period} period has no anchor; give a phase", "anchor")
         value = period.equivalent.interval
-    if anchor is not None and not is_last_run(anchor):
+    if anchor is not None and not anchor_word(anchor):
         anchor = _instant(anchor, zone or default, "anchor")
     return Every(value, anchor, zone)
 

@@ -113,7 +113,9 @@ def _schedule_keys() -> Schema:
         "period": _key("string", "The cycle's length.", "hourly", "daily", "weekly", "monthly"),
         "phase": _key("string integer", "Where in its period it ticks.", "06:00", "mon 06:00"),
         "every": _duration("A fixed interval."),
-        "anchor": _key("string", "An interval's first tick, or last_run.", "last_run"),
+        "anchor": _key(
+            "string", "An interval's first tick, or what it follows.", "last_run", "last_end"
+        ),
         "at": _key("string", "A single instant.", "2027-03-01T09:00Z"),
         "rrule": _key("string", "An RFC 5545 recurrence rule.", "FREQ=WEEKLY;INTERVAL=2"),
         "on_calendar": _key("string", "A systemd calendar event.", "Mon..Fri *-*-* 06:30"),

@@ -19,6 +19,7 @@ from rhythms.ops.fire import (
     missed_through,
     record_ticks,
 )
+from rhythms.ops.last_end import after_last_end
 from rhythms.schedule import Micros
 from rhythms.store.transaction import Transaction
 
@@ -142,7 +143,7 @@ def _displaced(tx: Transaction, before: Instance, after: Instance) -> list[Fire]
 
 
 def _planned(tx: Transaction, instance: Instance, now: Micros) -> tuple[list[Fire], Instance]:
-    due = Due.of(instance)
+    due = after_last_end(tx, Due.of(instance))
     signalled = already_signalled(tx, [due]).get(due.id, ())
     try:
         fires, advance = plan(tx.deployment, due, now, signalled)

@@ -15,6 +15,7 @@ from rhythms.model.outcome import describe_error
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import Site, Trouble, trouble
 from rhythms.ops import log_lines
+from rhythms.ops.last_end import after_last_end
 from rhythms.schedule import Micros, UnknownScheduleKind, UnknownZone
 from rhythms.schedule.units import LAST
 from rhythms.store.store import Store
@@ -39,7 +40,7 @@ def fire_rhythms(store: Store, unevaluable: dict[str, str]) -> bool:
     corrupt: list[tuple[Due, str]] = []
     cache: DecisionCache = {}
     with store.write() as tx:
-        due = tx.rhythms.lock_due(BATCH, unevaluable)
+        due = [after_last_end(tx, each) for each in tx.rhythms.lock_due(BATCH, unevaluable)]
         signalled = already_signalled(tx, due)
         for rhythm in due:
             spent = signalled.get(rhythm.id, ())
@@ -123,7 +124,7 @@ def missed_through(tx: Transaction, instance: Instance, cause: str) -> list[Fire
     """As misses, the ticks that have come and not fired, now that `cause` stops the rhythm."""
     if instance.due_at is None or instance.next_tick is None or instance.next_tick > tx.now:
         return []
-    due = Due.of(instance)
+    due = after_last_end(tx, Due.of(instance))
     signalled = already_signalled(tx, [due]).get(due.id, ())
     # Jitter may still be delaying the tick.
     fires, _ = plan(tx.deployment, due, max(tx.now, instance.due_at), signalled, missing_all=True)

@@ -120,6 +120,11 @@ class Schedule(ABC):
         """Whether the next tick counts from the last actual fire rather than from a grid."""
         return False
 
+    @property
+    def follows_last_end(self) -> bool:
+        """Whether it follows the last run, and counts from when that run's work ended."""
+        return False
+
     def in_zone(self, default: str) -> "Schedule":
         """The same schedule, in the zone `default` if it states none."""
         return self if self.timezone else replace(self, timezone=default)

@@ -12,7 +12,10 @@ from rhythms.schedule.instants import as_instant, format_local, from_micros, to_
 from rhythms.schedule.units import FIRST, LAST, MICROSECOND, SECOND, Micros
 from rhythms.schedule.zones import stated_zone
 
+LAST_END = "last_end"
+
 _SHORTEST = SECOND // 10
+_FOLLOWING = {"last_run": "after the last run", LAST_END: "after the last run has ended"}
 
 
 @dataclass(frozen=True, init=False)
@@ -20,14 +23,14 @@ class Every(Schedule):
     """A tick every `interval`, such as `Every("90s")`.
 
     An `anchor` is the first tick of a fixed grid. With none, the next tick is one interval after
-    the instant asked about. With "last_run", the engine counts from the last actual fire.
-    `timezone` is used only to read and display the anchor.
+    the instant asked about. With "last_run", the engine counts from the last actual fire, and with
+    "last_end" from when that fire's work ended. `timezone` is used only for an instant.
     """
 
     kind = "every"
 
     interval: timedelta
-    anchor: datetime | Literal["last_run"] | None
+    anchor: datetime | Literal["last_run", "last_end"] | None
 
     _step: int = field(init=False, repr=False, compare=False)
     _first: Micros | None = field(init=False, repr=False, compare=False)
@@ -40,8 +43,8 @@ class Every(Schedule):
             step = duration_micros(interval)
             if step < _SHORTEST:
                 raise ScheduleError(f"{quoted(interval)} is under the shortest interval, 100ms")
-        if is_last_run(anchor):
-            anchor = "last_run"
+        if word := anchor_word(anchor):
+            anchor = word
         elif anchor is not None:
             with errors_in_field("anchor"):
                 anchor = as_instant(anchor, timezone)
@@ -72,14 +75,18 @@ class Every(Schedule):
         words = f"every {format_duration(self.interval)}"
         if isinstance(self.anchor, datetime):
             return f"{words} from {format_local(self.anchor, self.timezone)}"
-        return f"{words} after the last run" if self.anchor else words
+        return f"{words} {_FOLLOWING[self.anchor]}" if self.anchor else words
 
     def describe(self) -> str:
         return self.in_words() if self._first is None else super().describe()
 
     @property
     def follows_last_run(self) -> bool:
-        return self.anchor == "last_run"
+        return isinstance(self.anchor, str)
+
+    @property
+    def follows_last_end(self) -> bool:
+        return self.anchor == LAST_END
 
     def anchored(self, origin: Micros) -> Schedule:
         return self if self.anchor else self.starting(origin + self._step)
@@ -97,6 +104,7 @@ class Every(Schedule):
         return instant + self._step - (instant - self._first) % self._step
 
 
-def is_last_run(anchor: object) -> bool:
-    """Whether an anchor is the word `last_run`, however it is typed."""
-    return re.fullmatch(r"last[ _-]run", str(anchor).strip().lower()) is not None
+def anchor_word(anchor: object) -> str | None:
+    """The word `last_run` or `last_end`, if an anchor is one of them, however it is typed."""
+    word = re.sub(r"[ -]", "_", str(anchor).strip().lower())
+    return word if word in _FOLLOWING else None

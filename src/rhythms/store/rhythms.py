@@ -5,8 +5,10 @@ from typing import NamedTuple, get_args
 
 from rhythms.model.catchup import Advance, Due
 from rhythms.model.instance import Instance
+from rhythms.model.jumps import LONG_JUMP
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import listed
+from rhythms.store.delivery_conditions import OF_SIGNAL
 from rhythms.store.table import Table, Tally, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Instance)} FROM rhythms_rhythms WHERE deployment = :deployment"
@@ -67,6 +69,25 @@ class Rhythms(Table):
             FROM @batch AS b WHERE rhythms_rhythms.id @is(b.id)""",
             advances,
         )
+
+    def last_end(self, rhythm_id: int) -> Micros | None:
+        """When the deliveries since the rhythm's last tick ended, or the present if one is open.
+
+        One that is held may never end, so it does not count. Nor does a time far in the future,
+        which a wrong clock wrote.
+        """
+        found: Micros | None = self.db.value(
+            f"""SELECT max((
+                SELECT max(coalesce(ended_at, :now)) FROM rhythms_deliveries AS d
+                WHERE {OF_SIGNAL} AND state <> 'held' AND coalesce(ended_at, :now) <= :plausible))
+            FROM rhythms_signals AS s WHERE rhythm_id = :id AND intended_at >= coalesce((
+                SELECT intended_at FROM rhythms_signals
+                WHERE rhythm_id = :id AND cause = 'tick' AND intended_at <= :now
+                ORDER BY intended_at DESC LIMIT 1), 0)""",
+            id=rhythm_id,
+            plausible=self.db.common["now"] + LONG_JUMP,
+        )
+        return found
 
     def as_text(self, ids: Iterable[int]) -> list[Instance]:
         """Rhythms by id, read so that a corrupt definition raises no error."""
