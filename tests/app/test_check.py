@@ -105,7 +105,7 @@ def test_a_step_larger_than_its_range_is_warned_of_at_its_line(checked):
     ]
 
 
-def test_an_instant_that_has_passed_is_warned_of_while_it_is_new(checked, tmp_path):
+def test_an_instant_that_has_passed_is_warned_of_while_it_is_new(checked, tmp_path, caplog):
     workflow = "name: b\nsteps: [{name: a, run: 'true'}]\nschedule:\n  at: 2020-03-01 09:00"
     warning = (
         'workflows/a.yaml:4: "b" will not fire, as its time has passed '
@@ -114,4 +114,5 @@ def test_an_instant_that_has_passed_is_warned_of_while_it_is_new(checked, tmp_pa
     assert said(checked(workflows=workflow).warnings) == [warning]
     with closing(Engine.from_deployment(tmp_path, name="jobs")) as engine:
         engine.run_until_idle()
+    assert caplog.text.count(warning) == 1
     assert checked().warnings == ()

@@ -43,6 +43,7 @@ def test_a_unit_that_leaves_out_a_crontab_says_so(rhythms, write):
     rhythms("import-crontab", "tab")
     rhythms("apply")
     assert "warning" not in rhythms("service").err
+    assert "\nOOMPolicy=continue\n" in rhythms("service").out
 
 
 def test_a_dry_run(rhythms, folder):

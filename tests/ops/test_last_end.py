@@ -8,6 +8,7 @@ import pytest
 from rhythms import Between, Every, Rhythm, Snooze
 from rhythms.model.template import rhythm_from_keys
 from tests.schedule.agreement import assert_is_a_value
+from tests.support.sql import execute
 
 REST = Every("1h", anchor="last_end")
 MINUTE = timedelta(minutes=1)
@@ -76,6 +77,15 @@ def test_a_cancelled_run_has_ended(engine, at):
     engine.deliveries.cancel(delivery.id)
     engine.run_until(at(300))
     assert history(engine, at) == [60, 260]
+
+
+def test_a_held_delivery_is_not_waited_for(engine, database, at):
+    work(engine, 1000)
+    engine.rhythms.put(Rhythm("sync", REST))
+    engine.run_until(at(70))
+    execute(database, "UPDATE rhythms_deliveries SET state = 'held', due_at = NULL")
+    engine.run_until(at(130))
+    assert history(engine, at) == [60, 120]
 
 
 def test_a_run_by_hand_starts_the_rest_afresh(engine, at):

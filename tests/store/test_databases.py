@@ -13,6 +13,11 @@ from tests.support.sql import execute
 from tests.support.waiting import wait_until
 
 
+def test_sqlite_asks_macos_to_flush_the_drives_cache(engine):
+    with engine._context.store.write() as tx:
+        assert tx.db.value("PRAGMA fullfsync") == 1
+
+
 def test_reads_never_write(engine, tmp_path):
     assert engine.rhythms.list() == engine.deliveries.list() == engine.deadlines.list() == []
     assert not engine.health().healthy

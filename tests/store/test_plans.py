@@ -74,6 +74,7 @@ CASES = {
         {"signals_by_rhythm", BY_SIGNAL, BY_ID},
     ),
     "last success": (lambda tx: tx.signals.last_success(RHYTHM), {"signals_by_rhythm", BY_SIGNAL}),
+    "last end": (lambda tx: tx.rhythms.last_end(RHYTHM), {"signals_by_rhythm", BY_SIGNAL}),
     "late and missed": (
         lambda tx: Statistics(tx.db).exceptions(RHYTHM, [ALWAYS]),
         {"signals_unusual"},

@@ -255,3 +255,15 @@ def test_a_journal_shows_no_digest_of_a_secret(engine, client, monkeypatch):
     [run] = engine.deliveries.list()
     events = client.get(f"/api/runs/{run.id}/journal").json()["events"]
     assert events[-1]["detail"] == {"output": "[redacted]"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "first"),
+    [
+        ({"on_calendar": "Mon..Fri 06:30", "timezone": "W. Europe Standard Time"}, "01-05T05:30"),
+        ({"business_day": 3, "phase": "09:00", "holidays": "US"}, "01-06T09:00"),
+        ({"every": "1h", "anchor": "last_end"}, "01-04T13:00"),
+    ],
+)
+def test_the_other_kinds_of_schedule_are_put_by_their_keys(client, keys, first):
+    assert first in client.put("/api/rhythms/brief", json=keys).json()["next_fire_at"]

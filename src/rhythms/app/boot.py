@@ -8,7 +8,13 @@ from enum import Enum, auto
 from typing import Any
 
 from rhythms.app.context import Context
-from rhythms.app.declarations import from_code, from_files, without, without_duplicates
+from rhythms.app.declarations import (
+    already_over,
+    from_code,
+    from_files,
+    without,
+    without_duplicates,
+)
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sources import SourceSet
@@ -203,6 +209,8 @@ class Seeder:
         if seeds:
             fully_read = [] if mode is Seeding.ADD else _fully_read(in_force, declared)
             result.changes += self._write_rhythms(tx, in_force, declared, fully_read, loaded)
+            new = {c.name for c in result.changes if (c.action, c.kind) == ("added", "rhythm")}
+            result.warnings += already_over(in_force, new.__contains__, self._context.zone, tx.now)
             subscriptions.retire(gone, versions, deploy.others)
             result.changes += subscriptions.save()
             if all(each.origin != FOLDER for each in outranked):

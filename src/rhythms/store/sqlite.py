@@ -207,6 +207,8 @@ class Sqlite:
             )
             connection.text_factory = _as_text
             connection.execute("PRAGMA synchronous = FULL")
+            # On macOS, fsync leaves data in the drive's cache. Elsewhere this has no effect.
+            connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA cache_size = -12000")
             connection.execute("PRAGMA temp_store = MEMORY")
             if self._path is not None:
