@@ -9,7 +9,7 @@ from enum import Enum
 import pytest
 
 from rhythms import Cron, Deadline, Retry, Rhythm, Snooze
-from rhythms.engine import attempt
+from rhythms.engine import journal_buffer
 from rhythms.model.attempt import active_attempt
 from rhythms.model.errors import Outage
 from rhythms.model.receptor import EventKind
@@ -78,7 +78,7 @@ def test_events_whose_commit_seemed_to_fail_are_recorded_once(engine, monkeypatc
             raise faults.pop()
 
     monkeypatch.setattr(Store, "write", unsure)
-    monkeypatch.setattr(attempt, "JOURNAL_RETRY_INTERVAL", 0)
+    monkeypatch.setattr(journal_buffer, "JOURNAL_RETRY_INTERVAL", 0)
 
     @engine.on("go")
     def work(signal):

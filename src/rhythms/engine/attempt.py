@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from rhythms.engine.clients import SharedClients
+from rhythms.engine.journal_buffer import JournalBuffer
 from rhythms.model.attempt import (
     CallInChild,
     Client,
@@ -20,23 +21,18 @@ from rhythms.model.attempt import (
     check_progress,
 )
 from rhythms.model.delivery import Claim, DeliveryState, Entry
-from rhythms.model.errors import Outage
 from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
 from rhythms.model.signal import YIELDED, Overlap, Signal
 from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
-from rhythms.ops.journal import Append, append_events, compact_journal
+from rhythms.ops.journal import compact_journal
 from rhythms.schedule import Micros, from_micros
 from rhythms.store.dialect import SQLITE
 from rhythms.store.leases import Lease
 from rhythms.store.store import Store
 
 T = TypeVar("T")
-
-# A step that has run but is not recorded would run again, so a short outage is waited out.
-JOURNAL_RETRIES = 30
-JOURNAL_RETRY_INTERVAL = 0.5
 
 # The signals of a burst have the same few instants, so each is converted once.
 _instant = lru_cache(maxsize=256)(from_micros)
@@ -107,6 +103,7 @@ class RunningAttempt:
     stored_progress: str | None = None
     # What it waits for the engine to provide, and since when on the `elapsed` scale.
     blocked_by: tuple[str, float] | None = None
+    buffer: JournalBuffer | None = None
     _on_stop: Callable[[], object] | None = None
     _stopping: threading.Event | None = None
 
@@ -219,21 +216,33 @@ class RunningAttempt:
             return tx.events.of(self.claim.id)
 
     def record(
-        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
+        self,
+        kind: EventKind,
+        step: str | None = None,
+        detail: Mapping[str, Any] | None = None,
+        *,
+        defer: bool = False,
     ) -> None:
-        store = self.services.store
-        text = json.dumps(dict(detail or {}))
-        entry = Entry(self.claim.id, store.clock.micros(), kind.value, step, text)
-        for tries in range(JOURNAL_RETRIES + 1):
-            try:
-                recorded = store.writer.submit(append_events, Append(entry, self.lease, tries > 0))
-                break
-            except Outage:
-                if tries == JOURNAL_RETRIES or self.stopping.wait(JOURNAL_RETRY_INTERVAL):
-                    raise
-        if not recorded:
+        clock = self.services.store.clock
+        entry = Entry(
+            self.claim.id, clock.micros(), kind.value, step, json.dumps(dict(detail or {}))
+        )
+        # Where a crash is expected, or would end the run, the journal must say which step it hit.
+        if defer and not (self.claim.crashes or self.declared.at_most_once or self.stop):
+            self._buffer().add(entry)
+        else:
+            self.commit_events(entry)
+        self.progressed_elapsed = clock.elapsed()
+
+    def commit_events(self, *entries: Entry) -> None:
+        if not self._buffer().commit(self.services.store, self.stopping, *entries):
             raise Interrupted
-        self.progressed_elapsed = store.clock.elapsed()
+
+    def _buffer(self) -> JournalBuffer:
+        with _stop_lock:
+            if self.buffer is None:
+                self.buffer = JournalBuffer(self.lease)
+            return self.buffer
 
     def compact_journal(self, compaction: Compaction) -> None:
         lease = Lease(self.claim.id, self.lease)

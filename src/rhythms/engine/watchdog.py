@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from rhythms.engine.attempt import RunningAttempt, Stop, TimeLimit
+from rhythms.engine.journal_buffer import commit_buffers
 from rhythms.engine.worker import ReceptorWorker
 from rhythms.model.clock import DAY, HOUR, SECOND
 from rhythms.model.delivery import Entry
@@ -81,6 +82,7 @@ class Watchdog:
         if not settled:
             return
         self._synced_at = now
+        commit_buffers(self._store, (each.buffer for each in settled if each.buffer))
         self._store_progress(attempts)
         leases = {
             Lease(each.claim.id, each.lease): each
@@ -142,6 +144,7 @@ class Watchdog:
             ):
                 tx.leases.flag([attempt.claim.id], "stuck")
 
+        commit_buffers(self._store, [attempt.buffer] if attempt.buffer else [])
         self._store.writer.write(flag)
         limit.reported = True
         self._flagged.add(attempt)

@@ -130,6 +130,8 @@ class ReceptorWorker:
         took, average = self._clock.elapsed() - attempt.began_elapsed, self.average_duration
         self.average_duration = took if average is None else 0.8 * average + 0.2 * took
         if ending is not None:
+            if attempt.buffer is not None:
+                ending = ending._replace(deferred=attempt.buffer.take())
             self._finished.append(ending)
         with self.lock:
             self.running.discard(attempt)

@@ -88,9 +88,20 @@ class EngineAttempt(Attempt, Protocol):
         """What has been recorded for this delivery, oldest first."""
 
     def record(
-        self, kind: EventKind, step: str | None = None, detail: Mapping[str, Any] | None = None
+        self,
+        kind: EventKind,
+        step: str | None = None,
+        detail: Mapping[str, Any] | None = None,
+        *,
+        defer: bool = False,
     ) -> None:
-        """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's."""
+        """Commit an event. Raises `Interrupted` if the delivery is no longer this attempt's.
+
+        With `defer` it shares the attempt's next commit, and a crash before that loses it.
+        """
+
+    def commit_events(self) -> None:
+        """Commit the events that have been deferred."""
 
     def compact_journal(self, compaction: Compaction) -> None:
         """Commit a compaction, unless the journal has changed since it was read."""

@@ -1,6 +1,6 @@
 """A delivery's states, and the rows by which it is claimed and settled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -123,3 +123,5 @@ class Ending(NamedTuple):
     traceback: str | None = None
     detail: Mapping[str, object] | None = None
     """What else the journal keeps with `event`."""
+    deferred: Sequence[Entry] = ()
+    """The attempt's last events, which share the commit of its outcome."""

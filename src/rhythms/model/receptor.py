@@ -195,6 +195,8 @@ class EventKind(StrEnum):
     STUCK = "stuck"
     SNOOZED = "snoozed"
     CANCELLED = "cancelled"
+    # A step's failure has ended the run. It says which step, and what ran after it.
+    GAVE_UP = "gave_up"
     RETRIED = "retried"
     HELD = "held"
     RELEASED = "released"

@@ -1,6 +1,7 @@
 """Appending to the journals of running deliveries, and compacting them."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rhythms.model.attempt import Compaction
@@ -11,22 +12,26 @@ from rhythms.store.transaction import Transaction
 
 
 class Append(NamedTuple):
-    """An event, and the lease under which its delivery runs."""
+    """Events of one delivery, in order, and the lease under which it runs."""
 
-    entry: Entry
+    entries: Sequence[Entry]
     lease: int
-    # Whether an earlier commit of it raised an error, and so may or may not have gone through.
+    # Whether an earlier commit of them raised an error, and so may or may not have gone through.
     repeated: bool = False
 
 
 def append_events(tx: Transaction, appends: list[Append]) -> list[bool]:
-    """Write the events whose leases still stand, and say of each whether it is recorded."""
-    new = [each for each in appends if not (each.repeated and tx.events.has(each.entry))]
-    if tx.events.append_leased([(each.entry, each.lease) for each in new]) == len(new):
+    """Write the events whose leases still stand, and say of each append whether it is recorded."""
+    new = [
+        (entry, each.lease)
+        for each in appends
+        for entry in each.entries
+        if not (each.repeated and tx.events.has(entry))
+    ]
+    if tx.events.append_leased(new) == len(new):
         return [True] * len(appends)
-    leases = {each: Lease(each.entry.delivery_id, each.lease) for each in new}
-    revoked = tx.leases.revoked(list(leases.values()))
-    return [leases.get(each) not in revoked for each in appends]
+    revoked = tx.leases.revoked(list({Lease(entry.delivery_id, lease) for entry, lease in new}))
+    return [Lease(each.entries[0].delivery_id, each.lease) not in revoked for each in appends]
 
 
 def compact_journal(tx: Transaction, lease: Lease, compaction: Compaction) -> None:

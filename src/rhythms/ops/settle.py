@@ -70,7 +70,8 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
         if ending.claim.lane is not None
     )
     eventful = [ending for ending in endings if ending.event is not None]
-    tx.events.append([_entry(ending, tx.now) for ending in eventful])
+    deferred = [entry for ending in endings for entry in ending.deferred]
+    tx.events.append([*deferred, *(_entry(ending, tx.now) for ending in eventful)])
     _hold(tx, [ending for ending in eventful if ending.event == EventKind.HELD])
     if any(e.settlement.ended_at and e.claim.name.startswith(CALL_PREFIX) for e in endings):
         tx.wakes |= Wake.RESULT

@@ -18,6 +18,7 @@ class _Leased(NamedTuple):
     step: str | None
     detail: str
     lease: int
+    place: int
 
 
 class Events(Table):
@@ -37,8 +38,8 @@ class Events(Table):
             f"""INSERT INTO rhythms_events ({columns(Entry)})
             SELECT {columns(Entry, "b")} FROM @batch AS b CROSS JOIN rhythms_deliveries AS d
             WHERE d.id @is(b.delivery_id) AND d.lease = b.lease
-                AND coalesce(d.flag, '') <> 'cancelled' @lock""",
-            [_Leased(*entry, lease) for entry, lease in entries],
+                AND coalesce(d.flag, '') <> 'cancelled' ORDER BY b.place @lock""",
+            [_Leased(*entry, lease, place) for place, (entry, lease) in enumerate(entries)],
         )
 
     def ids(self, delivery_id: int) -> list[int]:
