@@ -6,12 +6,12 @@ from os import PathLike
 
 from rhythms.sources.claims import CLAIM_EXPIRED, parse_json, read_claims
 from rhythms.sources.file_search import ANY_DEPTH, Found
-from rhythms.sources.files import Files, absolute
+from rhythms.sources.file_source import FileSource, absolute
 from rhythms.sources.source import Reading
 
 
 @dataclass(eq=False)
-class Bundles(Files):
+class Bundles(FileSource):
     """The claims in the `*.json` files of `folder` and its subfolders."""
 
     folder: str | PathLike[str]

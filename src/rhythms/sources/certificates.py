@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import storable_text
 from rhythms.sources.file_search import Found, is_pattern
-from rhythms.sources.files import Files, absolute
+from rhythms.sources.file_source import FileSource, absolute
 from rhythms.sources.keys import source_key
 from rhythms.sources.source import Reading
 
@@ -36,7 +36,7 @@ class _Search(NamedTuple):
 
 
 @dataclass(eq=False)
-class Certificates(Files):
+class Certificates(FileSource):
     """The PEM and DER files that `patterns` match. A relative pattern counts from `folder`."""
 
     patterns: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

@@ -28,7 +28,7 @@ class _CachedFile(NamedTuple):
 
 
 @dataclass(eq=False)
-class Files(DeadlineOptions, ABC):
+class FileSource(DeadlineOptions, ABC):
     """A source in which each file is one place."""
 
     def __post_init__(self) -> None:
