@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.operations import EngineOperations
+from rhythms.app.pings import PingOperations
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations
@@ -103,6 +104,12 @@ class AsyncReceptors(_AsyncGroup):
     remove = _awaitable(ReceptorOperations.remove)
 
 
+class AsyncPings(_AsyncGroup):
+    """`engine.pings`, awaitable."""
+
+    list = _awaitable(PingOperations.list)
+
+
 class AsyncStatistics(_AsyncGroup):
     """`engine.statistics`, awaitable."""
 
@@ -126,6 +133,7 @@ class AsyncEngine(_AsyncGroup):
         self.deliveries = AsyncDeliveries(engine.deliveries, engine)
         self.receptors = AsyncReceptors(engine.receptors, engine)
         self.statistics = AsyncStatistics(engine.statistics, engine)
+        self.pings = AsyncPings(engine.pings, engine)
 
     async def start(
         self,

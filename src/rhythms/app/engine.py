@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rhythms.actions import Workspace
     from rhythms.pipelines import Alerts, Workflow
     from rhythms.sources import Source
+    from rhythms.sources.endpoint import Endpoint
 
 
 class Engine(Receptors, EngineOperations):
@@ -106,8 +107,8 @@ class Engine(Receptors, EngineOperations):
         yield self.calls
         yield from super()._engines()
 
-    def add_source(self, source: "Source") -> None:
-        """Keep deadlines in line with the data that `source` reads, while the engine runs."""
+    def add_source(self, source: "Source | Endpoint") -> None:
+        """Follow the data that `source` reads, or take the calls to a `Ping` or a `Webhook`."""
         self.sources.add(source)
         self._host.declarations_changed()
 

@@ -14,6 +14,7 @@ from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.foreground import Foreground
 from rhythms.app.host import Host
 from rhythms.app.idempotency import once
+from rhythms.app.pings import PingOperations
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations, current_parent
@@ -49,6 +50,7 @@ class EngineOperations:
         self.calls = CallOperations(self._context)
         self.receptors = ReceptorOperations(self._context)
         self.statistics = StatisticsOperations(self._context)
+        self.pings = PingOperations(self._context)
 
     @property
     def deployment(self) -> str:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rhythms.app.context import Context
 from rhythms.app.modules import origin_of
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rhythms.actions import Workspace
     from rhythms.deployment.sources import FolderSource, FolderSources
     from rhythms.sources import Source
+    from rhythms.sources.endpoint import Endpoint
     from rhythms.sources.scanner import SourceScanner
 
 # By name, the fingerprint of a source's keys, or the origin of one that was added in Python.
@@ -31,16 +32,18 @@ STOP_SECONDS = 5.0
 
 
 class SourceSet:
-    """Seeds an engine's sources, and runs a scanner for each. It is the runtime's `Scanner`."""
+    """Seeds an engine's sources, and scans those that read data. It is the runtime's `Scanner`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._from_code: dict[str, Source] = {}
+        self._from_code: dict[str, Source | Endpoint] = {}
         self._modules: dict[str, str] = {}
         self._from_folder: dict[str, FolderSource] = {}
         self._recorded: Collection[str] = ()
         self._read: FolderSources | None = None
         self._may_drop = True
+        self._has_adopted = False
+        self._zone = context.zone
         # Other threads read it, so it is replaced and never changed.
         self._scanners: Mapping[str, SourceScanner] = {}
         self._running_in: int | None = None
@@ -52,6 +55,16 @@ class SourceSet:
         """The warnings of the last `read`."""
         return self._read.warnings if self._read else ()
 
+    @property
+    def has_read(self) -> bool:
+        """Whether the folder's sources have been read."""
+        return self._read is not None
+
+    def get(self, name: str) -> "Source | Endpoint | None":
+        """The source of that name. A process that has never seeded goes by the files alone."""
+        in_use = self._from_folder if self._has_adopted or not self._read else self._read.sources
+        return in_use[name].source if name in in_use else self._from_code.get(name)
+
     def signals(self) -> set[str]:
         """The signals that the sources which were added or read are known to emit."""
         read = (each.source for each in self._read.sources.values()) if self._read else ()
@@ -59,10 +72,14 @@ class SourceSet:
         emitters = [*sources, *(getattr(source, "warn", None) for source in sources)]
         return {name for each in emitters if isinstance(name := getattr(each, "signal", None), str)}
 
-    def add(self, source: "Source") -> None:
+    def add(self, source: "Source | Endpoint") -> None:
         """Take on a source that was made in Python."""
+        from rhythms.sources.endpoint import Endpoint, shared_secret
+
         name = checked_name(getattr(source, "name", None), "a source's name")
-        if not callable(getattr(source, "scan", None)):
+        if fault := shared_secret(source, self._all().values()):
+            raise InvalidInput(fault, "secret")
+        if not isinstance(source, Endpoint) and not callable(getattr(source, "scan", None)):
             raise InvalidInput(f'the source "{name}" needs a method scan(stopping)', "source")
         if not isinstance(getattr(source, "schedule", None), Schedule | None):
             raise InvalidInput(f'the schedule of "{name}" must be one like Every("5m")', "source")
@@ -78,6 +95,7 @@ class SourceSet:
         """Read the folder's sources, without touching the database or their data."""
         from rhythms.deployment.sources import read_sources
 
+        self._zone = workspace.timezone
         self._read = read_sources(deployment, workspace, taken=self._from_code)
         return list(self._read.problems)
 
@@ -99,16 +117,18 @@ class SourceSet:
         changed = {name: value for name, value in declared.items() if known.get(name) != value}
         absent = sorted(known.keys() - declared.keys()) if retire else []
         gone = [name for name in absent if self._is_undeclared(tx, name, known[name], ours)]
+        if not declared and not gone:
+            return []
+        from rhythms.sources.seeding import retire_source, seed_source
+
+        sources = {name: each.source for name, each in read.items()} | self._from_code
+        for name in sorted(sources):
+            seed_source(tx, sources[name], self._zone, changed=name in changed)
         if not changed and not gone:
             return []
-        from rhythms.sources import reconciler
-
-        changes = []
-        for name in changed:
-            reconciler.revive(tx, name)
-            changes.append(Change("changed" if name in known else "added", "source", name))
+        changes = [Change("changed" if n in known else "added", "source", n) for n in changed]
         for name in gone:
-            detail = f"deadlines cancelled: {reconciler.retire(tx, name):,}"
+            detail = f"deadlines cancelled: {retire_source(tx, name):,}"
             changes.append(Change("retired", "source", name, detail))
         tx.key_values.put(_SOURCES, changed)
         tx.key_values.delete(_SOURCES, gone)
@@ -124,8 +144,10 @@ class SourceSet:
                 name: old[name] if old.get(name) == each else each
                 for name, each in read.sources.items()
             }
+        self._has_adopted = True
         with self._context.store.read() as tx:
-            self._recorded = tx.key_values.all(_SOURCES).keys()
+            called = self._all().keys() - self._scanned().keys()
+            self._recorded = tx.key_values.all(_SOURCES).keys() - called
         with self._lock:
             self._sync_scanners(self._scanners)
 
@@ -163,6 +185,13 @@ class SourceSet:
     def problems(self) -> Sequence[str]:
         return [each for scanner in self._scanners.values() for each in scanner.problems()]
 
+    def _all(self) -> dict[str, "Source | Endpoint"]:
+        return {name: each.source for name, each in self._from_folder.items()} | self._from_code
+
+    def _scanned(self) -> dict[str, "Source"]:
+        """The sources other than pings and webhooks, which wait to be called."""
+        return {name: cast("Source", s) for name, s in self._all().items() if hasattr(s, "scan")}
+
     def _is_undeclared(
         self, tx: Transaction, name: str, record: str, ours: Collection[str]
     ) -> bool:
@@ -176,7 +205,7 @@ class SourceSet:
 
     def _sync_scanners(self, reusable: Mapping[str, "SourceScanner"]) -> None:
         """Have one scanner for each source, and stop those that are left over."""
-        sources = {name: each.source for name, each in self._from_folder.items()} | self._from_code
+        sources = self._scanned()
         kept = {name: each for name, each in reusable.items() if sources.get(name) is each.source}
         new = {name: self._new_scanner(each) for name, each in sources.items() if name not in kept}
         old, self._scanners = self._scanners, kept | new

@@ -14,7 +14,7 @@ from rhythms.model.errors import InvalidInput
 from rhythms.pipelines import Workflow
 from rhythms.schedule import Duration
 from rhythms.sources.claims import CLAIM_EXPIRED
-from rhythms.sources.file_source import absolute
+from rhythms.sources.file_search import absolute
 from rhythms.sources.flow_runs import BundlesAndRuns, is_flow_project
 from rhythms.sources.keys import digest
 

@@ -36,6 +36,7 @@ SECTIONS = {
         "logs": Entry("logs:logs", "Show what deliveries did and printed"),
         "runs": Entry("deliveries:runs", "List runs and other deliveries, or show one's steps"),
         "signals": Entry("signals:signals", "List the signals that were emitted"),
+        "pings": Entry("pings:pings", "List the jobs that report in from elsewhere"),
         "receptors": Entry("signals:receptors", "List or remove what responds to signals"),
     },
     "Change": {

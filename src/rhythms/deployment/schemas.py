@@ -41,6 +41,9 @@ def _source_file() -> Schema:
 
     source = SourceKeys.model_json_schema()
     source["properties"]["schedule"]["anyOf"] = [_key("string"), _mapping(_schedule_keys())]
+    grace = _duration("How late the job may report. Default: 5m.")
+    ping = _mapping(_schedule_keys() | {"grace": grace})
+    source["properties"]["ping"]["anyOf"] = [_key("string"), ping]
     definitions = source.pop("$defs") | {"Schedule": _mapping(_schedule_keys())}
     return _one_or_many("Rhythms source", source, definitions)
 

@@ -10,6 +10,7 @@ from rhythms.model.ids import derived_id
 from rhythms.model.limits import checked_duration
 from rhythms.model.rhythm import DEFAULT_GRACE
 from rhythms.model.signal import Cause, Fire, Overlap
+from rhythms.model.trouble import Trouble
 from rhythms.schedule.instants import Micros, from_micros
 
 # Fire just after the instant, since consumers test for expiry with `now > expires_at`.
@@ -18,6 +19,7 @@ MARGIN = MILLISECOND
 EXPIRED = 0
 
 _DEADLINE = Cause.DEADLINE.value
+_OVERDUE = Trouble.OVERDUE.value
 _QUEUE = Overlap.QUEUE.value
 
 
@@ -157,9 +159,9 @@ def _fire(
 ) -> Fire:
     signal_id = derived_id(deployment, "deadline", key, at)
     late = int(now - at > DEFAULT_GRACE)
-    return Fire(
-        signal_id, signal, _DEADLINE, at, _QUEUE, key=key, payload=payload, was_catchup=late
-    )
+    # A ping's lapse is trouble, so an alert that fails on it does not alert about itself.
+    cause = Cause.TROUBLE.value if signal == _OVERDUE else _DEADLINE
+    return Fire(signal_id, signal, cause, at, _QUEUE, key=key, payload=payload, was_catchup=late)
 
 
 def _covering(fire: Fire, deferred: _Deferred) -> Fire:

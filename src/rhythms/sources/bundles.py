@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from os import PathLike
 
 from rhythms.sources.claims import CLAIM_EXPIRED, parse_json, read_claims
-from rhythms.sources.file_search import ANY_DEPTH, Found
-from rhythms.sources.file_source import FileSource, absolute
+from rhythms.sources.file_search import ANY_DEPTH, Found, absolute
+from rhythms.sources.file_source import FileSource
 from rhythms.sources.source import Reading
 
 

@@ -4,17 +4,16 @@ import json
 import os
 import re
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from importlib.util import find_spec
 from operator import attrgetter
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.limits import storable_text
-from rhythms.sources.file_search import Found, is_pattern
-from rhythms.sources.file_source import FileSource, absolute
+from rhythms.sources.file_search import Found, Patterns, split_patterns, watched_folders
+from rhythms.sources.file_source import FileSource
 from rhythms.sources.keys import source_key
 from rhythms.sources.source import Reading
 
@@ -28,18 +27,11 @@ _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----((?:[^-]|-(?!----))*+-----END 
 _COMPANIONS = (" KEY", " PARAMETERS", " REQUEST", " CRL")
 
 
-class _Search(NamedTuple):
-    written: str
-    folder: str
-    place: str
-    pattern: Sequence[str]
-
-
 @dataclass(eq=False)
 class Certificates(FileSource):
     """The PEM and DER files that `patterns` match. A relative pattern counts from `folder`."""
 
-    patterns: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+    patterns: Patterns
     _: KW_ONLY
     folder: str | os.PathLike[str] = "."
     signal: str = CERTIFICATE_EXPIRED
@@ -51,7 +43,7 @@ class Certificates(FileSource):
                 'certificates need an extra: pip install "rhythms-engine[certificates]"',
                 "certificates",
             )
-        self._searches = list(self._split_patterns())
+        self._searches = split_patterns(self.patterns, self.folder, "certificates", "certs/*.pem")
 
     def find(self) -> Found:
         found = Found()
@@ -91,20 +83,7 @@ class Certificates(FileSource):
         return Reading(place, [self.deadline(key, end, payload, lifetime=lifetime)])
 
     def watched(self) -> tuple[Sequence[str], bool]:
-        folders = [each.folder for each in self._searches]
-        return folders, any(len(each.pattern) > 1 for each in self._searches)
-
-    def _split_patterns(self) -> Iterator[_Search]:
-        given = self.patterns
-        patterns = [given] if isinstance(given, str | os.PathLike) else given
-        if not patterns or not all(PurePath(each).name for each in patterns):
-            raise InvalidInput('certificates needs a pattern like "certs/*.pem"', "certificates")
-        for written in (os.fspath(each) for each in patterns):
-            parts = PurePath(written).parts
-            fixed = next((n for n, part in enumerate(parts) if is_pattern(part)), len(parts) - 1)
-            place = str(PurePath(*parts[:fixed])) if fixed else ""
-            folder = Path(absolute(self.folder), os.path.expanduser(place))  # noqa: PTH111
-            yield _Search(written, str(folder), place, parts[fixed:])
+        return watched_folders(self._searches)
 
 
 def _load(content: bytes) -> list["Certificate"]:

@@ -7,15 +7,55 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import translate
 from functools import lru_cache
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
-from rhythms.model.errors import Problem
+from rhythms.model.errors import InvalidInput, Problem
 from rhythms.sources.source import Reading
 
 ANY_DEPTH = "**"
 
+Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 _HIDDEN = (".", "#", "~")
 # What editors and downloads leave beside the real file, and a project's packages.
 _CLUTTER = re.compile(r"(~|\.(sw[a-p]|te?mp|bak|orig|part|crdownload)|^node_modules)\Z", re.I)
+
+
+class Search(NamedTuple):
+    """A pattern as it was `written`: its fixed `folder`, that folder's `place`, and the rest."""
+
+    written: str
+    folder: str
+    place: str
+    pattern: Sequence[str]
+
+
+def split_patterns(
+    given: Patterns, folder: str | os.PathLike[str], key: str, example: str
+) -> list[Search]:
+    """The searches for patterns that count from `folder`. An error names `key` and `example`."""
+    patterns = [given] if isinstance(given, str | os.PathLike) else given
+    if not patterns or not all(PurePath(each).name for each in patterns):
+        raise InvalidInput(f'{key} needs a pattern like "{example}"', key)
+    searches = []
+    for written in (os.fspath(each) for each in patterns):
+        parts = PurePath(written).parts
+        fixed = next((n for n, part in enumerate(parts) if is_pattern(part)), len(parts) - 1)
+        place = str(PurePath(*parts[:fixed])) if fixed else ""
+        start = Path(absolute(folder), os.path.expanduser(place))  # noqa: PTH111
+        searches.append(Search(written, str(start), place, parts[fixed:]))
+    return searches
+
+
+def watched_folders(searches: Sequence[Search]) -> tuple[Sequence[str], bool]:
+    """The folders of `searches`, and whether their subfolders count."""
+    return [each.folder for each in searches], any(len(each.pattern) > 1 for each in searches)
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """`path` made absolute. Symlinks are not resolved, so that a scan sees when one is swapped."""
+    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's can raise
 
 
 def is_pattern(part: str) -> bool:

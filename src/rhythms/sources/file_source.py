@@ -89,8 +89,3 @@ class FileSource(DeadlineOptions, ABC):
             except InvalidInput as error:
                 reading = Reading.failed(place, Problem(str(error), path))
         return _CachedFile(None if is_young else stamp, content_hash, reading)
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """`path` made absolute. Symlinks are not resolved, so that a scan sees when one is swapped."""
-    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's can raise

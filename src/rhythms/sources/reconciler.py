@@ -73,7 +73,7 @@ class Reconciler:
     def __init__(self, store: Store, source: str) -> None:
         self._store = store
         self._source = source
-        self._host = _this_host(store)
+        self._host = this_host(store)
         self._recorded: Mapping[str, Reading] = {}
         # The revision that the cached entries below match, or None if that is unknown.
         self._revision: str | None = None
@@ -106,9 +106,7 @@ class Reconciler:
             return False
         with self._store.write() as tx, scope_lock(tx, _scope(self._source)):
             known, self._revision = self._revision, None
-            revision = _revision(tx, self._source)
-            if revision == _RETIRED:
-                raise Conflict("it has been retired by another process; reload this one")
+            revision = refuse_if_retired(tx, self._source)
             if revision != known:
                 self._load(tx)
             entries = [
@@ -215,6 +213,13 @@ def retire(tx: Transaction, source: str) -> int:
         return cancel_deadlines(tx, tx.deadlines.keys_in(scope))
 
 
+def refuse_if_retired(tx: Transaction, source: str) -> str:
+    """Raise `Conflict` if the source is retired, and otherwise return its revision."""
+    if (revision := _revision(tx, source)) == _RETIRED:
+        raise Conflict("it has been retired by another process; reload this one")
+    return revision
+
+
 def revive(tx: Transaction, source: str) -> None:
     """Accept a source's scans, even if it was once retired."""
     if _revision(tx, source) == _RETIRED:
@@ -238,7 +243,8 @@ def _revision(tx: Transaction, source: str) -> str:
     return tx.key_values.get(_REVISIONS, source) or ""
 
 
-def _this_host(store: Store) -> str:
+def this_host(store: Store) -> str:
+    """The name under which this process records what it has seen."""
     # Processes that share a SQLite file share a host, whatever a container or a network calls it.
     default = "" if store.database.dialect is SQLITE else socket.gethostname()
     return os.environ.get("RHYTHMS_HOST") or default

@@ -13,8 +13,9 @@ from rhythms.model.outcome import describe_error
 from rhythms.model.receptor import Interrupted
 from rhythms.model.secrets import redact
 from rhythms.schedule import Micros, Schedule
+from rhythms.sources.arrivals import Arrivals
 from rhythms.sources.reconciler import Reconciler
-from rhythms.sources.source import Reading, Source
+from rhythms.sources.source import Arrival, Reading, Source
 from rhythms.store.store import Store
 from rhythms.store.wake import Wake
 
@@ -41,6 +42,7 @@ class SourceScanner:
         self._schedule = None if schedule is None else schedule.in_zone(zone)
         self._store = store
         self._reconciler = Reconciler(store, source.name)
+        self._arrivals = Arrivals(store, source.name)
         self._timed_at: Micros | None = None
         self._due: Micros | None = None
         self._began: Micros | None = None
@@ -50,8 +52,8 @@ class SourceScanner:
         self._threads: list[threading.Thread] = []
 
     def next_due(self) -> Micros | None:
-        """The next tick of the source's own schedule."""
-        return None if self._schedule is None else self._due
+        """The next tick of the source's own schedule, or when a file will have settled."""
+        return _earliest(None if self._schedule is None else self._due, self._arrivals.next_due())
 
     def problems(self) -> list[str]:
         """What the last scan found wrong."""
@@ -114,9 +116,8 @@ class SourceScanner:
                     self._stopping.wait(RETRY_INTERVAL)
                 if self._stopping.wait(MIN_SCAN_INTERVAL):
                     return
-            left = (
-                clock.longest_wait if self._due is None else (self._due - clock.micros()) / SECOND
-            )
+            due = _earliest(self._due, self._arrivals.next_due())
+            left = clock.longest_wait if due is None else (due - clock.micros()) / SECOND
             self._scan_requested.wait(min(left, clock.longest_wait))
 
     def _is_due(self) -> bool:
@@ -124,20 +125,22 @@ class SourceScanner:
         # After the clock steps back, the next scan would otherwise be that much further off.
         if self._timed_at is None or now < self._timed_at:
             return True
-        return self._due is not None and self._due <= now
+        due = _earliest(self._due, self._arrivals.next_due())
+        return due is not None and due <= now
 
     def _scan(self, is_due: bool) -> bool:
         changed = False
-        self._began = self._store.clock.micros()
+        began = self._began = self._store.clock.micros()
         try:
-            readings, faults = self._read()
+            readings, arrivals, faults = self._read()
             if self._threads and self._reconciler.lacks_places(readings):
                 self._stopping.wait(MISSING_FILE_GRACE)
-                readings, faults = self._read()
+                readings, arrivals, faults = self._read()
             if self._stopping.is_set():
                 return False
             overwrite = is_due and self._schedule is not None
-            changed = self._reconciler.record(readings, audit=is_due, overwrite=overwrite)
+            changed = self._arrivals.record(arrivals, readings, began)
+            changed |= self._reconciler.record(readings, audit=is_due, overwrite=overwrite)
         except DatabaseError:
             raise
         except Exception as error:
@@ -154,15 +157,16 @@ class SourceScanner:
             self._store.wake(Wake.FIRING)
         return changed
 
-    def _read(self) -> tuple[dict[str, Reading], list[str]]:
+    def _read(self) -> tuple[dict[str, Reading], list[Arrival], list[str]]:
+        arrivals: list[Arrival] = []
         try:
-            found = _as_readings(self.source.scan(self._stopping))
+            found, arrivals = _sorted_by_kind(self.source.scan(self._stopping))
         except Interrupted:
             found = [Reading.failed("")]
         except (Exception, SystemExit) as error:
             found = [Reading.failed("", f"its scan failed: {describe_error(error)}")]
         faults = [str(problem) for reading in found for problem in reading.problems]
-        return {reading.place: reading for reading in found}, list(dict.fromkeys(faults))
+        return {reading.place: reading for reading in found}, arrivals, list(dict.fromkeys(faults))
 
     def _report(self, faults: Sequence[str]) -> None:
         if faults != self._faults:
@@ -175,10 +179,18 @@ class SourceScanner:
         return storable_text(redact(f'the source "{self.source.name}": {fault}'))
 
 
-def _as_readings(found: Iterable[Deadline | Reading]) -> list[Reading]:
-    readings, bare = [], []
+def _earliest(*instants: Micros | None) -> Micros | None:
+    return min((each for each in instants if each is not None), default=None)
+
+
+def _sorted_by_kind(
+    found: Iterable[Deadline | Reading | Arrival],
+) -> tuple[list[Reading], list[Arrival]]:
+    readings, bare, arrivals = [], [], []
     for each in found:
-        if isinstance(each, Reading):
+        if isinstance(each, Arrival):
+            arrivals.append(each)
+        elif isinstance(each, Reading):
             readings.append(each)
         elif isinstance(each, Deadline):
             bare.append(each)
@@ -186,4 +198,4 @@ def _as_readings(found: Iterable[Deadline | Reading]) -> list[Reading]:
             raise TypeError(f"it gave a {type(each).__name__}, not a Deadline or a Reading")
     # Bare deadlines form one place. It is always present, so an empty scan cancels them.
     complete = all(each.complete for each in readings if not each.place)
-    return [Reading("\0", bare, complete=complete), *readings]
+    return [Reading("\0", bare, complete=complete), *readings], arrivals

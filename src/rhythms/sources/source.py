@@ -1,11 +1,11 @@
 """What a source is, and what its scan gives the engine."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from operator import attrgetter
 from threading import Event
-from typing import Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import Problem
@@ -38,6 +38,21 @@ class Reading:
         return {each.key: each for each in sorted(self.deadlines, key=attrgetter("at_micros"))}
 
 
+class Arrival(NamedTuple):
+    """One `version` of what is in a place. It emits once scans have found it for `settle`.
+
+    `occurrence` also differs if the same version leaves and comes back. It is the signal's key, so
+    a replica whose scan is out of date emits nothing for a file that has just been taken away.
+    """
+
+    place: str
+    version: str
+    occurrence: str
+    settle: int
+    signal: str
+    payload: Mapping[str, Any]
+
+
 class Source(Protocol):
     """Reads data, and says which deadlines it holds.
 
@@ -49,7 +64,7 @@ class Source(Protocol):
     def name(self) -> str:
         """Unique in the deployment."""
 
-    def scan(self, stopping: Event, /) -> Iterable[Deadline | Reading]:
+    def scan(self, stopping: Event, /) -> Iterable[Deadline | Reading | Arrival]:
         """Every deadline that the data holds now, alone or in readings. Raising cancels none.
 
         A long scan should give up once `stopping` is set.

@@ -36,6 +36,17 @@ class KeyValues(Table):
         )
         return {pair.key: json.loads(pair.value) for pair in found}
 
+    def some(self, topic: str, keys: Iterable[str]) -> dict[str, Any]:
+        """The values of those of `keys` that are stored."""
+        found = self.db.rows(
+            _Pair,
+            """SELECT key, value FROM rhythms_notes
+            WHERE deployment = :deployment AND topic = :topic AND key @in_texts(keys)""",
+            topic=topic,
+            keys=listed(keys),
+        )
+        return {pair.key: json.loads(pair.value) for pair in found}
+
     def put(self, topic: str, values: Mapping[str, Any]) -> None:
         """Insert or replace values, which must be serialisable as JSON."""
         self.db.run_batch(

@@ -9,10 +9,11 @@ from rhythms.web.access import Access, AccessPolicy, Authorize
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
+    from starlette.types import ASGIApp
 
     from rhythms.app.engine import Engine
 
-__all__ = ["Access", "Authorize", "create_app"]
+__all__ = ["Access", "Authorize", "create_app", "create_hooks_app"]
 
 
 def create_app(
@@ -29,10 +30,20 @@ def create_app(
     `authorize`. That function, plain or async, gets each Starlette request that has no token, and
     returns an `Access`. With `hosts` (`RHYTHMS_HOSTS`), any other Host header is refused.
     """
-    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
-        raise InvalidInput(
-            'the dashboard and the API need an extra: pip install "rhythms-engine[web]"'
-        )
+    _require_extra("the dashboard and the API")
     from rhythms.web.application import build
 
     return build(engine, AccessPolicy.of(engine, token, read_token, authorize, hosts))
+
+
+def create_hooks_app(engine: "Engine") -> "ASGIApp":
+    """An ASGI application with /ping and /hooks alone. It needs no token, and starts nothing."""
+    _require_extra("pings and webhooks")
+    from rhythms.web.hooks import HooksApp
+
+    return HooksApp(engine=engine)
+
+
+def _require_extra(what: str) -> None:
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+        raise InvalidInput(f'{what} need an extra: pip install "rhythms-engine[web]"')

@@ -9,6 +9,7 @@ from rhythms.web.access import AccessPolicy
 from rhythms.web.api import deadlines, deliveries, openapi, rhythms, signals, status
 from rhythms.web.api.requests import reject_unknown_input
 from rhythms.web.errors import HANDLED_ERRORS, error_response
+from rhythms.web.hooks import HooksApp
 from rhythms.web.middleware import AccessMiddleware
 from rhythms.web.pages import lists, overview, rhythm
 
@@ -19,7 +20,10 @@ def build(engine: Engine, policy: AccessPolicy) -> FastAPI:
         # FastAPI's own pages of documentation load their scripts from another host.
         openapi_url=None,
         redirect_slashes=False,
-        middleware=[Middleware(AccessMiddleware, policy=policy)],
+        middleware=[
+            Middleware(HooksApp, engine=engine),
+            Middleware(AccessMiddleware, policy=policy),
+        ],
     )
     for kind in HANDLED_ERRORS:
         app.add_exception_handler(kind, error_response)

@@ -12,10 +12,12 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from rhythms.model.errors import InvalidInput, RhythmsError
-from rhythms.web import create_app
+from rhythms.web import create_app, create_hooks_app
 from rhythms.web.access import setting
 
 if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
     from rhythms.app.engine import Engine
 
 LOOPBACK = "127.0.0.1"
@@ -39,40 +41,55 @@ def web_beside(engine: "Engine", address: str) -> Iterator[str]:
     host, port = _host_and_port(address)
     generated = None if setting(engine, "RHYTHMS_TOKEN") else secrets.token_urlsafe(24)
     with _listen(host, port) as listener:
-        bound, port = listener.getsockname()[:2]
-        place = ipaddress.ip_address(bound)
+        place = ipaddress.ip_address(listener.getsockname()[0])
         # On loopback, refuse host names that the user did not list, to stop DNS rebinding.
         local = place.is_loopback and not setting(engine, "RHYTHMS_HOSTS")
         app = create_app(engine, token=generated, hosts=[host] if local else None)
-
-        import uvicorn
-
-        server = uvicorn.Server(
-            uvicorn.Config(
-                app,
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                log_level="warning",
-                # An access log would record the token in the sign-in link.
-                access_log=False,
-                server_header=False,
-                timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-            )
-        )
-        thread = threading.Thread(
-            target=server.run, args=([listener],), name="rhythms-web", daemon=True
-        )
-        thread.start()
-        shown = "localhost" if place.is_unspecified else f"[{host}]" if ":" in host else host
-        url = f"http://{shown}:{port}"
-        try:
+        with _serving(app, listener, host) as url:
             link = f"?token={generated}" if generated else " (sign in with RHYTHMS_TOKEN)"
             print(f"Dashboard: {url}/{link}", file=sys.stderr, flush=True)
             yield url
-        finally:
-            server.should_exit = True
-            thread.join(SHUTDOWN_SECONDS + 1)
+
+
+@contextmanager
+def hooks_beside(engine: "Engine", address: str) -> Iterator[str]:
+    """As `web_beside`, but with pings and webhooks alone."""
+    host, port = _host_and_port(address)
+    app = create_hooks_app(engine)
+    with _listen(host, port) as listener, _serving(app, listener, host) as url:
+        print(f"Pings and webhooks: {url}/ping/ and {url}/hooks/", file=sys.stderr, flush=True)
+        yield url
+
+
+@contextmanager
+def _serving(app: "ASGIApp", listener: socket.socket, host: str) -> Iterator[str]:
+    import uvicorn
+
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            # An access log would record the token in the sign-in link, and the secret of a ping.
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+    )
+    thread = threading.Thread(
+        target=server.run, args=([listener],), name="rhythms-web", daemon=True
+    )
+    thread.start()
+    bound, port = listener.getsockname()[:2]
+    is_any = ipaddress.ip_address(bound).is_unspecified
+    shown = "localhost" if is_any else f"[{host}]" if ":" in host else host
+    try:
+        yield f"http://{shown}:{port}"
+    finally:
+        server.should_exit = True
+        thread.join(SHUTDOWN_SECONDS + 1)
 
 
 def _host_and_port(address: str) -> tuple[str, int]:

@@ -28,6 +28,7 @@ from rhythms.model.limits import checked_duration
 log = logging.getLogger("rhythms")
 
 ADDRESS = "127.0.0.1:8787"
+HOOKS_ADDRESS = "127.0.0.1:8788"
 # The most rhythms of each state that are listed in the log at the start.
 ANNOUNCED = 20
 
@@ -74,6 +75,13 @@ def _log_options(function: Function) -> Function:
     help=f"Serve the dashboard too. Default: {ADDRESS}.",
 )
 @click.option(
+    "--hooks",
+    metavar="[ADDRESS]",
+    is_flag=False,
+    flag_value=HOOKS_ADDRESS,
+    help=f"Serve pings and webhooks alone. Default: {HOOKS_ADDRESS}.",
+)
+@click.option(
     "--ping",
     metavar="URL",
     help="Request this while healthy, for an outside monitor (RHYTHMS_PING_URL).",
@@ -89,6 +97,7 @@ def run(
     no_seed: bool,
     no_reload: bool,
     address: str | None,
+    hooks: str | None,
     ping: str | None,
     ping_every: str,
     log_format: str,
@@ -110,6 +119,10 @@ def run(
             from rhythms.web.server import web_beside
 
             stack.enter_context(web_beside(engine, address))
+        if hooks is not None:
+            from rhythms.web.server import hooks_beside
+
+            stack.enter_context(hooks_beside(engine, hooks))
         _run(engine, loops, seed=not no_seed, queues=queues, processes=processes)
 
 

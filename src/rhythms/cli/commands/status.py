@@ -1,5 +1,6 @@
 """`status`: a summary of a deployment. Its exit status serves as a health check."""
 
+from collections import Counter
 from datetime import datetime
 
 import click
@@ -25,13 +26,14 @@ def status(target: Target, as_json: bool) -> None:
     engine = target.for_reading()
     health, now = engine.health(all_replicas=True), engine.clock.now()
     rhythms, deliveries = engine.rhythms.count(), engine.deliveries.count()
-    deadlines = engine.deadlines.count()
+    deadlines, pings = engine.deadlines.count(), engine.pings.list()
     coming = [(r.next_fire_at, r.name, r.timezone) for r in engine.rhythms.upcoming(SHOWN)]
     coming += [(d.next_fire_at, d.key, engine.timezone) for d in engine.deadlines.upcoming(SHOWN)]
     soonest = sorted((at, name, zone) for at, name, zone in coming if at is not None)[:SHOWN]
     failed = [d for state in ("held", "failed") for d in engine.deliveries.list(state, limit=SHOWN)]
     if as_json:
         counts = {"rhythms": rhythms, "deadlines": deadlines, "deliveries": deliveries}
+        counts["pings"] = Counter(each.state for each in pings)
         upcoming = [{"name": name, "at": at} for at, name, _ in soonest]
         known = {"deployment": engine.deployment, **to_plain(health), **counts}
         print_json(known | {"next": upcoming, "failed": failed})
@@ -42,6 +44,7 @@ def status(target: Target, as_json: bool) -> None:
             for each in health.workers
         ]
         failing = [f"{f.receptor} ({counted(f.failures, 'time')} in a row)" for f in health.failing]
+        failing += [f"{each.name} (a ping, {each.state})" for each in pings if each.in_trouble]
         facts = {
             "Deployment": [engine.deployment],
             "Health": [_verdict(health)],
@@ -49,6 +52,7 @@ def status(target: Target, as_json: bool) -> None:
             "Engine": engines or [f'none; start one with "{target.command_line("run")}"'],
             "Rhythms": [_tally(rhythms)],
             "Deadlines": [f"{deadlines:,} pending"] if deadlines else [],
+            "Pings": [_tally(Counter(each.state for each in pings))] if pings else [],
             "Deliveries": [_tally(deliveries)] if any(deliveries.values()) else [],
             "Failing": failing,
         }

@@ -1,4 +1,4 @@
-"""The dashboard and the HTTP API as a Django view, under WSGI or ASGI."""
+"""The dashboard, the HTTP API, pings and webhooks as Django views, under WSGI or ASGI."""
 
 import asyncio
 from collections.abc import MutableMapping
@@ -17,7 +17,8 @@ from django.views.decorators.csrf import csrf_exempt
 from rhythms.integrations.django.connections import Loan
 from rhythms.integrations.django.options import project_options
 from rhythms.integrations.django.project import engine
-from rhythms.web import Access, create_app
+from rhythms.model.limits import PAYLOAD_BYTES
+from rhythms.web import Access, create_app, create_hooks_app
 
 _ACCESS = "rhythms.django_access"
 
@@ -30,16 +31,27 @@ def dashboard(request: Any, route: str = "") -> Any:
     if not (user.is_active and user.is_staff):
         raise PermissionDenied
     access = Access.FULL if user.has_perm(project_options().permission) else Access.READ
+    scope = _scope(request, route) | {_ACCESS: access}
     # The application works on threads of its own, whose connections nothing would close.
     with Loan.made(to_all=False):
-        return async_to_sync(_respond)(_scope(request, route) | {_ACCESS: access}, request.body)
+        return async_to_sync(_respond)(_application(), scope, request.body)
+
+
+def hooks(request: Any, route: str) -> Any:
+    """Anyone may call. A source's own secret is all that opens it."""
+    # One byte past the limit is enough for the application to refuse it.
+    body = request.read(PAYLOAD_BYTES + 1)
+    with Loan.made(to_all=False):
+        return async_to_sync(_respond)(_hooks_application(), _scope(request, route), body)
 
 
 # The application refuses changes from other sites by itself, and its forms carry no token.
 dashboard = csrf_exempt(dashboard)
+hooks = csrf_exempt(hooks)
 # On SQLite a transaction around a page would hold the write lock against the engine.
 for _alias in connections:
     transaction.non_atomic_requests(_alias)(dashboard)
+    transaction.non_atomic_requests(_alias)(hooks)
 
 
 def _admin_login() -> str | None:
@@ -52,6 +64,11 @@ def _admin_login() -> str | None:
 @cache
 def _application() -> Any:
     return create_app(engine, authorize=lambda request: request.scope[_ACCESS])
+
+
+@cache
+def _hooks_application() -> Any:
+    return create_hooks_app(engine)
 
 
 def _scope(request: Any, route: str) -> dict[str, Any]:
@@ -74,7 +91,7 @@ def _scope(request: Any, route: str) -> dict[str, Any]:
     }
 
 
-async def _respond(scope: dict[str, Any], body: bytes) -> Any:
+async def _respond(application: Any, scope: dict[str, Any], body: bytes) -> Any:
     response = HttpResponse()
     del response["Content-Type"]
     incoming: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
@@ -88,5 +105,5 @@ async def _respond(scope: dict[str, Any], body: bytes) -> Any:
         else:
             response.write(message.get("body", b""))
 
-    await _application()(scope, incoming.get, send)
+    await application(scope, incoming.get, send)
     return response

@@ -1,8 +1,9 @@
-"""/api/health and /api/receptors."""
+"""/api/health, /api/pings and /api/receptors."""
 
 from fastapi import APIRouter, Response
 
 from rhythms.reports.health import Health
+from rhythms.reports.pings import PingStatus
 from rhythms.reports.receptors import ReceptorStatus
 from rhythms.web.api.openapi import responds_with
 from rhythms.web.api.requests import Write
@@ -17,6 +18,12 @@ router = APIRouter(prefix="/api", tags=["status"])
 def get_health(engine: CurrentEngine) -> Response:
     """What is wrong, if anything, and which replicas are live. It answers 200 either way."""
     return as_json(engine.health(all_replicas=True))
+
+
+@router.get("/pings", **responds_with(Page[PingStatus]))
+def list_pings(engine: CurrentEngine) -> Response:
+    """Every job that reports in by ping, in order of name, on one page."""
+    return as_json(Page(engine.pings.list(), None))
 
 
 @router.get("/receptors", **responds_with(Page[ReceptorStatus]))

@@ -32,12 +32,14 @@ def overview(view: CurrentView, span: str = "24h") -> Response:
     quarantined = engine.rhythms.list(state=State.QUARANTINED, limit=SHOWN)
     deadlines = engine.deadlines.upcoming(DEADLINES_DRAWN)
     lanes = _first_rhythms(engine, health, quarantined)
+    pings = sorted(engine.pings.list(), key=lambda each: not each.in_trouble)
     return view.page(
         "overview",
         health=health,
         counts=counts,
         quarantined=quarantined,
-        timeline=Timeline(view, span, lanes, deadlines),
+        timeline=Timeline(view, span, lanes, deadlines, pings[:LANES]),
+        troubled_pings=[each for each in pings if each.in_trouble],
         upcoming=engine.rhythms.upcoming(SHOWN),
         deadlines=deadlines[:SHOWN],
         pending=engine.deadlines.count(),

@@ -1,5 +1,6 @@
-"""Lays the timeline out: a lane for each rhythm, with the past on the left of a line for now."""
+"""Lays the timeline out: a lane for each rhythm and ping, with the past to the left of now."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
@@ -11,6 +12,8 @@ from zoneinfo import ZoneInfo
 from rhythms.model.clock import DAY, HOUR, MINUTE
 from rhythms.model.errors import InvalidInput
 from rhythms.model.instance import State
+from rhythms.model.pings import Outcome, deadline_key
+from rhythms.reports.pings import PingStatus
 from rhythms.reports.statistics import Outcomes
 from rhythms.reports.statuses import DeadlineStatus, RhythmStatus
 from rhythms.schedule import Micros, from_micros, to_micros
@@ -51,6 +54,12 @@ MAX_MISS_MARKERS = 8
 # Markers of one kind that are closer than this percentage of the width are drawn once.
 MIN_MARKER_GAP = 1.2
 
+_PING_MARKERS = {
+    Outcome.SUCCEEDED.value: Kind.ON_TIME,
+    Outcome.FAILED.value: Kind.FAILED,
+    Outcome.MISSED.value: Kind.MISSED,
+}
+
 
 class Stretch(NamedTuple):
     x: float
@@ -73,6 +82,13 @@ class Lane:
     misses: list[Stretch] = field(default_factory=list)
 
 
+class PingLane(NamedTuple):
+    ping: PingStatus
+    summary: str
+    link: str
+    markers: list[Marker]
+
+
 class Timeline:
     """Every `x` is a percentage of the width."""
 
@@ -82,6 +98,7 @@ class Timeline:
         span: str,
         rhythms: Sequence[RhythmStatus],
         deadlines: Sequence[DeadlineStatus] = (),
+        pings: Sequence[PingStatus] = (),
     ) -> None:
         if span not in SCALES:
             raise InvalidInput(f"span must be one of {', '.join(SCALES)}", "span")
@@ -98,7 +115,10 @@ class Timeline:
         edges = [self._start, *(each * self._cell for each in grid)]
         found = statistics.outcomes([each.name for each in rhythms], edges, COUNTED_IN_A_CELL)
         self.lanes = [self._lane(each, found[each.name]) for each in rhythms]
-        self.deadlines = _thinned([*filter(None, map(self._deadline, deadlines))])
+        self.pings = [self._ping_lane(each) for each in pings]
+        drawn = {deadline_key(each.name) for each in pings}
+        others = (each for each in deadlines if each.key not in drawn)
+        self.deadlines = _thinned([*filter(None, map(self._deadline, others))])
 
     def _x(self, instant: Micros) -> float:
         return round(min(max((instant - self._start) / (self._end - self._start), 0), 1) * 100, 2)
@@ -174,6 +194,21 @@ class Timeline:
             next_cell = (max(tick, self._now) // self._cell + 1) * self._cell
             crowded = following is not None and following < next_cell
             tick = schedule.next_micros(next_cell - 1) if crowded else following
+
+    def _ping_lane(self, ping: PingStatus) -> PingLane:
+        link = self._view.url("/deadlines", prefix=deadline_key(ping.name), fired="true")
+        events = [each for each in ping.history if to_micros(each.at) >= self._start]
+        marked = [(_PING_MARKERS[each.outcome], each.at, each.outcome) for each in events]
+        expected = None if ping.state == "overdue" else ping.expected_at
+        if expected is not None and to_micros(expected) <= self._end:
+            marked.append((Kind.TO_COME, expected, "expected"))
+        markers = [
+            Marker(kind, self._x(to_micros(at)), f"{self._view.time(at)}: {words}", link)
+            for kind, at, words in marked
+        ]
+        counts = Counter(each.outcome for each in events)
+        summary = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+        return PingLane(ping, summary or "no reports", link, _thinned(markers))
 
     def _deadline(self, deadline: DeadlineStatus) -> Marker | None:
         due = deadline.next_fire_at
