@@ -25,6 +25,7 @@ from rhythms import Conflict, Cron, InvalidInput, NotFound, Receptors, Rhythm
 from rhythms.integrations.django import engine
 from rhythms.integrations.django.options import database_url, project_options
 from rhythms.integrations.django.testing import manual_time
+from rhythms.sources import Webhook
 
 ON_POSTGRES = connection.vendor == "postgresql"
 POOLED = "pool" in connection.settings_dict["OPTIONS"]
@@ -279,6 +280,21 @@ class Dashboard(TestCase):
         answer = await asyncio.wait_for(asked, 20)
         assert "grüße" in str(answer.json())
         assert "count_trials" not in str(answer.json())
+
+
+@override_settings(ROOT_URLCONF="rhythms.integrations.django.hooks")
+class Hooks(TestCase):
+    def test_a_webhook_needs_its_secret_alone_and_no_log_has_it(self):
+        secret = "5f2c8e1a9b7d3c6e0f4a"
+        engine.add_source(Webhook("orders", verify="token", secret=secret))
+        self.enterContext(manual_time()).advance()
+        sender = Client(enforce_csrf_checks=True)
+        keys = {"data": {"order": 7}, "content_type": "application/json"}
+        assert sender.post(f"/hooks/orders/{secret}", **keys).status_code == 200
+        with self.assertLogs("django.request") as logs:
+            assert sender.post(f"/hooks/order/{secret}", **keys).status_code == 404
+        assert logs.output == ["WARNING:django.request:Not Found: /hooks/order/[redacted]"]
+        assert [each.payload for each in engine.signals.list("orders")] == [{"order": 7}]
 
 
 class Settings(SimpleTestCase):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rhythms import Warn
-from rhythms.sources import Bundles, files
+from rhythms.sources import Bundles, file_source
 from tests.sources.samples import bundle, day, problems, scanned
 
 
@@ -157,7 +157,7 @@ def test_an_unchanged_file_is_not_read_again_but_one_with_its_old_time_is(
 ):
     folder.write("one.json", bundle(a=1))
     before = (folder / "one.json").stat()
-    monkeypatch.setattr(files, "COARSEST_STAMP_NANOSECONDS", 0)
+    monkeypatch.setattr(file_source, "COARSEST_STAMP_NANOSECONDS", 0)
     engine.run_until_idle()
     with monkeypatch.context() as patch:
         patch.delattr(Path, "read_bytes")
