@@ -1,6 +1,7 @@
 """Pings, webhooks and files in a deployment's folder."""
 
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 import yaml
@@ -95,3 +96,18 @@ def test_a_ping_that_is_removed_or_becomes_another_kind_is_not_awaited(engine, f
     folder.write("sources/outside.yaml", rest)
     engine.reload()
     assert (engine.pings.list(), engine.deadlines.count()) == ([], 0)
+
+
+def test_alerts_tell_of_a_lapse_and_of_its_end(folder, clock, database):
+    folder.write("deployment.yaml", "name: a\ntimezone: Europe/Berlin\nalerts: {run: 'true'}")
+    folder.write(".env", f"NAS_PING={NAS}")
+    folder.write("sources/nas.yaml", OUTSIDE.partition("- name: push")[0])
+    with closing(Engine.from_deployment(folder, database, clock)) as engine:
+        engine.run_until_idle()
+        clock.advance("18h")
+        engine.run_until(clock.now() + timedelta(minutes=5))
+        TestClient(create_hooks_app(engine)).get(f"/ping/nas/{NAS}")
+        engine.run_until(clock.now() + timedelta(minutes=5))
+        over, began = (each.payload["message"] for each in engine.signals.list("rhythms.alert"))
+    assert '"nas" was expected on Tue 5 Jan 06:00 CET' in began
+    assert "nas" in over

@@ -1,9 +1,9 @@
 """`ping`: a deadline that each call from a job moves, so that silence emits `rhythms.overdue`."""
 
+import json
 import logging
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from rhythms.calendars import schedule_from_json
 from rhythms.model.armed import EXPIRED
@@ -14,7 +14,7 @@ from rhythms.model.ids import random_id
 from rhythms.model.limits import checked_duration, checked_name, encode_payload
 from rhythms.model.pings import PINGS, PingRecord, Report, deadline_key, ended, started
 from rhythms.model.signal import Cause, Fire
-from rhythms.model.trouble import Trouble, trouble
+from rhythms.model.trouble import Trouble, trouble, with_whole_message
 from rhythms.ops.arm import arm, cancel_deadlines
 from rhythms.schedule import Duration, Micros, Schedule, from_micros
 from rhythms.sources.endpoint import Call, Endpoint
@@ -90,7 +90,7 @@ class Ping(Endpoint):
             details = _details(self.name, old.troubled_since or old.waiting_since, old)
             _announce(tx, Trouble.RECOVERED, f'"{self.name}" has reported success again', details)
         if self.signal is not None:
-            payload = encode_payload({"source": self.name})
+            payload = encode_payload({"ping": self.name})
             tx.publish([Fire(random_id(tx.now), self.signal, Cause.EMIT, tx.now, payload=payload)])
 
 
@@ -124,19 +124,20 @@ def _save(tx: Transaction, name: str, record: PingRecord, *, lapsed: bool = Fals
     if since is None or due is None:
         cancel_deadlines(tx, [key])
         return
-    local = from_micros(since).astimezone(ZoneInfo(record.schedule["timezone"]))
-    when = f"{local:%a} {local.day} {local:%b %H:%M %Z}"
+    site = tx.alerts.site()._replace(zone=record.schedule["timezone"])
+    when = site.time(since)
     if since == record.started:
         message = f'"{name}" started on {when}, and has not finished'
     else:
         message = f'"{name}" was expected on {when}, and has not reported'
-    payload = {"message": message, **_details(name, since, record)}
+    lapse = trouble(Trouble.OVERDUE, "", due, message, **_details(name, since, record))
+    payload = json.loads(with_whole_message(lapse, site).payload or "{}")
     arm(tx, [Deadline(key, from_micros(due), Trouble.OVERDUE.value, payload)], scope=key)
 
 
 def _details(name: str, since: Micros | None, record: PingRecord) -> dict[str, Any]:
     return {
-        "source": name,
+        "ping": name,
         "key": deadline_key(name),
         "since": since and iso(since),
         "last_ping_at": record.last and iso(record.last),
