@@ -65,6 +65,27 @@ def test_importing_a_crontab(rhythms, write):
     assert [job["written"] for job in again.json["jobs"]] == [False]
 
 
+def test_an_import_as_a_dry_run_writes_nothing(rhythms, write):
+    write({"tab": "7 5 weekly.report report\n"})
+    result = rhythms("import-anacrontab", "tab", "-d", "jobs", "--dry-run")
+    assert "new jobs/workflows/weekly.report.yaml not compared at 07:35" in result.words
+    assert (result.status, Path("jobs").exists()) == (0, False)
+
+
+def test_an_import_that_leaves_a_job_out_writes_the_rest_and_fails(rhythms, write):
+    timer, service = "[Timer]\nOnCalendar=daily\n", "[Service]\nExecStart=/bin/true\n"
+    write({"a.timer": timer, "a.service": service, "b.timer": timer})
+    result = rhythms("import-timer", "a.timer", "b.timer", "-d", "jobs")
+    assert (result.status, "b.timer: is left out: there is no b.service" in result.err) == (1, True)
+    assert "systemctl disable --now a.timer\n" in result.out
+    assert rhythms("check", "jobs", "--strict").status == 0
+
+
+def test_importing_from_apscheduler_says_that_it_reads_pickles(rhythms):
+    result = rhythms("import-apscheduler", "sqlite:///typo.db")
+    assert (result.status, "pickles" in result.err, "no such file" in result.err) == (2, True, True)
+
+
 def test_schemas(rhythms):
     assert rhythms("schema", "workflow").json == rhythms("schema").json["workflow"]
 

@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 import pytest
 from celery import Celery, chord, group
 from celery.beat import BeatLazyFunc
-from celery.schedules import crontab, schedule
+from celery.schedules import crontab, schedule, solar
 
 from rhythms import ConfigurationError, InvalidInput
 from rhythms.actions.celery import task_id
 from rhythms.integrations.celery import adopt_beat_schedule, send_task_on
+from rhythms.integrations.celery.beat import translate
 from rhythms.integrations.celery.names import entry_names
-from rhythms.integrations.celery.schedules import translate
 from tests.support.brokers import redis_server
 from tests.support.waiting import wait_until
 
@@ -377,3 +377,22 @@ def test_the_example_outlasts_its_broker_and_two_beats_send_each_task_once(
             "made the monthly report",
         ]
     assert worker.log.read_text().count("] received") == 2
+
+
+@pytest.mark.parametrize("event", sorted(solar._all_events))
+def test_solar_fires_when_celery_would(app, clock, event):
+    entry = solar(event, 40.4, -3.7)
+    ours = translate(entry, app)
+    for start in (clock.now() + timedelta(days=days, hours=3) for days in range(0, 365, 30)):
+        [theirs] = celerys_fires(app, entry, start, 1)
+        assert abs(ours.next_occurrence(theirs - timedelta(hours=6)) - theirs).seconds < 120
+
+
+def test_a_one_off_entry_is_sent_once_whatever_restarts(app, make_engine, clock):
+    app.conf.beat_schedule = {"launch": {"task": "launch", "schedule": 60, "one_off": True}}
+    for _ in range(2):
+        engine = make_engine()
+        adopt_beat_schedule(engine, app)
+        engine.run_until(clock.now() + timedelta(minutes=5))
+        engine.stop()
+    assert (sent(app), engine.rhythms.get("launch").state) == ([("launch", [], {})], "paused")

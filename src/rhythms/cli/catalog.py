@@ -13,11 +13,17 @@ class Entry(NamedTuple):
 SECTIONS = {
     "Set up": {
         "init": Entry("setup:init", "Start a deployment in a folder"),
-        "import-crontab": Entry("setup:import_crontab", "Convert a crontab into workflows"),
         "check": Entry("setup:check", "Find what is wrong, and change nothing"),
         "next": Entry("next:next_", "Show when a schedule would fire"),
         "simulate": Entry("simulate:simulate", "Play days or years of a deployment in seconds"),
         "schema": Entry("setup:schema", "Print a JSON Schema, for editors"),
+    },
+    "Come from another scheduler": {
+        "import-crontab": Entry("importers:crontab", "Convert a crontab into workflows"),
+        "import-anacrontab": Entry("importers:anacrontab", "Convert an anacrontab"),
+        "import-timer": Entry("importers:timer", "Convert systemd timers and their services"),
+        "import-apscheduler": Entry("importers:apscheduler", "Convert APScheduler's job store"),
+        "import-celery-beat": Entry("importers:celery_beat", "Convert django-celery-beat's tasks"),
     },
     "Run": {
         "run": Entry("run:run", "Run the engine in the foreground"),

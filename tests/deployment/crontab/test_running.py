@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from rhythms import Engine, ManualClock
-from rhythms.deployment.crontab import import_crontab
+from tests.support.imports import import_crontab
 
 NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
 

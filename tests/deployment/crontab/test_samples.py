@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from rhythms.deployment import Deployment
-from rhythms.deployment.crontab import import_crontab, load_crontabs
+from rhythms.deployment.crontab import load_crontabs
 from rhythms.deployment.crontab.translation import Translator
 from rhythms.deployment.files import read_text
+from tests.support.imports import import_crontab
 
 DATA = os.environ.get("RHYTHMS_TEST_DATA")
 pytestmark = pytest.mark.skipif(not DATA, reason="RHYTHMS_TEST_DATA names no folder of samples")

@@ -1,9 +1,7 @@
-"""Making and checking a deployment: `init`, `import-crontab`, `check`, `apply` and `schema`."""
+"""Making and checking a deployment: `init`, `check`, `apply` and `schema`."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 
@@ -11,13 +9,13 @@ from rhythms.app import check as checks
 from rhythms.cli.group import USAGE
 from rhythms.cli.log_format import suppress_log
 from rhythms.cli.options import command, crontab_options, json_option
-from rhythms.cli.output import note, print_error, print_json, progress, say, show_text, table
+from rhythms.cli.output import note, print_error, print_json, progress, say, table
 from rhythms.cli.target import Target
 from rhythms.deployment import Deployment, host_zone, schemas
 from rhythms.deployment.layout import TEMPLATES
 from rhythms.model.errors import Conflict
 from rhythms.model.formats import counted
-from rhythms.model.limits import FILE_BYTES, checked_name
+from rhythms.model.limits import checked_name
 from rhythms.schedule import zone_name
 
 _WORKFLOW = """\
@@ -29,61 +27,21 @@ steps:
     run: echo "Hello from the tick of $RHYTHMS_INTENDED_AT"
 """
 
-_zone_option = click.option(
+zone_option = click.option(
     "--tz", "--timezone", "zone", metavar="ZONE", help="An IANA zone. Default: this host's."
 )
 
 
 @command("init jobs", "init --name billing --tz Europe/Berlin", takes_folder=True)
-@_zone_option
+@zone_option
 def init(target: Target, zone: str | None) -> None:
     """It writes deployment.yaml, with a name and this host's zone, and one workflow to edit."""
     if Deployment.is_deployment(target.folder):
         raise Conflict(f"{target.folder.absolute()} is a deployment already")
-    for file, text in (_settings(target, zone) | {"workflows/hello.yaml": _WORKFLOW}).items():
-        _create(target.folder / file, text)
+    create_settings(target, zone)
+    _create(target.folder / "workflows/hello.yaml", _WORKFLOW)
     (target.folder / TEMPLATES).mkdir(exist_ok=True)
     say(f'Start it with "{target.command_line("run")}".')
-
-
-@command("import-crontab my.crontab -d jobs", "import-crontab /etc/crontab --system -d jobs")
-@click.argument("file", type=click.File("rb"))
-@click.option("--system", is_flag=True, help="It has a user column.")
-@_zone_option
-@json_option
-def import_crontab(
-    target: Target, file: BinaryIO, system: bool, zone: str | None, as_json: bool
-) -> None:
-    """It writes one workflow for each job, and overwrites nothing. To read your own crontab:
-
-    \b
-      crontab -l | rhythms import-crontab - -d jobs
-    """
-    from rhythms.deployment import crontab
-
-    is_new = not Deployment.is_deployment(target.folder)
-    name = getattr(file, "name", "<stdin>")
-    imported = crontab.import_crontab(
-        file.read(FILE_BYTES + 1),
-        target.folder,
-        system=system,
-        file="crontab" if name == "<stdin>" else name,
-        timezone=zone,
-    )
-    for each, text in _settings(target, zone).items() if is_new else ():
-        _create(target.folder / each, text, quietly=True)
-    for warning in imported.warnings:
-        print_error(str(warning), "warning:")
-    if as_json:
-        jobs = [asdict(job) | {"path": str(job.path)} for job in imported.jobs]
-        print_json({"jobs": jobs, "warnings": imported.warnings, "cutover": imported.cutover})
-        return
-    rows = [(str(j.line), "written" if j.written else "kept", str(j.path)) for j in imported.jobs]
-    table(("LINE", "", "WORKFLOW"), rows)
-    say()
-    say("To cut over:")
-    for number, step in enumerate(imported.cutover, 1):
-        show_text(f"{number}. {step}", "  ")
 
 
 @command(
@@ -157,14 +115,16 @@ def schema(target: Target, kind: str | None) -> None:
     print_json(schemas.schema(kind) if kind else {k: schemas.schema(k) for k in schemas.KINDS})
 
 
-def _settings(target: Target, zone: str | None) -> dict[str, str]:
+def create_settings(target: Target, zone: str | None, *, quietly: bool = False) -> None:
+    """Write the deployment.yaml and .gitignore of a new deployment."""
     name = checked_name(target.name or target.folder.resolve().name or "default")
     zone = zone_name(zone) if zone else host_zone()
     if zone is None:
         note("This host's zone has no name that is known, so the deployment's is UTC.")
     # A JSON string is valid YAML, and keeps a name such as "2027" or "a: b" a string.
     text = f"name: {json.dumps(name, ensure_ascii=False)}\ntimezone: {zone or 'UTC'}\n"
-    return {"deployment.yaml": text, ".gitignore": ".env\n.rhythms/\n"}
+    _create(target.folder / "deployment.yaml", text, quietly=quietly)
+    _create(target.folder / ".gitignore", ".env\n.rhythms/\n", quietly=quietly)
 
 
 def _create(path: Path, text: str, *, quietly: bool = False) -> None:

@@ -1,22 +1,25 @@
 """Adopting a Celery app's `beat_schedule`."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from typing import Any
 
 from rhythms.actions.action import NETWORK_RETRIES
 from rhythms.app.decorators import Receptors
+from rhythms.app.engine import Engine
+from rhythms.calendars import schedule_from_keys
+from rhythms.deployment.importers.celery_schedules import celery_keys
 from rhythms.integrations.celery.names import entry_names
-from rhythms.integrations.celery.schedules import translate
 from rhythms.integrations.celery.sending import sender
 from rhythms.model.errors import ConfigurationError, InvalidInput, Problem, did_you_mean
 from rhythms.model.signal import Signal
-from rhythms.schedule import ScheduleError
+from rhythms.schedule import Schedule, ScheduleError
 
 _KEYS = (
     *("task", "schedule", "args", "kwargs", "options", "relative"),
     # These come from django-celery-beat, and stay in the settings of a project that has left it.
-    *("enabled", "expire_seconds", "description"),
+    *("enabled", "expire_seconds", "description", "one_off"),
 )
 _OWN_SCHEDULERS = ("celery.beat.PersistentScheduler", "celery.beat.Scheduler")
 
@@ -36,12 +39,17 @@ def adopt_beat_schedule(
         entry = entries[key]
         if left_out.isdisjoint((key, name)) and entry.get("enabled", True):
             try:
-                _adopt(adopted, app, f"{prefix}{name}", entry, module)
+                _adopt(adopted, receptors, app, f"{prefix}{name}", entry, module)
             except (InvalidInput, ScheduleError) as error:
                 problems.append(Problem(str(error), f'beat_schedule["{name}"]'))
     if problems:
         raise ConfigurationError(problems)
     receptors.include(adopted)
+
+
+def translate(given: Any, app: Any, *, relative: bool = False) -> Schedule:
+    """The schedule with the fire times of one of `app`'s."""
+    return schedule_from_keys(celery_keys(given, app, relative=relative))
 
 
 def _entries(app: Any) -> dict[str, Mapping[str, Any]]:
@@ -67,13 +75,15 @@ def _refuse_other_schedulers(app: Any) -> None:
     installed = [each.name for each in django.apps.app_configs.values()] if django else []
     if "django_celery_beat" in (*installed, scheduler.partition(".")[0]) or scheduler == "django":
         name, setting = "django-celery-beat", "INSTALLED_APPS and beat_scheduler"
+        remedy = 'convert them with "rhythms import-celery-beat"'
     elif scheduler.replace(":", ".") not in _OWN_SCHEDULERS:
         name, setting = scheduler, "beat_scheduler"
+        remedy = "copy those that you need into beat_schedule"
     else:
         return
     message = (
         f"this app uses {name}, whose stored entries cannot be adopted; "
-        f"copy those that you need into beat_schedule, and then remove it from {setting}"
+        f"{remedy}, and then remove it from {setting}"
     )
     raise ConfigurationError([Problem(message)])
 
@@ -92,7 +102,9 @@ def _import_tasks(app: Any) -> None:
         app.loader.import_default_modules()
 
 
-def _adopt(into: Receptors, app: Any, name: str, entry: Mapping[str, Any], module: str) -> None:
+def _adopt(
+    into: Receptors, owner: Receptors, app: Any, name: str, entry: Mapping[str, Any], module: str
+) -> None:
     from celery.beat import BeatLazyFunc
     from celery.schedules import crontab
 
@@ -109,13 +121,30 @@ def _adopt(into: Receptors, app: Any, name: str, entry: Mapping[str, Any], modul
         keywords = {key: evaluated(value) for key, value in (entry.get("kwargs") or {}).items()}
         return [evaluated(value) for value in entry.get("args") or ()], keywords
 
+    send = sender(app, entry["task"], name, arguments, _options(entry), module)
     is_crontab = isinstance(entry["schedule"], crontab)
     into.scheduled(
         translate(entry["schedule"], app, relative=bool(entry.get("relative"))),
         name=name,
         retries=NETWORK_RETRIES,
+        # While a one-off task waits for the broker, no later tick may queue behind it.
+        overlap="skip" if entry.get("one_off") else None,
         catchup_window=(is_crontab and app.conf.beat_cron_starting_deadline) or None,
-    )(sender(app, entry["task"], name, arguments, _options(entry), module))
+    )(_once(send, owner, name) if entry.get("one_off") else send)
+
+
+def _once(send: Callable[[Signal], str], owner: Receptors, name: str) -> Callable[[Signal], str]:
+    """`send`, which then pauses its rhythm, as django-celery-beat disables a one-off task."""
+    if not isinstance(owner, Engine):
+        raise InvalidInput("a one_off entry pauses itself; adopt it on the Engine itself")
+
+    @wraps(send)
+    def send_and_pause(signal: Signal) -> str:
+        identity = send(signal)
+        owner.rhythms.pause(name)
+        return identity
+
+    return send_and_pause
 
 
 def _options(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -6,15 +7,15 @@ from hypothesis import strategies as st
 
 from rhythms.actions import Workspace
 from rhythms.deployment import Deployment
-from rhythms.deployment.crontab import import_crontab
 from rhythms.deployment.crontab.translation import Translator
 from rhythms.model.errors import ConfigurationError
+from tests.support.imports import import_crontab
 
 TAB = "# Copies the photos\n0 3 * * * copy-photos /home\n"
 
 
 def written(imported):
-    return [job.path for job in imported.jobs if job.written]
+    return [Path(job.path) for job in imported.jobs if job.written]
 
 
 def test_a_job_becomes_a_file_that_explains_itself(tmp_path):

@@ -1,0 +1,1 @@
+"""Importers: each reads one scheduler's jobs, and `importing` writes them as workflows."""
