@@ -3,11 +3,14 @@ import socket
 from datetime import timedelta
 
 import pytest
+from starlette.testclient import TestClient
 
 from rhythms import Alerts, Cron, Engine, Every, Retry, Rhythm, Step, Workflow
 from rhythms.app.check import check
 from rhythms.app.simulation import simulate
 from rhythms.model import incidents
+from rhythms.sources import Ping
+from rhythms.web import create_hooks_app
 from tests.support.discord import DiscordServer
 from tests.support.http import Answer, Server
 
@@ -370,3 +373,23 @@ def test_a_running_engine_says_once_what_nothing_starts(folder, caplog):
         'nothing here emits "go", which the workflow "job" waits for; '
         "that is fine if a program or a person does",
     ]
+
+
+def test_a_job_that_runs_elsewhere_is_reported_until_it_reports_in(engine, play, sent):
+    engine.include(Alerts(call=lambda signal: sent.append(signal.payload), remind="3h"))
+    secret = "8c1f0d5e7a9b4c3d2e6f"
+    engine.add_source(Ping("nas", Cron("0 13 * * *"), secret=secret, grace="30m"))
+    client = TestClient(create_hooks_app(engine))
+    play(engine, hours=5)
+    client.post(f"/ping/nas/{secret}/fail", content="disk full")
+    play(engine, minutes=5)
+    client.post(f"/ping/nas/{secret}")
+    play(engine, hours=9)
+    assert [each["title"].removeprefix("default: ") for each in sent] == [
+        '"nas" is overdue',
+        '"nas" is overdue',
+        '"nas" is failing',
+        "2 recovered",
+    ]
+    assert sent[0]["message"].startswith('"nas" was expected on Mon 4 Jan 13:00 UTC')
+    assert sent[2]["message"].startswith('"nas" failed at Mon 4 Jan 17:00 UTC.\n    disk full\n\n')

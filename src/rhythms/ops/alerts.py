@@ -18,6 +18,7 @@ from rhythms.model.ids import random_id
 from rhythms.model.incidents import Incident, Kind
 from rhythms.model.instance import State
 from rhythms.model.limits import encode_payload
+from rhythms.model.pings import PINGS
 from rhythms.model.receptor import ReceptorRow
 from rhythms.model.signal import Cause, Fire
 from rhythms.model.trouble import ALERT, ALERT_SENDER, Trouble, excerpt, trouble
@@ -154,7 +155,7 @@ class _Present:
         if "rhythm" in details:
             return self._of_rhythm(incident)
         # A ping emits its own recovery. Anything else, such as a deadline, is reported once.
-        is_watched = self._tx.key_values.get("pings", details.get("ping", "")) is not None
+        is_watched = self._tx.key_values.get(PINGS, details.get("ping", "")) is not None
         return _Finding.LASTS if is_watched else _Finding.WITHDRAWN
 
     def _of_receptor(self, incident: Incident) -> _Finding:
