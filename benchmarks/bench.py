@@ -17,6 +17,7 @@ from statistics import median
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.redis_server import redis_server
 from benchmarks.trials.timing import PATIENCE, TOO_LATE
 from tests.support.postgres import Postgres
 
@@ -103,6 +104,13 @@ class Bench(ExitStack):
         if database == "sqlite":
             with tempfile.TemporaryDirectory(dir=self.folder) as folder:
                 yield f"sqlite:///{folder}/bench.db"
+            return
+        if database.startswith("redis"):
+            with (
+                tempfile.TemporaryDirectory(dir=self.folder) as folder,
+                redis_server(folder, synced=database == "redis-synced") as url,
+            ):
+                yield url
             return
         if slow not in self._servers:
             server = Postgres(durable=True)

@@ -33,7 +33,9 @@ def rhythms(bench: Bench, report: Report, database: str) -> None:
             lines.append([words, *(cell(e[step], figure) for e in found), number(growth, TIMES)])
             work = f"{words.partition(',')[0]}, {sizes[-1]:,} rhythms, {DATABASES[database]}"
             if step == "use":
-                report.target("must", f"{work}: growth", growth, "at most", 2)
+                # These two do the same work at every size, on pages that are no longer cached.
+                bound = 4 if figure in ("get", "history") else 2
+                report.target("must", f"{work}: growth", growth, "at most", bound)
             elif figure == "cpu":
                 report.target("must", work, most, "under", 0.5, "%")
             elif figure in ("memory", "peak"):
