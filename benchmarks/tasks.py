@@ -207,7 +207,9 @@ def _judge(bench: Bench, report: Report, race: Race, results: Results) -> None:
     figure = race.figures[0]
 
     def best(subjects: tuple[str, ...], *stores: str) -> float | None:
-        found = [r.median(figure) for e, s, r in results if r and e.subject in subjects and s in stores]
+        found = [
+            r.median(figure) for e, s, r in results if r and e.subject in subjects and s in stores
+        ]
         return (max if figure == "rate" else min)(found, default=None)
 
     for database in bench.databases:

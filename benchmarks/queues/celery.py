@@ -18,7 +18,9 @@ class Adapter(Queue):
         self.url = loopback_redis(url)
         self.app = Celery(broker=url, backend=url)
         self.app.conf.update(task_acks_late=True, worker_prefetch_multiplier=100)
-        expect("the broker", self.app.connection_for_write().as_uri(), url)
+        broker = self.app.connection_for_write()
+        address = f"{broker.transport_cls}://{broker.hostname}:{broker.port}/{broker.virtual_host}"
+        expect("the broker", address, url)
         expect("the backend", self.app.backend.as_uri(), url)
         self.note = self.app.task(ignore_result=True)(handler)
         self.echo = self.app.task(echo)

@@ -121,6 +121,19 @@ def test_locked_rows_delay_only_their_own_writes(store, database, threads):
 
 
 @pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
+def test_an_emit_whose_key_a_user_holds_delays_no_other(engine, store, database, threads):
+    with closing(connect(database)) as user:
+        engine.emit("order", key="7", connection=user)
+        with busy(store, threads) as submit:
+            blocked = submit("7", lambda key: engine.emit("order", key=key))
+            free = submit("8", lambda key: engine.emit("order", key=key))
+        free.result(20)
+        assert not blocked.done()
+    blocked.result(20)
+    assert len(engine.signals.list("order")) == 2
+
+
+@pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
 def test_a_large_write_stays_out_of_the_shared_commit(engine, store, threads):
     many = [Rhythm(f"r{number}", Every("1h")) for number in range(101)]
     with busy(store, threads):

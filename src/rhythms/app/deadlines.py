@@ -10,7 +10,7 @@ from rhythms.app.context import Context, page_size
 from rhythms.model.deadline import Deadline
 from rhythms.model.errors import InvalidInput, NotFound
 from rhythms.model.limits import checked_name
-from rhythms.ops.arm import arm, cancel_deadlines, reconcile
+from rhythms.ops.arm import arm, arm_one, cancel_deadlines, reconcile
 from rhythms.reports.statuses import DeadlineStatus
 from rhythms.schedule import Duration
 
@@ -35,13 +35,13 @@ class DeadlineOperations:
 
     def arm(self, deadline: Deadline, *, connection: Any = None) -> None:
         """Replace the key's pending deadline. An instant that has already fired does nothing."""
-        self.arm_many((deadline,), connection=connection)
+        checked = _checked(deadline)
+        self._context.before_write(connection)
+        arm_one(self._context.store, checked, connection)
 
     def arm_many(self, deadlines: Iterable[Deadline], *, connection: Any = None) -> None:
         """`arm` each, all in one transaction."""
-        given = tuple(deadlines)
-        if not all(isinstance(each, Deadline) for each in given):
-            raise InvalidInput("only a Deadline(key, at, signal) can be armed", "deadline")
+        given = tuple(map(_checked, deadlines))
         self._context.commit(lambda tx: arm(tx, given), connection, len(given))
 
     def cancel(self, key: str, *, connection: Any = None) -> bool:
@@ -118,6 +118,12 @@ class DeadlineOperations:
         """How many deadlines are pending."""
         with self._context.read() as tx:
             return tx.deadlines.count_pending()
+
+
+def _checked(deadline: Deadline) -> Deadline:
+    if not isinstance(deadline, Deadline):
+        raise InvalidInput("only a Deadline(key, at, signal) can be armed", "deadline")
+    return deadline
 
 
 def _scope(source: str, run_id: str | None = None) -> str:

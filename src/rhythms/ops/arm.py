@@ -1,12 +1,14 @@
 """Arming and cancelling deadlines."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from rhythms.model.armed import EXPIRED, Armed, cancelled, first_armed, rearmed
 from rhythms.model.deadline import Deadline
 from rhythms.model.signal import deadline_lane
 from rhythms.ops.cancel import cancel_lanes
 from rhythms.ops.fire import BATCH
+from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
 
@@ -22,15 +24,36 @@ def arm(
     A process fires the deadlines of a `source` only once it has scanned that source. A `scope`
     groups the keys that one call of `reconcile` replaces.
     """
-    by_key = {each.key: first_armed(each, source, scope) for each in deadlines}
-    # Every process locks in order of key, which prevents deadlocks.
-    rows = [by_key[key] for key in sorted(by_key)]
+    rows = _in_order_of_key(deadlines, source, scope)
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
         # Most keys are new, so try inserting first, and then update those that exist.
         while tx.deadlines.insert(batch) < len(batch):
             batch = _arm_again(tx, batch)
     tx.wake_for(min((row.due_at for row in rows if row.due_at is not None), default=None))
+
+
+def arm_one(store: Store, deadline: Deadline, connection: Any = None) -> None:
+    """Arm a deadline, in a commit that it shares with the process's other writes."""
+    store.writer.submit(_arm_each, deadline, connection, _insert_if_new)
+
+
+def _arm_each(tx: Transaction, deadlines: list[Deadline]) -> list[None]:
+    arm(tx, deadlines)
+    return [None] * len(deadlines)
+
+
+def _insert_if_new(tx: Transaction, deadlines: list[Deadline]) -> list[None] | None:
+    rows = _in_order_of_key(deadlines, None, None)
+    return [None] * len(deadlines) if tx.try_insert_deadlines(rows) else None
+
+
+def _in_order_of_key(
+    deadlines: Iterable[Deadline], source: str | None, scope: str | None
+) -> list[Armed]:
+    """Every process locks in this order, which prevents deadlocks."""
+    by_key = {each.key: first_armed(each, source, scope) for each in deadlines}
+    return [by_key[key] for key in sorted(by_key)]
 
 
 def cancel_deadlines(tx: Transaction, keys: Iterable[str], *, by_hand: bool = False) -> int:

@@ -13,6 +13,7 @@ from rhythms.model.signal import CALL_PREFIX, Cause, Fire
 from rhythms.model.transitions import cued
 from rhythms.ops.edit import save, save_edits, settle_owed
 from rhythms.ops.fire import BATCH
+from rhythms.schedule import Micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 
@@ -25,6 +26,7 @@ class Parent(NamedTuple):
 
 
 class _Emission(NamedTuple):
+    id: str
     name: str
     payload: str
     key: str | None
@@ -41,7 +43,8 @@ def emit(
     connection: Any = None,
 ) -> str:
     """Emit a signal and return its id. A name and key emit once while history keeps them."""
-    return store.writer.submit(_write, _checked(parent, name, payload, key), connection)
+    emission = _checked(store, parent, name, payload, key)
+    return store.writer.submit(_write, emission, connection, _append)
 
 
 def emit_many(
@@ -55,7 +58,7 @@ def emit_many(
                 f"signal {place} must be (name, payload) or (name, payload, key)", "signals"
             )
         try:
-            emissions.append(_checked(parent, *each))
+            emissions.append(_checked(store, parent, *each))
         except InvalidInput as error:
             raise InvalidInput(f"signal {place}: {error}", error.field) from None
     with store.write(connection) as tx:
@@ -64,7 +67,11 @@ def emit_many(
 
 
 def _checked(
-    parent: Parent | None, name: str, payload: Mapping[str, Any] | None, key: str | None = None
+    store: Store,
+    parent: Parent | None,
+    name: str,
+    payload: Mapping[str, Any] | None,
+    key: str | None = None,
 ) -> _Emission:
     if checked_name(name, "signal").startswith(CALL_PREFIX):
         raise InvalidInput(f'"{name}" is the name of a call; enqueue the task instead', "signal")
@@ -77,22 +84,25 @@ def _checked(
             "look for a receptor that emits what it responds to"
         )
     cause = Cause.TROUBLE if parent is not None and parent.cause == Cause.TROUBLE else Cause.EMIT
-    return _Emission(name, encode_payload(payload), key, cause, depth)
+    now = store.clock.micros()
+    signal_id = random_id(now) if key is None else keyed_id(store.deployment, name, key)
+    return _Emission(signal_id, name, encode_payload(payload), key, cause, depth)
+
+
+def _fires(emissions: list[_Emission], now: Micros) -> list[Fire]:
+    return [
+        Fire(signal_id, name, cause, now, key=key, payload=payload, depth=depth)
+        for signal_id, name, payload, key, cause, depth in emissions
+    ]
+
+
+def _append(tx: Transaction, emissions: list[_Emission]) -> list[str] | None:
+    written = tx.try_publish(_fires(emissions, tx.now), unless_cues=True)
+    return [each.id for each in emissions] if written else None
 
 
 def _write(tx: Transaction, emissions: list[_Emission]) -> list[str]:
-    fires = [
-        Fire(
-            id=random_id(tx.now) if key is None else keyed_id(tx.deployment, name, key),
-            name=name,
-            cause=cause,
-            intended_at=tx.now,
-            key=key,
-            payload=payload,
-            depth=depth,
-        )
-        for name, payload, key, cause, depth in emissions
-    ]
+    fires = _fires(emissions, tx.now)
     cues = {name for name in {each.name for each in emissions} if tx.rhythms.lock_cued_by(name)}
     tx.publish([fire for fire in fires if fire.name not in cues])
     for fire in fires:

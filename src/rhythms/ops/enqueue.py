@@ -34,11 +34,17 @@ class Call(NamedTuple):
     options: CallOptions
     # Work that an alert starts is trouble too, so that its failure raises no further alert.
     cause: str = Cause.CALL
+    # With its id chosen beforehand, a call is stored once however often it is written.
+    id: str | None = None
 
 
 def enqueue(store: Store, call: Call, connection: Any = None) -> str:
     """Store a call, and return its id or that of the call that it has joined."""
-    return store.writer.submit(write_calls, call, connection)
+    if call.options.key is not None:
+        return store.writer.submit(write_calls, call, connection)
+    if call.id is None:
+        call = call._replace(id=random_id(store.clock.micros()))
+    return store.writer.submit(write_calls, call, connection, _append_calls)
 
 
 def enqueue_many(store: Store, calls: Sequence[Call], connection: Any = None) -> list[str]:
@@ -68,11 +74,17 @@ def write_calls(tx: Transaction, calls: Sequence[Call]) -> list[str]:
     return ids
 
 
+def _append_calls(tx: Transaction, calls: Sequence[Call]) -> list[str] | None:
+    fires, (_, routes) = [_fire(call, tx.now) for call in calls], tx.deployments.cached_routes()
+    known = all(routes.receivers(fire.name) for fire in fires)
+    return [fire.id for fire in fires] if known and tx.try_publish(fires) else None
+
+
 def _fire(call: Call, now: Micros) -> Fire:
     options = call.options
     delay = options.delay or options.debounce
     return Fire(
-        id=random_id(now),
+        id=call.id or random_id(now),
         name=CALL_PREFIX + call.receptor,
         cause=call.cause,
         intended_at=now + delay if options.at is None else options.at,

@@ -64,8 +64,14 @@ class Database(Protocol):
     def set_clock(self, db: SqlConnection) -> None:
         """Bring `clock` up to date, if it is time to."""
 
-    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
-        """Have other processes, and this one too if asked, wake when the transaction commits."""
+    def sender(self) -> str:
+        """What this process signs an announcement with, if it need not hear it itself."""
+
+    def announce(self, db: SqlConnection, wakes: Wake, sender: str) -> None:
+        """Have every process but the `sender` wake when the transaction commits."""
+
+    def expect_change(self) -> None:
+        """Another process is likely to commit soon, and somebody is waiting for that."""
 
     def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         """Call `wake` on changes that are made elsewhere, until `stop` is set."""

@@ -10,9 +10,9 @@ from rhythms.store.connection import listed
 from rhythms.store.table import Table, assignments, columns, prefix_end, select_by, where
 
 _SELECT = f"SELECT {columns(Armed)} FROM rhythms_deadlines WHERE deployment = :deployment"
-_INSERT = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without="id")})
-    SELECT :deployment, {columns(Armed, "b", without="id")} FROM @batch AS b WHERE true
-    ON CONFLICT DO NOTHING"""
+INSERT_DEADLINES = f"""INSERT INTO rhythms_deadlines (deployment, {columns(Armed, without="id")})
+    SELECT :deployment, {columns(Armed, "b", without="id")} FROM @batch AS b"""
+_INSERT = f"{INSERT_DEADLINES} WHERE true ON CONFLICT DO NOTHING"
 _UPDATE = f"""UPDATE rhythms_deadlines SET {assignments(Armed, without="id key")}
     FROM @batch AS b WHERE rhythms_deadlines.id @is(b.id)"""
 _LOCK = select_by(Armed, "rhythms_deadlines", "key")

@@ -20,6 +20,12 @@ from rhythms.store.table import Table, assignments, columns
 # A larger payload is left out of a claim, and read when its attempt starts.
 INLINE_PAYLOAD_BYTES = 16_384
 
+INSERT_DELIVERIES = f"""INSERT INTO rhythms_deliveries (state, created_at, {columns(Posting)})
+    SELECT 'waiting', :now, {columns(Posting, "b")} FROM @batch AS b"""
+_INSERT_FOR_NEW = f"""{INSERT_DELIVERIES}
+    WHERE (SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id) = :now
+    ON CONFLICT DO NOTHING"""
+
 _LANE_OF_SIGNAL = """(SELECT
     coalesce('r:' || rhythm, CASE WHEN cause = 'deadline' THEN 'd:' || key END)
     FROM rhythms_signals WHERE id = d.signal_id)"""
@@ -96,15 +102,7 @@ class Deliveries(Table):
 
         Unless the signals were `all_new`, those that had been stored before get none.
         """
-        only_ours = """WHERE (SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id) = :now
-            ON CONFLICT DO NOTHING"""
-        return self.db.run_batch(
-            f"""INSERT INTO rhythms_deliveries
-                (state, created_at, {columns(Posting)})
-            SELECT 'waiting', :now, {columns(Posting, "b")}
-            FROM @batch AS b {"" if all_new else only_ours}""",
-            postings,
-        )
+        return self.db.run_batch(INSERT_DELIVERIES if all_new else _INSERT_FOR_NEW, postings)
 
     def due(self, limits: Mapping[Partition, int]) -> dict[Partition, list[Claim]]:
         """By partition, its due deliveries up to its limit, the longest due first."""

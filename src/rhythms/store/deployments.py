@@ -73,6 +73,10 @@ class Deployments(Table):
             self._cache.entry = version, routes
         return routes
 
+    def cached_routes(self) -> tuple[str | None, Routes]:
+        """The version and the subscriptions that this process last read, which may be stale."""
+        return self._cache.entry
+
     def routes_version(self) -> str | None:
         """A text that changes whenever a subscription does."""
         found: str | None = self.db.value(

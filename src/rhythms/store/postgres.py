@@ -16,14 +16,14 @@ from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, Deadlock, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
+from rhythms.store.appends import SHARED_LOCK_TIMEOUT
 from rhythms.store.connection import Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.pool import DEFAULT_SIZE, Pool
 from rhythms.store.postgres_connection import IDENTIFY, Connection, Probe, ServerFull
 from rhythms.store.postgres_url import connection_parameters, split_pool_size
-from rhythms.store.wake import Wake
+from rhythms.store.wake import CHANNEL, Wake, notice
 
-CHANNEL = "rhythms"
 # Behind a transaction pooler nothing can listen, so poll at this interval.
 POLL_INTERVAL = 0.25
 # Seconds between checks of the listener's connection, which otherwise sends nothing.
@@ -52,7 +52,7 @@ _SETTINGS = {
     "jit": "off",
 }
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_BEGIN_SHARED = f"{_BEGIN}; SET LOCAL lock_timeout = '20ms'"
+_BEGIN_SHARED = f"{_BEGIN}; SET LOCAL lock_timeout = '{SHARED_LOCK_TIMEOUT}'"
 _SET = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
 _SET_LOCAL = "SELECT " + ", ".join(f"set_config('{n}', '{v}', true)" for n, v in _SETTINGS.items())
 _AFTER_LENDING = _SET_LOCAL.replace("SELECT", "SELECT current_setting('transaction_read_only'),")
@@ -165,8 +165,14 @@ class Postgres:
     def set_clock(self, db: SqlConnection) -> None:
         self._clock.read(db)
 
-    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
-        db.run(f"NOTIFY {CHANNEL}, '{wakes:d} {'' if to_self else self._process.token}'")
+    def sender(self) -> str:
+        return self._process.token
+
+    def announce(self, db: SqlConnection, wakes: Wake, sender: str) -> None:
+        db.run(f"NOTIFY {CHANNEL}, '{notice(wakes, sender)}'")
+
+    def expect_change(self) -> None:
+        """The listener hears of every change at once."""
 
     def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         with closing(self._connect()) as connection, self._translated():
@@ -177,8 +183,8 @@ class Postgres:
                 wake(Wake.UNKNOWN)
                 ping_at = time.monotonic() + PING_INTERVAL
                 while not stop.is_set() and time.monotonic() < ping_at:
-                    for notice in connection.notifies(timeout=min(1, PING_INTERVAL)):
-                        wakes, _, sender = notice.payload.partition(" ")
+                    for heard in connection.notifies(timeout=min(1, PING_INTERVAL)):
+                        wakes, _, sender = heard.payload.partition(" ")
                         if sender != self._process.token:
                             wake(Wake(int(wakes)) if wakes.isdecimal() else Wake.UNKNOWN)
         while not stop.wait(POLL_INTERVAL):

@@ -13,7 +13,7 @@ from rhythms.store.table import Table, columns, where
 
 # `overlap` belongs to the deliveries. A fire with no payload takes its rhythm's or its deadline's.
 _NOT_AS_GIVEN = "overlap payload priority"
-_INSERT = f"""INSERT INTO rhythms_signals
+INSERT_SIGNALS = f"""INSERT INTO rhythms_signals
         (deployment, actual_at, payload, {columns(Fire, without=_NOT_AS_GIVEN)})
     SELECT :deployment, :now,
         coalesce(
@@ -23,7 +23,8 @@ _INSERT = f"""INSERT INTO rhythms_signals
                 WHERE d.deployment = :deployment AND d.key = b.key),
             '{{}}'),
         {columns(Fire, "b", without=_NOT_AS_GIVEN)}
-    FROM @batch AS b WHERE true ON CONFLICT DO NOTHING"""
+    FROM @batch AS b"""
+_INSERT = f"{INSERT_SIGNALS} WHERE true ON CONFLICT DO NOTHING"
 
 # Misses may be recorded on the signal that followed them. They then end just before its tick.
 _MISSES = """SELECT id, rhythm_id, schedule, missed_from,

@@ -17,13 +17,13 @@ from rhythms.model.errors import DatabaseError, Outage
 from rhythms.store.connection import Result, SqlConnection
 from rhythms.store.dialect import SQLITE
 from rhythms.store.fair_lock import FairLock
+from rhythms.store.polling import PollingPace
 from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
 OLDEST_VERSION = (3, 33)  # UPDATE … FROM
 BUSY_TIMEOUT = 30.0
-POLL_INTERVAL = 0.1
 
 _TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
@@ -48,7 +48,9 @@ class _BusyWait:
         """If `error` means that the file is busy and time is left, pause and return True."""
         if _code(error) != sqlite3.SQLITE_BUSY or self._waited > BUSY_TIMEOUT:
             return False
-        pause = random.uniform(0.0002, 0.002 if self._waited < 2 else 0.02)
+        # Most commits take well under a millisecond, so the first pauses are shorter still.
+        longest = min(0.0002 + self._waited, 0.002 if self._waited < 2 else 0.02)
+        pause = random.uniform(longest / 10, longest)
         time.sleep(pause)
         self._waited += pause
         return True
@@ -76,6 +78,7 @@ class Sqlite:
         self.clock: Clock = SystemClock()
         self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
         self._lock = FairLock()
+        self._pace = PollingPace()
         self._connection: sqlite3.Connection | None = None
         _instances.add(self)
 
@@ -153,12 +156,20 @@ class Sqlite:
     def set_clock(self, db: SqlConnection) -> None:
         """Processes that share a file share a host, and so a clock."""
 
-    def announce(self, db: SqlConnection, wakes: Wake, *, to_self: bool) -> None:
-        """Every commit shows in `data_version`."""
+    def sender(self) -> str:
+        return "self"
+
+    def announce(self, db: SqlConnection, wakes: Wake, sender: str) -> None:
+        """Every commit shows in `data_version`. Whoever gets a result often calls again."""
+        if Wake.RESULT in wakes:
+            self.expect_change()
+
+    def expect_change(self) -> None:
+        self._pace.hurry()
 
     def listen(self, wake: Callable[[Wake], None], stop: Event) -> None:
         seen = None
-        while self._path is not None and not stop.wait(POLL_INTERVAL):
+        while self._path is not None and self._pace.wait(stop):
             with self.reading() as db:
                 version = db.value("PRAGMA data_version")
             if version != seen:
@@ -265,7 +276,7 @@ class Sqlite:
                 self._connection = None
 
     def _after_fork_in_child(self) -> None:
-        self._lock = FairLock()
+        self._lock, self._pace = FairLock(), PollingPace()
         if self._path is not None and self._connection is not None:
             _inherited.append(self._connection)
             self._connection = None

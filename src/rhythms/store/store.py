@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rhythms.model.clock import Clock
 from rhythms.model.errors import DatabaseError, InvalidInput
@@ -17,6 +17,8 @@ from rhythms.store.migrations import LATEST, lock_external_file, migrate, stored
 from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
 from rhythms.store.writer import Writer
+
+T = TypeVar("T")
 
 
 class Store:
@@ -70,13 +72,29 @@ class Store:
                 tx = self._transaction(db)
                 yield tx
                 if tx.wakes:
-                    self.database.announce(db, tx.wakes, to_self=False)
+                    self.database.announce(db, tx.wakes, self.database.sender())
             self.wake(tx.wakes)
         else:
             tx = self._join(db, alone)
             yield tx
-            if tx.wakes:
-                self.database.announce(db, tx.wakes, to_self=True)
+            if tx.wakes != tx.announced:
+                self.database.announce(db, tx.wakes, "")
+
+    def autocommit(self, statement: Callable[[Transaction], T | None]) -> T | None:
+        """Run a write of one statement outside any transaction. None means to write it in one.
+
+        That includes a statement that failed, which may have committed all the same.
+        """
+        self._prepare()
+        with self.database.reading() as db:
+            tx = Transaction(db, self.deployment, self.clock.micros(), self._routes, False)
+            tx.sender = self.database.sender()
+            try:
+                result = statement(tx)
+            except DatabaseError:
+                return None
+        self.wake(tx.wakes)
+        return result
 
     def needs_upgrade(self) -> bool:
         """Whether the database has tables of an older format."""

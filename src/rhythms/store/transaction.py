@@ -1,13 +1,16 @@
 """The tables, as one transaction sees them."""
 
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
+from rhythms.model.armed import Armed
 from rhythms.model.clock import SECOND
 from rhythms.model.routing import Routes
 from rhythms.model.signal import Fire
 from rhythms.model.trouble import ALERT, ALERT_SENDER, TROUBLE_NAMES, with_whole_message
 from rhythms.schedule.instants import Micros
 from rhythms.store.alerts import Alerts
+from rhythms.store.appends import Appends
 from rhythms.store.call_keys import CallKeys
 from rhythms.store.calls import Calls
 from rhythms.store.connection import SqlConnection
@@ -28,15 +31,51 @@ from rhythms.store.receptors import Receptors
 from rhythms.store.rhythms import Rhythms
 from rhythms.store.signals import Signals
 from rhythms.store.streaks import Streaks
-from rhythms.store.wake import Wake
+from rhythms.store.table import Table
+from rhythms.store.wake import Wake, notice
 from rhythms.store.workers import Workers
 
 # The scheduler looks at least once a second, so it is woken only for what is due within this time.
 SOON = 2 * SECOND
 
 
+T = TypeVar("T", bound=Table)
+
+
+class _OnDemand(Generic[T]):
+    """A table that is made when it is asked for, since most transactions use only a few."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+
+    def __get__(self, tx: "Transaction", _: object = None) -> T:
+        return self._kind(tx.db)
+
+
 class Transaction:
     """Every statement in it is about one deployment, and takes `now` as the present."""
+
+    alerts = _OnDemand(Alerts)
+    appends = _OnDemand(Appends)
+    call_keys = _OnDemand(CallKeys)
+    calls = _OnDemand(Calls)
+    deadlines = _OnDemand(Deadlines)
+    deliveries = _OnDemand(Deliveries)
+    edits = _OnDemand(Edits)
+    events = _OnDemand(Events)
+    handover = _OnDemand(Handover)
+    key_values = _OnDemand(KeyValues)
+    leases = _OnDemand(Leases)
+    listings = _OnDemand(Listings)
+    origins = _OnDemand(Origins)
+    partitions = _OnDemand(Partitions)
+    permits = _OnDemand(Permits)
+    pruning = _OnDemand(Pruning)
+    receptors = _OnDemand(Receptors)
+    rhythms = _OnDemand(Rhythms)
+    signals = _OnDemand(Signals)
+    streaks = _OnDemand(Streaks)
+    workers = _OnDemand(Workers)
 
     def __init__(
         self, db: SqlConnection, deployment: str, now: Micros, routes: RouteCache, external: bool
@@ -47,49 +86,11 @@ class Transaction:
         self.now = now
         # Whether the transaction is the caller's, and so may yet be rolled back.
         self.external = external
-        self.wakes = Wake.NONE
+        # The loops that its commit wakes, and those of them that a statement has announced.
+        self.wakes = self.announced = Wake.NONE
+        # It signs the announcements. With none, this process hears them too.
+        self.sender = ""
         self.deployments = Deployments(db, routes)
-        self.key_values = KeyValues(db)
-        self.rhythms = Rhythms(db)
-        self.edits = Edits(db)
-        self.deadlines = Deadlines(db)
-        self.signals = Signals(db)
-        self.receptors = Receptors(db)
-        self.deliveries = Deliveries(db)
-        self.leases = Leases(db)
-        self.events = Events(db)
-        self.streaks = Streaks(db)
-        self.workers = Workers(db)
-        self.listings = Listings(db)
-        self.pruning = Pruning(db)
-
-    @property
-    def alerts(self) -> Alerts:
-        return Alerts(self.db)
-
-    @property
-    def origins(self) -> Origins:
-        return Origins(self.db)
-
-    @property
-    def handover(self) -> Handover:
-        return Handover(self.db)
-
-    @property
-    def calls(self) -> Calls:
-        return Calls(self.db)
-
-    @property
-    def call_keys(self) -> CallKeys:
-        return CallKeys(self.db)
-
-    @property
-    def partitions(self) -> Partitions:
-        return Partitions(self.db)
-
-    @property
-    def permits(self) -> Permits:
-        return Permits(self.db)
 
     def publish(self, fires: Sequence[Fire], routes: Routes | None = None) -> int:
         """Write signals with their deliveries, and return how many of them are new."""
@@ -103,6 +104,33 @@ class Transaction:
         if trouble and self.has_alerts():
             self.alerts.add_unread(trouble)
         return new
+
+    def try_publish(self, fires: Sequence[Fire], *, unless_cues: bool = False) -> bool:
+        """`publish` in one PostgreSQL statement, by the cached routes. If False, nothing is done.
+
+        Signals for which `publish` writes more than their deliveries must be declined here.
+        """
+        version, routes = self.deployments.cached_routes()
+        if version is None or any(fire.name in TROUBLE_NAMES for fire in fires):
+            return False
+        postings = routes.postings(fires, self.now)
+        written = self.appends.signals(
+            fires,
+            postings,
+            routes_version=version,
+            unless_cues=unless_cues,
+            notice=notice(Wake.DISPATCH, self.sender) if postings else "",
+            shared=not self.external,
+        )
+        if written and postings:
+            self.wakes = self.announced = Wake.DISPATCH
+        return written
+
+    def try_insert_deadlines(self, rows: Sequence[Armed]) -> bool:
+        """Add deadlines in one PostgreSQL statement, and say whether all their keys were free."""
+        self.wake_for(min((row.due_at for row in rows if row.due_at is not None), default=None))
+        text, self.announced = notice(self.wakes, self.sender) if self.wakes else "", self.wakes
+        return self.appends.deadlines(rows, notice=text, shared=not self.external)
 
     def publish_if_heard(self, fires: Sequence[Fire]) -> None:
         """Write those signals of trouble that are heard. The rest would add nothing to history."""

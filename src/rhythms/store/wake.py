@@ -2,6 +2,9 @@
 
 from enum import IntFlag
 
+# The PostgreSQL channel on which commits are announced.
+CHANNEL = "rhythms"
+
 
 class Wake(IntFlag):
     """The loops that a commit gives something to do."""
@@ -16,3 +19,8 @@ class Wake(IntFlag):
     RESULT = 8
     # Something may have changed, and it is not known what.
     UNKNOWN = ALL | RESULT
+
+
+def notice(wakes: Wake, sender: str) -> str:
+    """The text that announces `wakes`. The listener of the `sender` itself ignores it."""
+    return f"{int(wakes)} {sender}"

@@ -13,6 +13,8 @@ from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
 from rhythms.model.errors import Outage
+from rhythms.store.database import Database
+from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.transaction import Transaction
 
 Item = TypeVar("Item")
@@ -20,16 +22,21 @@ Result = TypeVar("Result")
 
 # Writes a batch of items, and returns a result for each.
 Operation = Callable[[Transaction, list[Item]], Sequence[Result]]
+# Does an operation's work in one PostgreSQL statement, or returns None. The operation then runs,
+# and must not write a second time what the shortcut may have written.
+Shortcut = Callable[[Transaction, list[Item]], Sequence[Result] | None]
 
 
 class Transactions(Protocol):
     """What the writer needs of the `Store` that owns it."""
 
+    database: Database
+
     def write(
         self, connection: Any = None, *, shared: bool = False
     ) -> AbstractContextManager[Transaction]: ...
 
-    def reserved(self) -> AbstractContextManager[None]: ...
+    def autocommit(self, statement: Callable[[Transaction], Result | None]) -> Result | None: ...
 
     def can_share_commits(self) -> bool: ...
 
@@ -43,10 +50,13 @@ class _State(Enum):
 
 
 class _Request:
-    __slots__ = ("batch", "error", "item", "operation", "result", "state", "wakeup")
+    __slots__ = ("batch", "error", "item", "operation", "result", "shortcut", "state", "wakeup")
 
-    def __init__(self, operation: Operation[Any, Any], item: object) -> None:
+    def __init__(
+        self, operation: Operation[Any, Any], shortcut: Shortcut[Any, Any] | None, item: object
+    ) -> None:
         self.operation = operation
+        self.shortcut = shortcut
         self.item = item
         self.state = _State.UNWRITTEN
         self.result: Any = None
@@ -89,8 +99,9 @@ class _Queue:
                 self._leader = self._waiting[0] if self._waiting else None
             leader = self._leader
         for each in (*request.batch, leader) if leader else request.batch:
-            with suppress(RuntimeError):
-                each.wakeup.release()
+            if each is not request:
+                with suppress(RuntimeError):
+                    each.wakeup.release()
         request.batch = ()
         self.threads.discard(threading.get_ident())
 
@@ -109,18 +120,24 @@ class Writer:
         return result
 
     def submit(
-        self, operation: Operation[Item, Result], item: Item, connection: Any = None
+        self,
+        operation: Operation[Item, Result],
+        item: Item,
+        connection: Any = None,
+        shortcut: Shortcut[Item, Result] | None = None,
     ) -> Result:
         """Write `item`, in one call of `operation` with the other items that are ready for it.
 
         With a `connection`, it is written in the caller's own transaction.
         """
+        if self._store.database.dialect is not POSTGRESQL:
+            shortcut = None
         pid = os.getpid()
         queue = self._queues.get(pid) or self._queues.setdefault(pid, _Queue())
         # A signal handler or a log handler that writes would otherwise wait for its own thread.
         reentered = threading.get_ident() in queue.threads
         if connection is None and not reentered and self._store.can_share_commits():
-            request = _Request(operation, item)
+            request = _Request(operation, shortcut, item)
             self._take_part(queue, request)
             if request.error is not None:
                 raise request.error
@@ -130,13 +147,14 @@ class Writer:
                 result: Result = request.result
                 return result
         with self._store.write(connection) as tx:
-            return operation(tx, [item])[0]
+            results = shortcut(tx, [item]) if shortcut and tx.external else None
+            return (results or operation(tx, [item]))[0]
 
     def _take_part(self, queue: _Queue, request: _Request) -> None:
         try:
             queue.join(request)
             if request.batch:
-                with self._store.reserved():
+                with self._store.database.reserved():
                     self._lead(request.batch)
             queue.leave(request)
         except BaseException:
@@ -146,6 +164,8 @@ class Writer:
 
     def _lead(self, batch: Sequence[_Request]) -> None:
         try:
+            if self._take_shortcut(batch):
+                return
             if not self._commit(batch) and len(batch) > 1:
                 # One write was refused, or met a locked row. Only that one may fail or wait.
                 for each in batch:
@@ -154,6 +174,22 @@ class Writer:
             for each in batch:
                 if each.state is not _State.COMMITTED:
                     each.error = each.error or error
+
+    def _take_shortcut(self, batch: Sequence[_Request]) -> bool:
+        """Say whether one statement has written the whole batch."""
+        shortcut = batch[0].shortcut
+        if shortcut is None or any(each.shortcut is not shortcut for each in batch):
+            return False
+        for each in batch:
+            each.state = _State.COMMITTING
+        results = self._store.autocommit(lambda tx: shortcut(tx, [each.item for each in batch]))
+        if results is None:
+            for each in batch:
+                each.state = _State.UNWRITTEN
+            return False
+        for each, result in zip(batch, results, strict=True):
+            each.result, each.state = result, _State.COMMITTED
+        return True
 
     def _commit(self, batch: Sequence[_Request]) -> bool:
         """Say whether the batch was written. A failure to begin or to commit is raised."""

@@ -1,0 +1,100 @@
+"""On PostgreSQL a call, a signal or a new deadline is one statement, if what it assumes holds."""
+
+from contextlib import closing
+from datetime import timedelta
+
+import psycopg
+import pytest
+
+from rhythms import Deadline, Engine
+from rhythms.model.errors import Outage
+from rhythms.store.appends import Appends
+from tests.support.sql import connect, execute
+
+pytestmark = pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
+
+
+@pytest.fixture
+def database(any_database):
+    return any_database
+
+
+@pytest.fixture
+def writes(engine, clock):
+    @engine.task(name="double")
+    def double(number: int) -> int:
+        return 2 * number
+
+    engine.on("order", name="confirm")(lambda signal: None)
+    engine.emit("unheard")
+    deadline = Deadline("trial", clock.now() + timedelta(seconds=1), "order")
+    return [
+        lambda it=None: double.using(connection=it).enqueue(4),
+        lambda it=None: engine.emit("order", connection=it),
+        lambda it=None: engine.deadlines.arm(deadline, connection=it),
+    ]
+
+
+def delivered(engine, clock):
+    clock.advance("2s")
+    engine.run_until_idle()
+    return sorted(each.receptor for each in engine.deliveries.list("succeeded"))
+
+
+@pytest.mark.parametrize("in_a_transaction", [False, True])
+def test_each_is_one_statement_that_wakes_other_processes(
+    engine, database, clock, writes, monkeypatch, in_a_transaction
+):
+    statements, run = [], psycopg.Cursor.execute
+
+    def counted(cursor, query, *args, **kwargs):
+        if "clock_timestamp" not in str(query):
+            statements.append(query)
+        return run(cursor, query, *args, **kwargs)
+
+    with psycopg.connect(database, autocommit=True) as other, closing(connect(database)) as user:
+        other.execute("LISTEN rhythms")
+        monkeypatch.setattr(psycopg.Cursor, "execute", counted)
+        for count, write in enumerate(writes, 1):
+            write(user if in_a_transaction else None)
+            user.commit()
+            assert len(statements) == count
+            assert len(list(other.notifies(timeout=20, stop_after=1))) == 1
+    assert delivered(engine, clock) == ["confirm", "confirm", "double"]
+
+
+def test_a_receptor_that_another_process_has_just_declared_gets_the_signal(
+    engine, database, clock, writes
+):
+    with closing(Engine(database, clock=clock)) as other:
+        for name in ("confirm", "invoice"):
+            other.on("order", name=name)(lambda signal: None)
+        other.emit("unheard")
+    engine.emit("order")
+    assert sorted(each.receptor for each in engine.deliveries.list()) == ["confirm", "invoice"]
+
+
+def test_a_statement_whose_answer_is_lost_is_stored_once(engine, clock, writes, monkeypatch):
+    def losing(write):
+        def lose(*args, **kwargs):
+            assert write(*args, **kwargs)
+            raise Outage("the connection has stopped answering")
+
+        return lose
+
+    for name in ("signals", "deadlines"):
+        monkeypatch.setattr(Appends, name, losing(getattr(Appends, name)))
+    for write in writes:
+        write()
+    assert delivered(engine, clock) == ["confirm", "confirm", "double"]
+
+
+def test_a_connection_that_died_while_idle_costs_no_write(engine, database, clock, writes):
+    for write in writes:
+        execute(
+            database,
+            """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+            WHERE datname = current_database() AND application_name = 'rhythms'""",
+        )
+        write()
+    assert delivered(engine, clock) == ["confirm", "confirm", "double"]
