@@ -110,4 +110,4 @@ def test_alerts_tell_of_a_lapse_and_of_its_end(folder, clock, database):
         engine.run_until(clock.now() + timedelta(minutes=5))
         over, began = (each.payload["message"] for each in engine.signals.list("rhythms.alert"))
     assert '"nas" was expected on Tue 5 Jan 06:00 CET' in began
-    assert "nas" in over
+    assert '"nas" is no longer overdue' in over
