@@ -12,12 +12,13 @@ from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import current_parent
 from rhythms.engine.results import ResultWatcher
+from rhythms.model.calls import Call, CallOptions
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import InvalidInput, NotFound, TaskFailed
 from rhythms.model.limits import checked_count, checked_duration, checked_name
 from rhythms.model.signal import Cause
-from rhythms.ops.enqueue import Call, CallOptions, enqueue, enqueue_many
+from rhythms.ops.enqueue import enqueue, enqueue_many
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule import Duration
 from rhythms.store.calls import CallRow

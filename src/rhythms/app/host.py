@@ -189,7 +189,8 @@ class Host:
 def _announce_boot(store: Store) -> None:
     """Emit `rhythms.booted`, saying whether it is the first since the machine itself booted."""
     with store.write() as tx:
-        if tx.deployments.routes().receivers(BOOTED):
+        routes = tx.deployments.routes()
+        if routes.has_waits or routes.receivers(BOOTED):
             host, machine = socket.gethostname(), this_machine()
             first = tx.key_values.get("boots", host) != machine
             tx.key_values.put("boots", {host: machine})

@@ -20,17 +20,23 @@ from rhythms.model.attempt import (
     TimedOut,
     check_progress,
 )
+from rhythms.model.calls import Child
 from rhythms.model.delivery import Claim, DeliveryState, Entry
+from rhythms.model.errors import Conflict, Outage
 from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
-from rhythms.model.signal import YIELDED, Overlap, Signal
+from rhythms.model.signal import YIELDED, Cause, Overlap, Signal
+from rhythms.model.waits import Wanted
+from rhythms.ops import children as children_ops
+from rhythms.ops import waits
 from rhythms.ops.cancel import yield_turn
 from rhythms.ops.emit import Parent, emit
 from rhythms.ops.journal import compact_journal
-from rhythms.schedule import Micros, from_micros
+from rhythms.schedule import Micros, from_micros, to_micros
 from rhythms.store.dialect import SQLITE
 from rhythms.store.leases import Lease
 from rhythms.store.store import Store
+from rhythms.store.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -247,6 +253,41 @@ class RunningAttempt:
     def compact_journal(self, compaction: Compaction) -> None:
         lease = Lease(self.claim.id, self.lease)
         self.services.store.writer.write(lambda tx: compact_journal(tx, lease, compaction))
+
+    def take_signal(self, step: str, wanted: Wanted, until: datetime | None) -> Event | None:
+        if not self.declared.may_wait:
+            raise Conflict(f'"{self.receptor}" is not declared as a workflow that may wait')
+        timeout_at = None if until is None else to_micros(until)
+        request = waits.Request(self.claim, self.lease, step, wanted, timeout_at)
+        while True:
+            taken = self._write(lambda tx: waits.take_signal(tx, request))
+            if taken is not waits.Index.BEHIND:
+                return taken
+
+    def start_children(self, children: Sequence[Child]) -> list[Event]:
+        lease, trouble = Lease(self.claim.id, self.lease), self.claim.cause == Cause.TROUBLE
+        return self._write(
+            lambda tx: children_ops.start_children(tx, lease, children, trouble=trouble)
+        )
+
+    def join_children(self, step: str, ids: Sequence[str]) -> Event | None:
+        lease = Lease(self.claim.id, self.lease)
+        return self._write(lambda tx: children_ops.join_children(tx, lease, step, ids))
+
+    def restart(self, detail: Mapping[str, Any]) -> None:
+        lease = Lease(self.claim.id, self.lease)
+        self._write(lambda tx: children_ops.restart(tx, lease, detail))
+
+    def _write(self, work: Callable[[Transaction], T]) -> T:
+        store = self.services.store
+        self.commit_events()
+        try:
+            result = store.writer.write(work)
+        except Outage as error:
+            # It may have been committed all the same, which only a replay can tell.
+            raise Interrupted from error
+        self.progressed_elapsed = store.clock.elapsed()
+        return result
 
     @contextmanager
     def blocked(self, reason: str, since: float | None = None) -> Iterator[float]:

@@ -16,6 +16,7 @@ from rhythms.model.ids import new_token
 from rhythms.model.receptor import Receptor
 from rhythms.ops import log_lines
 from rhythms.ops.claim import Claimer
+from rhythms.ops.relay import relay
 from rhythms.ops.settle import fence, quarantine_failing, settle, wake_others
 from rhythms.schedule import Micros
 from rhythms.store.receptors import Backlog
@@ -71,6 +72,9 @@ class Dispatcher:
         # The deployment's backlogs that were due at the last look.
         self._backlogs: list[Backlog] = []
         self._cancellations = 0
+        # Whether it hosts any workflow, and whether the outbox had notices at the last look.
+        self._hosts_runs = False
+        self._had_notices = False
 
     def host(self, receptors: Mapping[int, Receptor]) -> None:
         """Claim for these receptors, by id, and for no others."""
@@ -82,9 +86,20 @@ class Dispatcher:
             worker.host(receptor, self._executors.choose(receptor))
             workers[receptor_id] = worker
         self._hosted = workers
+        self._hosts_runs = any(each.kind == "workflow" for each in receptors.values())
 
     def round(self) -> bool:
-        """Settle and claim once, and say whether that changed anything."""
+        """Wake the runs whose waits are met, settle and claim, and say if anything changed."""
+        relayed = self._hosts_runs and self._relay()
+        return self._dispatch() or relayed
+
+    def _relay(self) -> bool:
+        with self._store.read() as tx:
+            topics = tx.outbox.pending()
+        self._had_notices = bool(topics)
+        return bool(topics) and relay(self._store, topics)
+
+    def _dispatch(self) -> bool:
         self._tend_workers()
         while self._finished:
             self._unsettled.append(self._finished.popleft())
@@ -130,6 +145,8 @@ class Dispatcher:
         wait = clock.longest_wait
         if self.next_due is not None:
             wait = min(wait, (self.next_due - clock.micros()) / SECOND)
+        if self._hosts_runs and self._had_notices:
+            wait = min(wait, BUSY_INTERVAL)
         if self._locked_since:
             # Another replica holds a row for milliseconds, and a user's transaction for longer.
             recent = clock.elapsed() - max(self._locked_since.values()) < SLOW_INTERVAL

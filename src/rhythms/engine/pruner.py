@@ -2,6 +2,7 @@
 
 from rhythms.model.clock import HOUR, SECOND, interval_elapsed
 from rhythms.ops.prune import prune
+from rhythms.ops.relay import relay
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
 
@@ -21,7 +22,12 @@ class Pruner:
         now = self._store.clock.micros()
         if not interval_elapsed(self._pruned_at, now, self._interval):
             return False
+        # Only the hosts of workflows watch the outbox, and a deployment may have none.
+        with self._store.read() as tx:
+            topics = tx.outbox.pending()
+        relayed = relay(self._store, topics)
         retention, more = prune(self._store, self.retention)
+        more |= relayed
         self._interval = max(SECOND, min(HOUR, retention // 10))
         if not more:
             self._pruned_at = now

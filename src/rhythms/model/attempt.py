@@ -2,15 +2,17 @@
 
 import math
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from rhythms.model.calls import Child
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.signal import Signal
+from rhythms.model.waits import Wanted
 
 T = TypeVar("T")
 
@@ -105,6 +107,49 @@ class EngineAttempt(Attempt, Protocol):
 
     def compact_journal(self, compaction: Compaction) -> None:
         """Commit a compaction, unless the journal has changed since it was read."""
+
+    # The next four block until they have committed, and raise `Interrupted` as `record` does.
+    # The events that they return are as `journal` will give them on a replay.
+
+    def take_signal(self, step: str, wanted: Wanted, until: datetime | None) -> Event | None:
+        """Take the first such signal since the run was enqueued that it has not yet taken.
+
+        It journals and returns `WAIT_ENDED`, whose detail has `signal`, for `decode_signal`. That
+        is None if `until` has come and no such signal was emitted by then.
+
+        Or it returns None, and the run must raise `Snooze(until or FOREVER)` and ask again when it
+        wakes, which may be early. The first time, that journals `WAIT_STARTED` with `pattern`,
+        `match` and `until` (ISO 8601, or None). Pass that `until` from then on.
+
+        `step` names this one wait in the journal. The receptor must have `may_wait`.
+        """
+
+    def start_children(self, children: Sequence[Child]) -> list[Event]:
+        """Enqueue calls, and journal `CHILD_STARTED` for each, all in one commit.
+
+        An event's detail has the call's `id` and `receptor`, besides the child's own `detail`.
+        A call with no key gets the `Call.id` that it is given. So a run may hand out handles first
+        and start many children at once, before it next runs a step, journals, suspends or ends.
+        It raises `NotFound`, and starts none, if a receptor is not declared.
+        """
+
+    def join_children(self, step: str, ids: Sequence[str]) -> Event | None:
+        """If all these children have ended, journal and return `JOIN_ENDED`.
+
+        Its detail has `outcomes`, in order, each with `id`, `receptor`, `delivery_id`, `state`,
+        `result` (JSON text, or None), `error` and `traceback`.
+
+        Otherwise it returns None, and the run must raise `Snooze(FOREVER)` and ask again when it
+        wakes. The first time, that journals `JOIN_STARTED` with `children`, their number.
+        It raises `InvalidInput` for an id that is not a child's since the run last restarted.
+        """
+
+    def restart(self, detail: Mapping[str, Any]) -> None:
+        """Replace the whole journal with one `RESTARTED` event, whose detail is for new arguments.
+
+        The run's signal stays as it is, and so do the signals that it has taken. The run should
+        then raise `Snooze(0)`.
+        """
 
     def blocked(self, reason: str, since: float | None = None) -> AbstractContextManager[float]:
         """Say that the block waits for the engine. If that lasts, health gives `reason`.

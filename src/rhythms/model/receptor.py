@@ -58,6 +58,8 @@ class Receptor:
     parameters: str | None = None
     # Whether `handler` returns JSON that a caller waits for, which is stored as it is.
     exact_result: bool = False
+    # Whether its runs may wait for signals. Only then does the deployment prepare signals for that.
+    may_wait: bool = False
     throttles: tuple[Throttle, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -143,6 +145,7 @@ class ReceptorRow(NamedTuple):
     rename_stated: int | None = None
     limits: str | None = None
     parameters: str | None = None
+    may_wait: int | None = None
     id: int = 0
 
     @property
@@ -207,6 +210,12 @@ class EventKind(StrEnum):
     STEP_SKIPPED = "step_skipped"
     TIMER_SET = "timer_set"
     TIMER_FIRED = "timer_fired"
+    WAIT_STARTED = "wait_started"
+    WAIT_ENDED = "wait_ended"
+    CHILD_STARTED = "child_started"
+    JOIN_STARTED = "join_started"
+    JOIN_ENDED = "join_ended"
+    RESTARTED = "restarted"
 
 
 @dataclass(frozen=True, slots=True)

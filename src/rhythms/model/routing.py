@@ -34,6 +34,7 @@ class Subscription(NamedTuple):
     limits: str | None
     retired_at: Micros | None
     renamed_to: str | None
+    may_wait: int | None = None
 
 
 class Posting(NamedTuple):
@@ -100,6 +101,8 @@ class Routes:
                     self._wild.append((pattern, subscription))
                 else:
                     self._exact.setdefault(name, []).append(subscription)
+        # Whether runs may wait for signals, those of a retired receptor included.
+        self.has_waits = any(each.may_wait for each in self._named.values())
         self.receivers = lru_cache(maxsize=4_096)(self._receivers)
 
     def postings(self, fires: Iterable[Fire], now: Micros) -> list[Posting]:

@@ -17,6 +17,8 @@ class Cause(StrEnum):
     DEADLINE = "deadline"
     EMIT = "emit"
     CALL = "call"
+    # A call that a run has started.
+    CHILD = "child"
     # Also whatever a receptor of trouble emits, so that an alert never alerts about itself.
     TROUBLE = "trouble"
     # These two are history alone: they have no signal.

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from rhythms.model.delivery import DeliveryState, Entry
 from rhythms.model.receptor import EventKind
 from rhythms.store.deliveries import LaneOf, Open
+from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.leases import Lease
+from rhythms.store.outbox import Topic
 from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
 
@@ -23,14 +25,42 @@ def locked(tx: Transaction, find: Callable[[], Sequence[Open]]) -> Sequence[Open
 
 
 def cancel(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
-    """End deliveries, under their receptors' locks. A running one keeps its turn until it stops."""
-    if not deliveries:
-        return
+    """End deliveries, under their receptors' locks, and the children that they have started."""
+    if deliveries:
+        _end(tx, deliveries, reason)
+        cancel_children(tx, [each.id for each in deliveries])
+
+
+def cancel_children(tx: Transaction, run_ids: Sequence[int]) -> int:
+    """Cancel the open descendants of cancelled runs, and count them.
+
+    It waits for no receptor, since locks taken down a tree of runs would have no fixed order.
+    Those that it cannot reach are left to the relay.
+    """
+    cancelled = 0
+    while run_ids:
+        found = tx.children.open_and_owned(run_ids)
+        ours = tx.receptors.lock({each.receptor_id for each in found}, wait=False) if found else {}
+        found = tx.children.open_and_owned(run_ids) if ours else found
+        children = [each for each in found if each.receptor_id in ours]
+        # A caller's snapshot may not show the newest children.
+        if len(children) < len(found) or (tx.external and tx.db.dialect is POSTGRESQL):
+            tx.outbox.post(Topic.CANCELLED, run_ids)
+        if children:
+            _end(tx, children, "its parent was cancelled")
+        cancelled += len(children)
+        run_ids = [each.id for each in children]
+    return cancelled
+
+
+def _end(tx: Transaction, deliveries: Sequence[Open], reason: str) -> None:
+    """A running delivery is only flagged, and keeps its turn until it stops."""
     running = [each.id for each in deliveries if each.state == DeliveryState.RUNNING]
     idle = [each for each in deliveries if each.state != DeliveryState.RUNNING]
     tx.leases.flag(running, "cancelled")
     tx.deliveries.drop((each.id, DeliveryState.CANCELLED) for each in idle)
     tx.deliveries.wake_next(LaneOf(d.receptor_id, d.lane) for d in idle if d.lane is not None)
+    tx.outbox.post(Topic.ENDED, (each.id for each in idle))
     detail = json.dumps({"reason": reason})
     tx.events.append([Entry(d.id, tx.now, EventKind.CANCELLED, None, detail) for d in deliveries])
     tx.wakes |= Wake.DISPATCH | Wake.RESULT | (Wake.CANCELLATION if running else Wake.NONE)

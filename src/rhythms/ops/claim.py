@@ -14,6 +14,7 @@ from rhythms.ops.cancel import cancel
 from rhythms.ops.partitions import PartitionCursor
 from rhythms.ops.throttle import Limited, throttle
 from rhythms.store.deliveries import LaneOf
+from rhythms.store.outbox import Topic
 from rhythms.store.partitions import Placement
 from rhythms.store.receptors import Backlog, LockedReceptor
 from rhythms.store.transaction import Transaction
@@ -144,7 +145,9 @@ class Claimer:
         if admission.drop:
             tx.deliveries.drop(admission.drop.items())
             tx.deliveries.wake_next(LaneOf(receptor.id, lane) for lane in admission.cleared)
-            tx.wakes |= Wake.RESULT if receptor.kind == "task" else Wake.NONE
+            if receptor.kind != "function":
+                tx.outbox.post(Topic.ENDED, admission.drop)
+                tx.wakes |= Wake.RESULT | Wake.DISPATCH
             log.info("%s: %d deliveries gave way to others", receptor.name, len(admission.drop))
         for replaced in admission.cancel:
             cancel(tx, tx.deliveries.get(replaced), "a newer delivery has replaced it")

@@ -1,11 +1,12 @@
 """Enqueuing calls. A call is a signal with one delivery, addressed to one receptor."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from rhythms.model.calls import Call
 from rhythms.model.errors import NotFound
 from rhythms.model.ids import random_id
-from rhythms.model.signal import CALL_PREFIX, DELAYED, Cause, Fire
+from rhythms.model.signal import CALL_PREFIX, DELAYED, Fire
 from rhythms.ops.fire import BATCH
 from rhythms.schedule import Micros
 from rhythms.store.store import Store
@@ -14,28 +15,6 @@ from rhythms.store.wake import Wake
 
 # A debounced call starts after this many times its debounce, however often it is joined.
 LONGEST_DEBOUNCE = 10
-
-
-class CallOptions(NamedTuple):
-    """When a call may start, and what it may be joined by. Durations are in microseconds."""
-
-    at: Micros | None = None
-    delay: int = 0
-    priority: int = 0
-    key: str | None = None
-    debounce: int = 0
-
-
-class Call(NamedTuple):
-    """A call on its way to the store. `arguments` is a JSON object, by parameter."""
-
-    receptor: str
-    arguments: str
-    options: CallOptions
-    # Work that an alert starts is trouble too, so that its failure raises no further alert.
-    cause: str = Cause.CALL
-    # With its id chosen beforehand, a call is stored once however often it is written.
-    id: str | None = None
 
 
 def enqueue(store: Store, call: Call, connection: Any = None) -> str:

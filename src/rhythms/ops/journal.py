@@ -1,12 +1,13 @@
 """Appending to the journals of running deliveries, and compacting them."""
 
 import json
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rhythms.model.attempt import Compaction
 from rhythms.model.delivery import Entry
-from rhythms.schedule import to_micros
+from rhythms.model.receptor import Event, EventKind, Interrupted
+from rhythms.schedule import from_micros, to_micros
 from rhythms.store.leases import Lease
 from rhythms.store.transaction import Transaction
 
@@ -44,3 +45,18 @@ def compact_journal(tx: Transaction, lease: Lease, compaction: Compaction) -> No
             lease.id, to_micros(event.at), str(event.kind), event.step, json.dumps(event.detail)
         )
         tx.events.replace(ids[compaction.start : compaction.stop], entry)
+
+
+def lock_run(tx: Transaction, lease: Lease) -> None:
+    """Keep the run from being cancelled or rescued until the commit, or raise if it has been."""
+    if not tx.leases.lock(lease):
+        raise Interrupted
+
+
+def append_event(
+    tx: Transaction, run_id: int, kind: EventKind, step: str | None, detail: Mapping[str, Any]
+) -> Event:
+    """Journal an event of a run that is locked, and return it as it will be read."""
+    text = json.dumps(dict(detail))
+    tx.events.append([Entry(run_id, tx.now, kind.value, step, text)])
+    return Event(from_micros(tx.now), kind.value, step, json.loads(text))

@@ -32,7 +32,8 @@ def prune(store: Store, stated: int | None) -> tuple[int, bool]:
             return retention, True
         if retention == FOREVER:
             return retention, False
-        cutoff = tx.now - retention
+        # After a long stop, signals may be past retention before any wait has been shown them.
+        cutoff = min(tx.now - retention, tx.outbox.oldest_signal_at() or tx.now)
         position = tx.key_values.all("pruning")
         # Start again from the oldest, since a row that was kept may no longer be needed.
         if interval_elapsed(position.get("began"), tx.now, min(DAY, retention)) and position.get(
@@ -40,6 +41,7 @@ def prune(store: Store, stated: int | None) -> tuple[int, bool]:
         ):
             position.update(began=tx.now, place=_START)
             tx.pruning.delete_workers(cutoff)
+            tx.signal_index.delete_unused_shapes(cutoff)
         old = tx.pruning.old(cutoff, position["place"], PRUNE_BATCH)
         if receptors := tx.pruning.receptors_of([each.id for each in old if not each.kept]):
             # Someone may be retrying one of these deliveries by hand.

@@ -11,7 +11,7 @@ from rhythms.model.instance import State
 from rhythms.model.limits import CHAIN_DEPTH
 from rhythms.model.receptor import EventKind
 from rhythms.model.rhythm import decode_policy
-from rhythms.model.signal import CALL_PREFIX, Cause, Fire
+from rhythms.model.signal import CALL_PREFIX, Cause, Fire, is_key_lane
 from rhythms.model.throttling import shared_names
 from rhythms.model.trouble import Trouble, excerpt, trouble
 from rhythms.ops.fire import quarantine
@@ -19,6 +19,7 @@ from rhythms.ops.held import announce_held
 from rhythms.schedule import Micros
 from rhythms.store.deliveries import LaneOf
 from rhythms.store.leases import Lease
+from rhythms.store.outbox import Topic
 from rhythms.store.receptors import LockedReceptor
 from rhythms.store.store import Store
 from rhythms.store.streaks import Streak
@@ -27,6 +28,9 @@ from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
+_OF_CHILDREN = (Cause.CHILD.value, Cause.TROUBLE.value)
+_CANCELLED = DeliveryState.CANCELLED.value
+_SLEEPING = DeliveryState.SLEEPING.value
 _FAILED = DeliveryState.FAILED.value
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
@@ -75,6 +79,7 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
     _hold(tx, [ending for ending in eventful if ending.event == EventKind.HELD])
     if any(e.settlement.ended_at and e.claim.name.startswith(CALL_PREFIX) for e in endings):
         tx.wakes |= Wake.RESULT
+    _tell_waits(tx, endings)
     return _count_streaks(tx, endings)
 
 
@@ -115,6 +120,26 @@ def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
                 and 0 < (decode_policy(each.policy).quarantine_after or 0) <= streaks[each.name]
             ],
         )
+
+
+def _tell_waits(tx: Transaction, endings: Sequence[Ending]) -> None:
+    """Wake the runs whose waits were met before they slept, and post the ends that others await."""
+    sleepers = [Lease(e.claim.id, e.lease) for e in endings if e.settlement.state == _SLEEPING]
+    if sleepers:
+        tx.waits.wake_if_met(tx.waits.met_under(sleepers))
+    if ended := [e.claim.id for e in endings if e.settlement.ended_at and _may_be_awaited(e)]:
+        tx.outbox.post(Topic.ENDED, ended)
+        tx.wakes |= Wake.DISPATCH
+
+
+def _may_be_awaited(ending: Ending) -> bool:
+    """Whether it may be a child, which a keyed call becomes by being joined, or leave a wait."""
+    claim = ending.claim
+    return (
+        claim.cause in _OF_CHILDREN
+        or (claim.lane is not None and is_key_lane(claim.lane))
+        or ending.settlement.state == _CANCELLED
+    )
 
 
 def _hold(tx: Transaction, endings: Sequence[Ending]) -> None:

@@ -15,6 +15,7 @@ from rhythms.model.instance import Instance, State, decode_schedule
 from rhythms.model.rhythm import Options, Policy, decode_policy, fields_in_order, reported_options
 from rhythms.model.secrets import redact
 from rhythms.model.signal import Signal
+from rhythms.model.waits import NEVER
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
 from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
@@ -201,7 +202,7 @@ class DeliveryStatus:
             attempts=row.attempts,
             intended_at=from_micros(row.intended_at),
             created_at=from_micros(row.created_at),
-            due_at=instant(row.due_at),
+            due_at=None if row.due_at == NEVER else instant(row.due_at),
             started_at=instant(row.started_at),
             ended_at=instant(row.ended_at),
             duration=_elapsed(row.duration),

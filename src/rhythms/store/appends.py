@@ -6,6 +6,7 @@ cannot read first, so it checks what it assumes, and writes nothing if that does
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from rhythms.model.armed import Armed
 from rhythms.model.routing import Posting
@@ -34,15 +35,22 @@ _ANNOUNCE = f"pg_notify('{CHANNEL}', :notice)"
 _NO_CUE = """NOT EXISTS (SELECT 1 FROM rhythms_rhythms
     WHERE deployment = :deployment AND cue @in_texts(cues) AND cue IS NOT NULL)"""
 
+# Routes that have no waits may be out of date in a transaction that keeps its first snapshot.
+_TO_OUTBOX = """, noticed AS (INSERT INTO rhythms_outbox (deployment, topic, signal_id)
+    SELECT :deployment, 'signal', value FROM @texts(awaitable) AS awaitable
+    WHERE (value IN (SELECT id FROM new)) IS TRUE
+        AND (:has_waits OR current_setting('transaction_isolation') <> 'read committed'))"""
+
 
 @cache
-def _signals(*conditions: str) -> str:
+def _signals(to_outbox: bool, *conditions: str) -> str:
     return f"""WITH assumed AS (SELECT 1 FROM rhythms_deployments
             WHERE name = :deployment AND routes = :routes AND {" AND ".join(conditions)}),
         new AS ({_over("fires", Fire, INSERT_SIGNALS)}
             WHERE EXISTS (SELECT 1 FROM assumed) ON CONFLICT DO NOTHING RETURNING id),
         posted AS ({_over("postings", Posting, INSERT_DELIVERIES)}
             WHERE (b.signal_id IN (SELECT id FROM new)) IS TRUE ON CONFLICT DO NOTHING)
+        {_TO_OUTBOX if to_outbox else ""}
         SELECT 1, CASE WHEN :notice <> '' THEN {_ANNOUNCE} END FROM assumed"""
 
 
@@ -63,6 +71,8 @@ class Appends(Table):
         fires: Sequence[Fire],
         postings: Sequence[Posting],
         *,
+        awaitable: Sequence[str],
+        has_waits: bool,
         routes_version: str,
         unless_cues: bool,
         notice: str,
@@ -71,15 +81,19 @@ class Appends(Table):
         """Add signals and their deliveries, and say whether the routes were of that version.
 
         With `unless_cues`, it also writes nothing if a rhythm takes one of them as its cue.
+        Those whose ids are `awaitable` go to the outbox too, if any run may wait.
         """
-        given = {"fires": listed(map(tuple, fires)), "postings": listed(map(tuple, postings))}
+        given: dict[str, Any] = {"fires": listed(map(tuple, fires))}
+        given["postings"] = listed(map(tuple, postings))
         if len(given["fires"]) > LARGEST_BATCH_BYTES:
             return False
         conditions = [_IMPATIENT if shared else _PATIENT]
         if unless_cues:
             conditions.append(_NO_CUE)
             given["cues"] = listed({fire.name for fire in fires})
-        sql = _signals(*conditions)
+        if awaitable:
+            given.update(awaitable=listed(awaitable), has_waits=has_waits)
+        sql = _signals(bool(awaitable), *conditions)
         return bool(self.db.value(sql, routes=routes_version, notice=notice, **given))
 
     def deadlines(self, rows: Sequence[Armed], *, notice: str, shared: bool) -> bool:

@@ -58,6 +58,9 @@ class Events(Table):
             **entry._asdict(),
         )
 
+    def delete_of(self, delivery_id: int) -> None:
+        self.db.run("DELETE FROM rhythms_events WHERE delivery_id = :id", id=delivery_id)
+
     def has(self, entry: Entry) -> bool:
         """Whether this very entry was committed."""
         return bool(

@@ -59,6 +59,16 @@ class Leases(Table):
         )
         return {Lease(each.id, each.lease): bool(each.cancelled) for each in found}
 
+    def lock(self, lease: Lease) -> bool:
+        """Lock a delivery if it runs under that lease, uncancelled, and say whether it does."""
+        return bool(
+            self.db.value(
+                """SELECT 1 FROM rhythms_deliveries
+                WHERE id = :id AND lease = :lease AND coalesce(flag, '') <> 'cancelled' @lock""",
+                **lease._asdict(),
+            )
+        )
+
     def flag(self, ids: Iterable[int], flag: str) -> None:
         """Mark running deliveries as stuck or cancelled. A cancelled one stays so."""
         self.db.run(

@@ -20,10 +20,15 @@ class Old(NamedTuple):
     kept: int
 
 
+_STILL_NEEDED = "(ended_at IS NULL OR ended_at >= :cutoff OR state = 'failed')"
 _OLD = f"""SELECT s.id, s.actual_at, s.sequence,
     CASE WHEN (
         SELECT 1 FROM rhythms_deliveries AS d WHERE {OF_SIGNAL}
-        AND (ended_at IS NULL OR ended_at >= :cutoff OR state = 'failed') LIMIT 1) = 1 THEN 1
+        AND {_STILL_NEEDED} LIMIT 1) = 1 THEN 1
+    WHEN (SELECT 1 FROM rhythms_waits WHERE met_by = s.id LIMIT 1) = 1 THEN 1
+    WHEN (SELECT 1 FROM rhythms_children AS c WHERE signal_id = s.id AND (
+        SELECT 1 FROM rhythms_deliveries WHERE id = c.delivery_id AND {_STILL_NEEDED}) = 1
+        LIMIT 1) = 1 THEN 1
     WHEN (SELECT 1 FROM rhythms_rhythms WHERE id = s.rhythm_id) = 1 AND (
         SELECT 1 FROM rhythms_signals AS newer
         WHERE newer.rhythm_id = s.rhythm_id AND newer.intended_at > s.intended_at
@@ -63,10 +68,17 @@ class Pruning(Table):
         )
 
     def delete(self, signal_ids: Sequence[str]) -> None:
-        """Delete signals, with their deliveries and those deliveries' journals."""
+        """Delete signals, with their deliveries and all else that belongs to either."""
         for statement in (
-            f"""DELETE FROM rhythms_events
-                WHERE delivery_id @among SELECT id FROM {_THEIR_DELIVERIES} @end""",
+            *(
+                f"""DELETE FROM rhythms_{table}
+                WHERE delivery_id @among SELECT id FROM {_THEIR_DELIVERIES} @end"""
+                for table in ("events", "waits", "takes", "children")
+            ),
+            *(
+                f"DELETE FROM rhythms_{table} WHERE signal_id @in_texts(ids)"
+                for table in ("signal_keys", "takes", "children")
+            ),
             f"DELETE FROM {_THEIR_DELIVERIES}",
             # A call that was cancelled before it began still has its key.
             """DELETE FROM rhythms_call_keys WHERE (deployment, name, key, signal_id) IN (

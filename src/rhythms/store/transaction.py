@@ -6,17 +6,19 @@ from typing import Generic, TypeVar
 from rhythms.model.armed import Armed
 from rhythms.model.clock import SECOND
 from rhythms.model.routing import Routes
-from rhythms.model.signal import Fire
+from rhythms.model.signal import CALL_PREFIX, Fire
 from rhythms.model.trouble import ALERT, ALERT_SENDER, TROUBLE_NAMES, with_whole_message
 from rhythms.schedule.instants import Micros
 from rhythms.store.alerts import Alerts
 from rhythms.store.appends import Appends
 from rhythms.store.call_keys import CallKeys
 from rhythms.store.calls import Calls
+from rhythms.store.children import Children
 from rhythms.store.connection import SqlConnection
 from rhythms.store.deadlines import Deadlines
 from rhythms.store.deliveries import Deliveries
 from rhythms.store.deployments import Deployments, RouteCache
+from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.edits import Edits
 from rhythms.store.events import Events
 from rhythms.store.handover import Handover
@@ -24,14 +26,17 @@ from rhythms.store.key_values import KeyValues
 from rhythms.store.leases import Leases
 from rhythms.store.listings import Listings
 from rhythms.store.origins import Origins
+from rhythms.store.outbox import Outbox
 from rhythms.store.partitions import Partitions
 from rhythms.store.permits import Permits
 from rhythms.store.pruning import Pruning
 from rhythms.store.receptors import Receptors
 from rhythms.store.rhythms import Rhythms
+from rhythms.store.signal_index import SignalIndex
 from rhythms.store.signals import Signals
 from rhythms.store.streaks import Streaks
 from rhythms.store.table import Table
+from rhythms.store.waits import Waits
 from rhythms.store.wake import Wake, notice
 from rhythms.store.workers import Workers
 
@@ -59,6 +64,7 @@ class Transaction:
     appends = _OnDemand(Appends)
     call_keys = _OnDemand(CallKeys)
     calls = _OnDemand(Calls)
+    children = _OnDemand(Children)
     deadlines = _OnDemand(Deadlines)
     deliveries = _OnDemand(Deliveries)
     edits = _OnDemand(Edits)
@@ -68,13 +74,16 @@ class Transaction:
     leases = _OnDemand(Leases)
     listings = _OnDemand(Listings)
     origins = _OnDemand(Origins)
+    outbox = _OnDemand(Outbox)
     partitions = _OnDemand(Partitions)
     permits = _OnDemand(Permits)
     pruning = _OnDemand(Pruning)
     receptors = _OnDemand(Receptors)
     rhythms = _OnDemand(Rhythms)
+    signal_index = _OnDemand(SignalIndex)
     signals = _OnDemand(Signals)
     streaks = _OnDemand(Streaks)
+    waits = _OnDemand(Waits)
     workers = _OnDemand(Workers)
 
     def __init__(
@@ -97,9 +106,16 @@ class Transaction:
         if not fires:
             return 0
         new = self.signals.insert(fires)
-        postings = (routes or self.deployments.routes()).postings(fires, self.now) if new else []
-        if self.deliveries.insert(postings, all_new=new == len(fires)):
+        if not new:
+            return 0
+        routes = routes or self.deployments.routes()
+        if self.deliveries.insert(routes.postings(fires, self.now), all_new=new == len(fires)):
             self.wakes |= Wake.DISPATCH
+        # A caller's snapshot may be older than the first workflow that waits.
+        if routes.has_waits or (self.external and self.db.dialect is POSTGRESQL):
+            ids = _awaitable_ids(fires)
+            self.outbox.post_signals(ids)
+            self.wakes |= Wake.DISPATCH if ids else Wake.NONE
         trouble = [fire.id for fire in fires if fire.name in TROUBLE_NAMES]
         if trouble and self.has_alerts():
             self.alerts.add_unread(trouble)
@@ -108,21 +124,25 @@ class Transaction:
     def try_publish(self, fires: Sequence[Fire], *, unless_cues: bool = False) -> bool:
         """`publish` in one PostgreSQL statement, by the cached routes. If False, nothing is done.
 
-        Signals for which `publish` writes more than their deliveries must be declined here.
+        Signals for which `publish` writes more than deliveries and notices must be declined here.
         """
         version, routes = self.deployments.cached_routes()
         if version is None or any(fire.name in TROUBLE_NAMES for fire in fires):
             return False
         postings = routes.postings(fires, self.now)
+        awaitable = _awaitable_ids(fires) if routes.has_waits or self.external else []
+        has_work = bool(postings or (awaitable and routes.has_waits))
         written = self.appends.signals(
             fires,
             postings,
+            awaitable=awaitable,
+            has_waits=routes.has_waits,
             routes_version=version,
             unless_cues=unless_cues,
-            notice=notice(Wake.DISPATCH, self.sender) if postings else "",
+            notice=notice(Wake.DISPATCH, self.sender) if has_work else "",
             shared=not self.external,
         )
-        if written and postings:
+        if written and has_work:
             self.wakes = self.announced = Wake.DISPATCH
         return written
 
@@ -140,9 +160,9 @@ class Transaction:
             self.publish([with_whole_message(fire, site) for fire in fires if fire.name in heard])
 
     def is_heard(self, trouble: str) -> bool:
-        """Whether a receptor, or the deployment's alerts, would get that signal of trouble."""
+        """Whether a receptor, a run's wait or the deployment's alerts may get that signal."""
         routes = self.deployments.routes()
-        return bool(routes.receivers(trouble)) or _sends_alerts(routes)
+        return routes.has_waits or bool(routes.receivers(trouble)) or _sends_alerts(routes)
 
     def has_alerts(self) -> bool:
         return _sends_alerts(self.deployments.routes())
@@ -151,6 +171,11 @@ class Transaction:
         """Wake the schedulers on commit, if they might otherwise be late for `due_at`."""
         if due_at is not None and due_at < self.now + SOON:
             self.wakes |= Wake.FIRING
+
+
+def _awaitable_ids(fires: Sequence[Fire]) -> list[str]:
+    """The ids of the signals that a run could wait for."""
+    return [each.id for each in fires if each.name and not each.name.startswith(CALL_PREFIX)]
 
 
 def _sends_alerts(routes: Routes) -> bool:

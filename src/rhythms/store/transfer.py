@@ -19,6 +19,16 @@ _SIGNALLED_AT = "(SELECT actual_at FROM rhythms_signals WHERE id = b.signal_id)"
 _OF_DELIVERY = "FROM rhythms_deliveries WHERE id = t.delivery_id"
 _ITS_RECEPTOR_ID = f"(SELECT receptor_id {_OF_DELIVERY})"
 
+_OF_OUR_DELIVERY = f"(SELECT 1 {_OF_DELIVERY} AND {_OF_OURS}) = 1"
+# How a row that has a `signal_id` of its own names the run that it belongs to.
+_RUN = (
+    ("run", f"(SELECT signal_id {_OF_DELIVERY})"),
+    ("receptor", _RECEPTOR.replace("t.receptor_id", _ITS_RECEPTOR_ID)),
+)
+_RUN_ID = f"""(SELECT id FROM rhythms_deliveries
+    WHERE created_at = (SELECT actual_at FROM rhythms_signals WHERE id = b.run)
+        AND signal_id = b.run AND receptor_id = {_RECEPTOR_ID})"""
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -75,7 +85,7 @@ KINDS = (
     Kind(
         "receptor", "receptors", "name",
         texts="name kind origin overlap lane definition renamed_to",
-        numbers="concurrency at_most_once retiring rename_stated",
+        numbers="concurrency at_most_once retiring rename_stated may_wait",
         instants="retired_at", documents="patterns limits parameters", may_exist=True,
     ),
     Kind(
@@ -119,7 +129,7 @@ KINDS = (
     Kind(
         "event", "events", "id",
         texts="kind step", instants="at", documents="detail",
-        belongs=f"(SELECT 1 {_OF_DELIVERY} AND {_OF_OURS}) = 1",
+        belongs=_OF_OUR_DELIVERY,
         names=(
             ("signal_id", f"(SELECT signal_id {_OF_DELIVERY})"),
             ("receptor", _RECEPTOR.replace("t.receptor_id", _ITS_RECEPTOR_ID)),
@@ -128,6 +138,38 @@ KINDS = (
             ("delivery_id", f"""(SELECT id FROM rhythms_deliveries
                 WHERE created_at = {_SIGNALLED_AT} AND signal_id = b.signal_id
                     AND receptor_id = {_RECEPTOR_ID})"""),
+        ),
+    ),
+    Kind(
+        "notice", "outbox", "id", texts="topic signal_id",
+        names=_RUN, ids=(("deployment", ":deployment"), ("delivery_id", _RUN_ID)),
+    ),
+    Kind(
+        "wait", "waits", "delivery_id",
+        texts="step pattern token key met_by", instants="timeout_at since",
+        documents="match_values",
+        belongs=_OF_OUR_DELIVERY, names=_RUN, ids=(("delivery_id", _RUN_ID),),
+    ),
+    Kind(
+        "wait_shape", "wait_shapes", "head pattern fields",
+        texts="head pattern fields token", numbers="last_position", instants="indexed_from used_at",
+    ),
+    Kind(
+        "signal_key", "signal_keys", "signal_id key", texts="signal_id key", numbers="position",
+        belongs="(SELECT deployment FROM rhythms_signals WHERE id = t.signal_id) = :deployment",
+        ids=(),
+    ),
+    Kind(
+        "take", "takes", "signal_id delivery_id", texts="signal_id key", numbers="position",
+        belongs=_OF_OUR_DELIVERY, names=_RUN, ids=(("delivery_id", _RUN_ID),),
+    ),
+    Kind(
+        "child", "children", "delivery_id signal_id", texts="signal_id", numbers="owned",
+        belongs=_OF_OUR_DELIVERY,
+        names=(*_RUN, ("awaited", "CASE WHEN t.awaited_by IS NOT NULL THEN 'yes' END")),
+        ids=(
+            ("delivery_id", _RUN_ID),
+            ("awaited_by", f"CASE WHEN b.awaited IS NOT NULL THEN {_RUN_ID} END"),
         ),
     ),
     Kind(

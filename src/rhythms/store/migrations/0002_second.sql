@@ -95,3 +95,82 @@ CREATE TABLE rhythms_permits (
     total BIGINT NOT NULL,
     PRIMARY KEY (deployment, bucket, expires_at)
 );
+
+-- Whether a receptor's runs may wait for signals.
+ALTER TABLE rhythms_receptors ADD COLUMN may_wait BIGINT;
+
+-- The tables from here to rhythms_children serve runs that wait. Each is described in its module:
+-- outbox.py, waits.py, signal_index.py and children.py.
+CREATE TABLE rhythms_outbox (
+    id @id,
+    deployment @name NOT NULL,
+    topic @name NOT NULL,
+    signal_id @name,
+    delivery_id BIGINT
+);
+
+CREATE INDEX rhythms_outbox_by_topic ON rhythms_outbox (deployment, topic, id);
+
+CREATE TABLE rhythms_waits (
+    delivery_id BIGINT NOT NULL PRIMARY KEY,
+    lease BIGINT,
+    timeout_at BIGINT,
+    since BIGINT,
+    step TEXT NOT NULL,
+    token @name,
+    -- Once the wait is met it has no key, and `met_by` is the signal or the last child.
+    key @name,
+    met_by @name,
+    pattern TEXT,
+    match_values TEXT
+);
+
+CREATE INDEX rhythms_waits_by_key ON rhythms_waits (key) WHERE key IS NOT NULL;
+
+CREATE INDEX rhythms_waits_by_shape ON rhythms_waits (token) WHERE token IS NOT NULL;
+
+CREATE INDEX rhythms_waits_met ON rhythms_waits (met_by) WHERE met_by IS NOT NULL;
+
+CREATE TABLE rhythms_wait_shapes (
+    deployment @name NOT NULL,
+    head @name NOT NULL,
+    pattern @name NOT NULL,
+    fields @name NOT NULL,
+    token @name NOT NULL,
+    indexed_from BIGINT NOT NULL,
+    last_position BIGINT NOT NULL,
+    used_at BIGINT NOT NULL,
+    PRIMARY KEY (deployment, head, pattern, fields)
+);
+
+CREATE TABLE rhythms_signal_keys (
+    signal_id @name NOT NULL,
+    key @name NOT NULL,
+    position BIGINT NOT NULL,
+    PRIMARY KEY (signal_id, key)
+);
+
+CREATE INDEX rhythms_signal_keys_by_key ON rhythms_signal_keys (key, position);
+
+CREATE TABLE rhythms_takes (
+    signal_id @name NOT NULL,
+    delivery_id BIGINT NOT NULL,
+    key @name NOT NULL,
+    position BIGINT NOT NULL,
+    PRIMARY KEY (signal_id, delivery_id)
+);
+
+CREATE INDEX rhythms_takes_by_run ON rhythms_takes (delivery_id, key, position);
+
+CREATE TABLE rhythms_children (
+    delivery_id BIGINT NOT NULL,
+    signal_id @name NOT NULL,
+    owned BIGINT NOT NULL,
+    -- The parent again, while its join waits for this child.
+    awaited_by BIGINT,
+    PRIMARY KEY (delivery_id, signal_id)
+);
+
+CREATE INDEX rhythms_children_by_child ON rhythms_children (signal_id);
+
+CREATE INDEX rhythms_children_awaited ON rhythms_children (awaited_by) WHERE awaited_by IS NOT NULL;
