@@ -92,6 +92,7 @@ class AsyncDeliveries(_AsyncGroup):
     list = _awaitable(DeliveryOperations.list)
     count = _awaitable(DeliveryOperations.count)
     journal = _awaitable(DeliveryOperations.journal)
+    family = _awaitable(DeliveryOperations.family)
     retry = _awaitable(DeliveryOperations.retry)
     cancel = _awaitable(DeliveryOperations.cancel)
 

@@ -12,6 +12,7 @@ from rhythms.model.receptor import Event, EventKind
 from rhythms.ops.cancel import cancel, locked
 from rhythms.ops.handover import Handover
 from rhythms.ops.lookup import find_receptor, find_rhythm
+from rhythms.reports.family import Family, family
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.store.deliveries import Open
 from rhythms.store.transaction import Transaction
@@ -75,6 +76,11 @@ class DeliveryOperations:
         """The delivery's failed attempts, steps and timers, oldest first."""
         with self._context.read() as tx:
             return tx.events.of(_status(tx, delivery_id).id)
+
+    def family(self, delivery_id: int) -> Family:
+        """A run's parents and children, and what it is waiting for."""
+        with self._context.read() as tx:
+            return family(tx, _status(tx, delivery_id))
 
     def retry(self, delivery_id: int, *, connection: Any = None) -> DeliveryStatus:
         """Attempt a delivery again now. A run resumes at its first unfinished step."""

@@ -6,7 +6,7 @@ never before the signal's instant, so a run can begin at the instant when it was
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rhythms.model.signal import CALL_PREFIX
 from rhythms.model.waits import Shape
@@ -132,7 +132,12 @@ class SignalIndex(Table):
 
         There are `about` so many, since those of one instant are never split.
         """
-        span = {"head": head, "head_end": prefix_end(head), "before": before, "calls": CALL_PREFIX}
+        span: dict[str, Any] = {
+            "head": head,
+            "head_end": prefix_end(head),
+            "before": before,
+            "calls": CALL_PREFIX,
+        }
         reached = self.db.value(
             f"SELECT actual_at {_IN_HISTORY} ORDER BY actual_at DESC LIMIT 1 OFFSET :about",
             since=since,

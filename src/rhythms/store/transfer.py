@@ -22,7 +22,7 @@ _ITS_RECEPTOR_ID = f"(SELECT receptor_id {_OF_DELIVERY})"
 _OF_OUR_DELIVERY = f"(SELECT 1 {_OF_DELIVERY} AND {_OF_OURS}) = 1"
 # How a row that has a `signal_id` of its own names the run that it belongs to.
 _RUN = (
-    ("run", f"(SELECT signal_id {_OF_DELIVERY})"),
+    ("run", f"(SELECT signal_id AS run {_OF_DELIVERY})"),
     ("receptor", _RECEPTOR.replace("t.receptor_id", _ITS_RECEPTOR_ID)),
 )
 _RUN_ID = f"""(SELECT id FROM rhythms_deliveries
