@@ -110,7 +110,7 @@ def test_it_sees_ticks_deadlines_and_trouble_but_no_calls(engine, clock):
     flow.run()
     fail.enqueue()
     engine.run_until_idle()
-    engine.deadlines.arm(Deadline("d", clock.now() + timedelta(minutes=1), signal="expired"))
+    engine.deadlines.arm(Deadline("d", clock.now() + timedelta(seconds=30), signal="expired"))
     engine.rhythms.put(Rhythm("pulse", Every("2m"), signal="tick"))
     for _ in range(2):
         clock.advance("1m")
