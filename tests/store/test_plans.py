@@ -69,6 +69,7 @@ CASES = {
     "list": (select, {BY_ID, DUE, BY_STATE, BY_RECEPTOR}),
     "list failed": (lambda tx: select(tx, state="failed"), {BY_STATE}),
     "list of signal": (lambda tx: select(tx, signal_id="x"), {"signals_by_id", BY_SIGNAL, BY_ID}),
+    "list of key": (lambda tx: select(tx, key="k"), {"signals_by_id", BY_SIGNAL, BY_ID}),
     "list of rhythm": (
         lambda tx: select(tx, rhythm_id=RHYTHM),
         {"signals_by_rhythm", BY_SIGNAL, BY_ID},

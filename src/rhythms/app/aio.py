@@ -6,6 +6,7 @@ from functools import partial, wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from rhythms.app.calls import CallOperations
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.operations import EngineOperations
@@ -14,6 +15,8 @@ from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
 from rhythms.app.signals import SignalOperations
 from rhythms.app.statistics import StatisticsOperations
+from rhythms.reports.calls import result_value
+from rhythms.schedule import Duration
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -97,6 +100,18 @@ class AsyncDeliveries(_AsyncGroup):
     cancel = _awaitable(DeliveryOperations.cancel)
 
 
+class AsyncCalls(_AsyncGroup):
+    """`engine.calls`, awaitable."""
+
+    enqueue = _awaitable(CallOperations.enqueue)
+    get = _awaitable(CallOperations.get)
+    find = _awaitable(CallOperations.find)
+
+    async def result(self, call_id: str, timeout: Duration | None = None) -> Any:
+        """Wait for the exact result, and hold no thread meanwhile."""
+        return result_value(await self._engine._call_client.wait_async(call_id, timeout))
+
+
 class AsyncReceptors(_AsyncGroup):
     """`engine.receptors`, awaitable."""
 
@@ -132,6 +147,7 @@ class AsyncEngine(_AsyncGroup):
         self.deadlines = AsyncDeadlines(engine.deadlines, engine)
         self.signals = AsyncSignals(engine.signals, engine)
         self.deliveries = AsyncDeliveries(engine.deliveries, engine)
+        self.calls = AsyncCalls(engine.calls, engine)
         self.receptors = AsyncReceptors(engine.receptors, engine)
         self.statistics = AsyncStatistics(engine.statistics, engine)
         self.pings = AsyncPings(engine.pings, engine)

@@ -1,146 +1,89 @@
-"""`engine.calls`: enqueuing calls by name, and waiting for them."""
+"""`engine.calls`: starting a task or a workflow by name, without its code, and following it."""
 
-import asyncio
-import os
-from collections.abc import Sequence
-from contextlib import suppress
+import json
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from rhythms.app.context import Context, micros
-from rhythms.app.deliveries import DeliveryOperations
-from rhythms.app.rhythms import RhythmOperations
-from rhythms.app.signals import current_parent
-from rhythms.engine.results import ResultWatcher
-from rhythms.model.calls import Call, CallOptions
-from rhythms.model.clock import SECOND
-from rhythms.model.delivery import DeliveryState
-from rhythms.model.errors import InvalidInput, NotFound, TaskFailed
-from rhythms.model.limits import checked_count, checked_duration, checked_name
-from rhythms.model.signal import Cause
-from rhythms.ops.enqueue import enqueue, enqueue_many
-from rhythms.reports.statuses import DeliveryStatus
+from rhythms.app.call_client import CallClient, Using, current_cause
+from rhythms.model.calls import Call
+from rhythms.model.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from rhythms.model.limits import checked_name
+from rhythms.model.parameters import Parameters
+from rhythms.model.receptor import ReceptorRow
+from rhythms.model.throttling import partition_fields
+from rhythms.ops.enqueue import write_calls
+from rhythms.reports.calls import CallStatus, call_status, result_value
 from rhythms.schedule import Duration
-from rhythms.store.calls import CallRow
-
-HIGHEST_PRIORITY = 100
-
-
-class Using(NamedTuple):
-    """The options of a call, as its caller gives them."""
-
-    delay: Duration | None = None
-    at: datetime | None = None
-    priority: int = 0
-    key: str | None = None
-    debounce: Duration | None = None
-    connection: Any = None
-
-    def checked(self) -> CallOptions:
-        starts = [name for name in ("delay", "at", "debounce") if getattr(self, name) is not None]
-        if len(starts) > 1:
-            raise InvalidInput(f"{' and '.join(starts)} both say when it starts", starts[1])
-        if self.debounce is not None and self.key is None:
-            raise InvalidInput("debounce needs a key, which says what counts as the same", "key")
-        return CallOptions(
-            at=None if self.at is None else micros(self.at, "at"),
-            delay=0 if self.delay is None else checked_duration(self.delay, "delay"),
-            priority=checked_count(self.priority, "priority", -HIGHEST_PRIORITY, HIGHEST_PRIORITY),
-            key=None if self.key is None else checked_name(self.key, "key"),
-            debounce=0 if self.debounce is None else checked_duration(self.debounce, "debounce"),
-        )
+from rhythms.store.transaction import Transaction
 
 
 class CallOperations:
-    """A call's id is that of its signal. Arguments and results are JSON text here."""
+    """Arguments and results are plain JSON data here. A call's id is that of its signal."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.deliveries = DeliveryOperations(context)
-        self.rhythms = RhythmOperations(context)
-        self._watcher: ResultWatcher | None = None
+    def __init__(self, client: CallClient) -> None:
+        self._client = client
+        self._context = client.context
 
-    def store(self, name: str, arguments: str, options: CallOptions, connection: Any) -> str:
-        """Enqueue a call whose arguments have been checked, and return its id."""
-        self.context.before_write(connection)
-        return enqueue(self.context.store, Call(name, arguments, options, _cause()), connection)
+    def enqueue(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        from_text: bool = False,
+        key: str | None = None,
+        delay: Duration | None = None,
+        at: datetime | None = None,
+        priority: int = 0,
+        connection: Any = None,
+    ) -> str:
+        """Check the arguments against the stored parameters, store the call, and return its id.
 
-    def store_many(
-        self, name: str, arguments: Sequence[str], options: CallOptions, connection: Any
-    ) -> list[str]:
-        self.context.before_write(connection)
-        cause = _cause()
-        calls = [Call(name, each, options, cause) for each in arguments]
-        return enqueue_many(self.context.store, calls, connection)
+        With `from_text`, each argument that is text is read as its parameter's type.
+        """
+        options = Using(delay=delay, at=at, priority=priority, key=key).checked()
+        given = {} if arguments is None else arguments
+        if not isinstance(given, Mapping):
+            raise InvalidInput("arguments must be a mapping of names to values", "arguments")
+        with self._context.write(connection) as tx:
+            receptor = _callable(tx, name)
+            parameters = Parameters(json.loads(receptor.parameters or "{}"))
+            values = {
+                each: parameters.read(each, value) if from_text and type(value) is str else value
+                for each, value in given.items()
+            }
+            try:
+                encoded = parameters.encode(values, partition_fields(receptor.limits))
+            except InvalidInput as error:
+                raise InvalidInput(f"{name}: {error}", error.field) from None
+            return write_calls(tx, [Call(receptor.name, encoded, options, current_cause())])[0]
 
-    def status(self, call_id: str) -> DeliveryStatus:
-        return self.deliveries.get(self._find(call_id).delivery_id)
+    def get(self, call_id: str) -> CallStatus:
+        """The call of that id, with its arguments and its result as they are shown."""
+        delivery = self._client.status(call_id)
+        with self._context.read() as tx:
+            return call_status(tx, delivery)
 
-    def cancel(self, call_id: str, *, connection: Any = None) -> DeliveryStatus:
-        with self.context.store.read(connection) as tx:
-            call = _found(call_id, tx.calls.get([call_id]).get(call_id))
-        return self.deliveries.cancel(call.delivery_id, connection=connection)
+    def find(self, key: str, *, name: str | None = None, limit: int = 100) -> list[CallStatus]:
+        """The calls that were enqueued with `key`, newest first."""
+        deliveries = self._client.deliveries.list(key=key, receptor=name, limit=limit)
+        with self._context.read() as tx:
+            return [call_status(tx, each) for each in deliveries]
 
-    def wait(self, call_id: str, timeout: Duration | None) -> str | None:
-        """The result of a call, once it has ended."""
-        seconds, call = _seconds(timeout), self._find(call_id)
-        if call.ended_at is None and seconds != 0:
-            with self._watch().watching(call_id) as outcome, suppress(TimeoutError):
-                call = _found(call_id, outcome.result(seconds))
-        return self._result(call)
-
-    async def wait_async(self, call_id: str, timeout: Duration | None) -> str | None:
-        """Like `wait`, but it holds no thread meanwhile."""
-        seconds, call = _seconds(timeout), await self.context.forward(lambda _: self._find(call_id))
-        if call.ended_at is None and seconds != 0:
-            with self._watch().watching(call_id) as outcome, suppress(TimeoutError):
-                call = _found(
-                    call_id, await asyncio.wait_for(asyncio.wrap_future(outcome), seconds)
-                )
-        if call.state == DeliveryState.SUCCEEDED:
-            return call.result
-        return await self.context.forward(lambda _: self._result(call))
-
-    def close(self) -> None:
-        if self._watcher is not None and self._watcher.process == os.getpid():
-            self._watcher.stop()
-
-    def _find(self, call_id: str) -> CallRow:
-        with self.context.read() as tx:
-            return _found(call_id, tx.calls.get([checked_name(call_id, "id")]).get(call_id))
-
-    def _result(self, call: CallRow) -> str | None:
-        if call.state == DeliveryState.SUCCEEDED:
-            return call.result
-        status = self.deliveries.get(call.delivery_id)
-        what = f'the call of "{status.receptor}"'
-        if call.ended_at is None:
-            raise TimeoutError(f"{what} has not ended in that time; it is {status.state}")
-        how = (
-            f"failed: {status.error}" if call.state == DeliveryState.FAILED else f"was {call.state}"
-        )
-        raise TaskFailed(f"{what} {how}", call.state, status.error, status.traceback)
-
-    def _watch(self) -> ResultWatcher:
-        watcher, store = self._watcher, self.context.store
-        if watcher is None or watcher.store is not store or watcher.process != os.getpid():
-            watcher = self._watcher = ResultWatcher(store)
-        return watcher
+    def result(self, call_id: str, timeout: Duration | None = None) -> Any:
+        """Wait for the exact result. It raises `TaskFailed`, or `TimeoutError` past `timeout`."""
+        return result_value(self._client.wait(call_id, timeout))
 
 
-def _cause() -> str:
-    parent = current_parent()
-    return Cause.TROUBLE if parent is not None and parent.cause == Cause.TROUBLE else Cause.CALL
-
-
-def _seconds(timeout: Duration | None) -> float | None:
-    return None if timeout is None else checked_duration(timeout, "timeout") / SECOND
-
-
-def _found(call_id: str, call: CallRow | None) -> CallRow:
-    if call is None:
-        raise NotFound(
-            f'no call has the id "{call_id}"; its transaction may not have committed, '
-            "or its history may have been pruned"
-        )
-    return call
+def _callable(tx: Transaction, name: str) -> ReceptorRow:
+    rows = {row.name: row for row in tx.receptors.all()}
+    if (row := rows.get(checked_name(name))) is None:
+        known = (each.name for each in rows.values() if each.parameters and not each.retired_at)
+        raise NotFound(f'no task or workflow is called "{name}"{did_you_mean(name, known)}')
+    row = rows.get(row.renamed_to or "", row)
+    if row.parameters is None:
+        on = ", ".join(json.loads(row.patterns))
+        raise Conflict(f'the {row.kind} "{name}" cannot be called by name; it runs on {on}')
+    if row.retired_at is not None:
+        raise Conflict(f'the {row.kind} "{name}" is retired, as its code is gone')
+    return row

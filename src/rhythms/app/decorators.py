@@ -14,7 +14,7 @@ from typing import (
     overload,
 )
 
-from rhythms.app.calls import CallOperations
+from rhythms.app.call_client import CallClient
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.app.tasks import AsyncTask, Callee, Task, task_handler
 from rhythms.model.attempt import Middleware, active_attempt
@@ -249,12 +249,12 @@ class Receptors:
             name, signature, limited_by, lambda: self._find_calls(receptor.name)
         )
 
-    def _engines(self) -> Iterator[CallOperations]:
+    def _engines(self) -> Iterator[CallClient]:
         """The calls of each engine that has these receptors, the latest to include them first."""
         for includer in reversed(self._includers):
             yield from includer._engines()
 
-    def _find_calls(self, name: str) -> CallOperations:
+    def _find_calls(self, name: str) -> CallClient:
         """Where a call goes: to the engine that is running the caller, if that has the task."""
         engines = list(self._engines())
         if not engines:

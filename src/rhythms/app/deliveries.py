@@ -14,6 +14,7 @@ from rhythms.ops.handover import Handover
 from rhythms.ops.lookup import find_receptor, find_rhythm
 from rhythms.reports.family import Family, family
 from rhythms.reports.statuses import DeliveryStatus
+from rhythms.reports.waiting import delivery_statuses
 from rhythms.store.deliveries import Open
 from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
@@ -41,16 +42,20 @@ class DeliveryOperations:
         kind: str | None = None,
         rhythm: str | None = None,
         signal_id: str | None = None,
+        key: str | None = None,
         limit: int = 100,
         before: int | None = None,
     ) -> builtins.list[DeliveryStatus]:
         """A page of deliveries, newest first, from the id `before` on.
 
-        `since` goes by when they ended, or by when their signal was emitted if they are open.
+        `since` goes by when they ended, or by when their signal was emitted if they are open. `key`
+        finds the calls that were enqueued with it.
         """
         state = state and checked_choice(DeliveryState, state, "state").value
-        if kind not in (None, "function", "workflow"):
-            raise InvalidInput(f'kind "{kind}" is unknown; write function or workflow', "kind")
+        if kind not in (None, "function", "task", "workflow"):
+            raise InvalidInput(
+                f'kind "{kind}" is unknown; write function, task or workflow', "kind"
+            )
         with self._context.read() as tx:
             receptors = None
             if receptor is not None or kind is not None:
@@ -64,8 +69,9 @@ class DeliveryOperations:
                 optional_text(signal_id, "signal_id"),
                 optional_micros(since, "since"),
                 None if before is None else checked_count(before, "before", most=LARGEST_ID),
+                optional_text(key, "key"),
             )
-        return [DeliveryStatus.of(row) for row in rows]
+            return delivery_statuses(tx, rows)
 
     def count(self) -> dict[str, int]:
         """How many deliveries are in each open state, and how many have failed."""
@@ -114,7 +120,7 @@ def _status(tx: Transaction, delivery_id: int) -> DeliveryStatus:
     row = tx.listings.delivery(checked_count(delivery_id, "delivery_id", most=LARGEST_ID))
     if row is None:
         raise NotFound(f"no delivery has the id {delivery_id}")
-    return DeliveryStatus.of(row)
+    return delivery_statuses(tx, [row])[0]
 
 
 def _lock(tx: Transaction, delivery_id: int) -> Open:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rhythms.app.aio import AsyncEngine
-from rhythms.app.calls import CallOperations
+from rhythms.app.call_client import CallClient
 from rhythms.app.decorators import Declared, Receptors
 from rhythms.app.host import Host
 from rhythms.app.location import locate
@@ -103,8 +103,8 @@ class Engine(Receptors, EngineOperations):
         super().declare(declared)
         self._host.declarations_changed()
 
-    def _engines(self) -> Iterator[CallOperations]:
-        yield self.calls
+    def _engines(self) -> Iterator[CallClient]:
+        yield self._call_client
         yield from super()._engines()
 
     def add_source(self, source: "Source | Endpoint") -> None:

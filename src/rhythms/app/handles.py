@@ -3,7 +3,7 @@
 import json
 from typing import Any, Generic, TypeVar
 
-from rhythms.app.calls import CallOperations
+from rhythms.app.call_client import CallClient
 from rhythms.model.codec import Codec
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule import Duration
@@ -16,7 +16,7 @@ class Handle(Generic[R_co]):
 
     __slots__ = ("_calls", "_codec", "id")
 
-    def __init__(self, call_id: str, calls: CallOperations, codec: Codec) -> None:
+    def __init__(self, call_id: str, calls: CallClient, codec: Codec) -> None:
         self.id = call_id
         self._calls = calls
         self._codec = codec

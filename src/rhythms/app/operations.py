@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from rhythms.app.boot import Seeding
+from rhythms.app.call_client import CallClient
 from rhythms.app.calls import CallOperations
 from rhythms.app.context import micros
 from rhythms.app.deadlines import DeadlineOperations
@@ -47,7 +48,8 @@ class EngineOperations:
         self.deadlines = DeadlineOperations(self._context)
         self.signals = SignalOperations(self._context)
         self.deliveries = DeliveryOperations(self._context)
-        self.calls = CallOperations(self._context)
+        self._call_client = CallClient(self._context)
+        self.calls = CallOperations(self._call_client)
         self.receptors = ReceptorOperations(self._context)
         self.statistics = StatisticsOperations(self._context)
         self.pings = PingOperations(self._context)
@@ -165,7 +167,7 @@ class EngineOperations:
     def close(self) -> None:
         """Stop, and close the connections. A database in memory is gone after that."""
         self.stop()
-        self.calls.close()
+        self._call_client.close()
         self._host.close()
 
     def run_until_idle(self) -> None:

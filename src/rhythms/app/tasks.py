@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import update_wrapper, wraps
 from typing import Any, Generic, NamedTuple, ParamSpec, TypedDict, TypeVar, Unpack, cast
 
-from rhythms.app.calls import CallOperations, Using
+from rhythms.app.call_client import CallClient, Using
 from rhythms.app.handles import Handle
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import encode_value
@@ -42,7 +42,7 @@ class Callee(NamedTuple):
     # The arguments that its limits go by, which are stored even where they are left to default.
     limited_by: Sequence[str]
     # A task of a `Receptors` has no engine until one includes it.
-    find_calls: Callable[[], CallOperations]
+    find_calls: Callable[[], CallClient]
 
 
 class Enqueuer(Generic[P, R]):

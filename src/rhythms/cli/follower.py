@@ -3,6 +3,7 @@
 from rhythms.app.engine import Engine
 from rhythms.cli.output import print_json, say, show_text
 from rhythms.model.receptor import Event
+from rhythms.model.signal import called
 from rhythms.reports.statuses import DeliveryStatus, Progress, to_plain
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 
@@ -61,5 +62,6 @@ class Follower:
             if self._heading is not None:
                 say()
             when = local_time(delivery.intended_at, self._zone)
-            say(f"{delivery.receptor}, delivery {delivery.id}: {delivery.signal} of {when}")
+            what = "call" if called(delivery.signal) else delivery.signal
+            say(f"{delivery.receptor}, delivery {delivery.id}: {what} of {when}")
             self._heading = delivery.id

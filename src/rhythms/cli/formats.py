@@ -10,6 +10,7 @@ from rhythms.app.engine import Engine
 from rhythms.cli.output import brief, note
 from rhythms.model.errors import NotFound
 from rhythms.model.formats import span
+from rhythms.model.secrets import redact
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.reports.wording import local_time
 
@@ -38,7 +39,7 @@ def took(length: timedelta | None) -> str:
 
 def payload_in_brief(payload: Mapping[str, Any] | None) -> str:
     """The start of a payload as JSON, or "" if it is empty."""
-    return brief(json.dumps(payload, ensure_ascii=False)) if payload else ""
+    return brief(redact(json.dumps(payload, ensure_ascii=False))) if payload else ""
 
 
 def hint_next_page(page: Sequence[object], limit: int, option: str, cursor: object) -> None:
@@ -53,6 +54,10 @@ def get_rhythm(engine: Engine, name: str) -> RhythmStatus:
         return engine.rhythms.get(name)
     except NotFound:
         for each in engine.receptors.list():
+            if each.name == name and not each.patterns:
+                raise NotFound(
+                    f'"{name}" is a {each.kind}, and no rhythm; "runs {name}" lists its calls'
+                ) from None
             if each.name == name:
                 raise NotFound(
                     f'the {each.kind} "{name}" has no schedule of its own; it runs on '

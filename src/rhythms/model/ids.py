@@ -38,6 +38,16 @@ def random_id(now: Micros) -> str:
     return _prefix(now) + os.urandom(10).hex()
 
 
+def call_id(now: Micros, key: str | None) -> str:
+    """The id of a new call. Those of one key start alike, so the index of ids finds them."""
+    return random_id(now) if key is None else key_prefix(key) + random_id(now)[:22]
+
+
+def key_prefix(key: str) -> str:
+    """How the ids of the calls that have `key` start."""
+    return blake2b(key.encode(), digest_size=5).hexdigest()
+
+
 @lru_cache(maxsize=256)
 def _shared_start(deployment: str, kind: str, instant: Micros) -> tuple[str, blake2b]:
     """The prefix and the partial hash that all the ids of one instant share."""

@@ -120,6 +120,16 @@ class Misses(NamedTuple):
         )
 
 
+def called(signal: str) -> str | None:
+    """The receptor that a signal of this name calls, if it is a call."""
+    return signal.removeprefix(CALL_PREFIX) if signal.startswith(CALL_PREFIX) else None
+
+
+def signal_in_words(signal: str) -> str:
+    """A signal's name as people read it."""
+    return f"a call of {name}" if (name := called(signal)) else signal
+
+
 def rhythm_lane(name: str) -> str:
     """The lane of a rhythm's deliveries. Overlap applies to one receptor and one lane."""
     # Formatting would spell a member of an enumeration by its name.

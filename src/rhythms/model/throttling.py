@@ -13,6 +13,7 @@ from rhythms.model.limits import checked_count, checked_duration, checked_name
 from rhythms.schedule.durations import Duration, format_duration
 
 LARGEST_CONCURRENCY = 10_000
+LARGEST_RATE = 1_000_000_000
 # A longer value of `per` is stored as a hash, since it is part of an index.
 LONGEST_VALUE = 64
 
@@ -49,7 +50,7 @@ class Rate:
     shared: str | None = None
 
     def __post_init__(self) -> None:
-        checked_count(self.count, "rate", most=1_000_000_000)
+        checked_count(self.count, "rate", most=LARGEST_RATE)
         if not checked_duration(self.period, "rate"):
             raise InvalidInput("the period of a rate must be longer than zero", "rate")
         _check_scope(self)

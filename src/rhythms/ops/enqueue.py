@@ -5,7 +5,7 @@ from typing import Any
 
 from rhythms.model.calls import Call
 from rhythms.model.errors import NotFound
-from rhythms.model.ids import random_id
+from rhythms.model.ids import call_id, random_id
 from rhythms.model.signal import CALL_PREFIX, DELAYED, Fire
 from rhythms.ops.fire import BATCH
 from rhythms.schedule import Micros
@@ -63,7 +63,7 @@ def _fire(call: Call, now: Micros) -> Fire:
     options = call.options
     delay = options.delay or options.debounce
     return Fire(
-        id=call.id or random_id(now),
+        id=call.id or call_id(now, options.key),
         name=CALL_PREFIX + call.receptor,
         cause=call.cause,
         intended_at=now + delay if options.at is None else options.at,

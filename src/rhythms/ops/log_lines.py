@@ -7,7 +7,7 @@ from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState, Ending
 from rhythms.model.formats import iso, span
 from rhythms.model.receptor import EventKind
-from rhythms.model.signal import Fire
+from rhythms.model.signal import Fire, called, signal_in_words
 from rhythms.schedule import Micros
 
 log = logging.getLogger("rhythms")
@@ -29,7 +29,7 @@ def fires(fired: Sequence[Fire], now: Micros) -> None:
                 "fired %s for %s (%s, %s late)",
                 fire.rhythm or fire.key,
                 iso(fire.intended_at),
-                "catching up" if fire.was_catchup else f"signal {fire.name}",
+                "catching up" if fire.was_catchup else _signal(fire.name),
                 span(now - fire.intended_at),
                 extra={
                     "event": "fired",
@@ -50,6 +50,10 @@ def outcomes(endings: Iterable[Ending], now: Micros) -> None:
             _log_outcome(ending, now)
 
 
+def _signal(name: str) -> str:
+    return signal_in_words(name) if called(name) else f"signal {name}"
+
+
 def _log_outcome(ending: Ending, now: Micros) -> None:
     level, words = _outcome(ending, now)
     if not log.isEnabledFor(level):
@@ -61,7 +65,7 @@ def _log_outcome(ending: Ending, now: Micros) -> None:
         fn=__file__,
         lno=0,
         msg="%s %s (delivery %d of %s)",
-        args=(ending.receptor, words, claim.id, claim.name),
+        args=(ending.receptor, words, claim.id, signal_in_words(claim.name)),
         # Tools such as Sentry group failures by the exception itself.
         exc_info=None if error is None else (type(error), error, error.__traceback__),
         extra={

@@ -12,7 +12,6 @@ from rhythms.actions.fields import (
     stored_name,
     stored_text,
     templates_in,
-    whole_number,
 )
 from rhythms.actions.keys import Fault, Keys
 from rhythms.actions.templates.template import Template
@@ -26,6 +25,7 @@ from rhythms.model.signal import Overlap
 from rhythms.model.template import TemplateError, rhythm_from_keys
 from rhythms.model.versions import digest
 from rhythms.pipelines.interpreter import Interpreter
+from rhythms.pipelines.limits import Limits, Rates
 from rhythms.pipelines.references import faults_between_steps
 from rhythms.pipelines.step import Step
 from rhythms.schedule import Schedule
@@ -60,8 +60,12 @@ class Workflow(Keys):
     """A cron expression, or the keys of a template. Missed ticks are skipped by default."""
     overlap: Annotated[Overlap, BeforeValidator(_overlap)] | None = None
     """What a run does while an earlier one of its rhythm or deadline is open."""
-    concurrency: Annotated[int, whole_number(1, 10_000)] | None = None
+    concurrency: Limits | None = None
     """How many runs may work at once, across replicas. Sleeping runs do not count."""
+    rate: Rates | None = None
+    """How many attempts may start in any span of a period, across replicas."""
+    lock: Name | None = None
+    """Of all the workflows, tasks and functions that give this name, one works at a time."""
     at_most_once: bool = False
     """Fail a run that a crash cuts off, instead of repeating its unfinished step."""
     queue: Annotated[Name, AfterValidator(checked_queue)] = DEFAULT_QUEUE
@@ -104,6 +108,8 @@ class Workflow(Keys):
             kind="workflow",
             overlap=self.overlap,
             concurrency=self.concurrency,
+            rate=self.rate,
+            lock=self.lock,
             at_most_once=self.at_most_once,
             queue=self.queue,
             renamed_from=self.renamed_from,

@@ -11,9 +11,9 @@ from rhythms.model.eras import Era, EraState
 from rhythms.model.formats import span
 from rhythms.model.instance import State, decode_schedule
 from rhythms.model.rhythm import Catchup
-from rhythms.model.signal import Cause
-from rhythms.reports.statuses import DeliveryStatus
+from rhythms.model.signal import Cause, called
 from rhythms.reports.tick_history import MICROSECOND, TickHistory
+from rhythms.reports.waiting import delivery_statuses
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
 from rhythms.store.store import Store
@@ -142,14 +142,18 @@ class _Explainer(TickHistory):
         zone = self.rhythm.timezone
         with self.store.read() as tx:
             rows = tx.listings.deliveries(SHOWN_DELIVERIES, None, None, None, signal_id, None, None)
-            signal = tx.listings.signal(signal_id)
+            signal, deliveries = tx.listings.signal(signal_id), delivery_statuses(tx, rows)
         if signal is not None and not rows:
-            yield f'No receptor was listening for its signal "{signal.name}", so nothing ran.'
-        for delivery in map(DeliveryStatus.of, reversed(rows)):
+            if name := called(signal.name):
+                yield f'No task was called "{name}", so nothing ran.'
+            else:
+                yield f'No receptor was listening for its signal "{signal.name}", so nothing ran.'
+        for delivery in reversed(deliveries):
             with self.store.read() as tx:
                 journal = tx.events.of(delivery.id)
             who = f'"{delivery.receptor}"'
-            yield f"Its signal went to the {delivery.kind} {who}, as delivery {delivery.id}."
+            verb = "It called" if called(delivery.signal) else "Its signal went to"
+            yield f"{verb} the {delivery.kind} {who}, as delivery {delivery.id}."
             told = [
                 f"At {self.time(event.at)}, {words}."
                 for event in journal

@@ -3,7 +3,10 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
+from rhythms.model.routing import matches
+from rhythms.model.signal import called
 from rhythms.ops.workers import hosts_of_receptors
 from rhythms.reports.statuses import instant
 from rhythms.store.transaction import Transaction
@@ -25,6 +28,16 @@ class ReceptorStatus:
     workers: int
     # When its earliest open delivery is, or was, due.
     due_at: datetime | None
+    # Its limits and rates, in words.
+    limits: tuple[str, ...] = ()
+    # The JSON Schema of its arguments, if it can be called by name.
+    parameters: dict[str, Any] | None = None
+
+    def receives(self, signal: str) -> bool:
+        """Whether it gets a signal of that name."""
+        if (name := called(signal)) is not None:
+            return name == self.name
+        return self.state == "active" and any(matches(each, signal) for each in self.patterns)
 
 
 def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
@@ -43,6 +56,8 @@ def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
             at_most_once=bool(row.at_most_once),
             workers=hosts[row.name],
             due_at=instant(due.get(row.id)),
+            limits=tuple(map(str, row.throttles)),
+            parameters=json.loads(row.parameters or "null"),
         )
         for row in tx.receptors.all()
     ]

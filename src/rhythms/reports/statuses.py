@@ -14,7 +14,7 @@ from rhythms.model.entrainment import Cue
 from rhythms.model.instance import Instance, State, decode_schedule
 from rhythms.model.rhythm import Options, Policy, decode_policy, fields_in_order, reported_options
 from rhythms.model.secrets import redact
-from rhythms.model.signal import Signal
+from rhythms.model.signal import Signal, called
 from rhythms.model.waits import NEVER
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
@@ -75,7 +75,7 @@ class RhythmStatus(Options[timedelta]):
             retimed=row.override is not None,
             shift=timedelta(seconds=row.shift),
             signal=row.signal,
-            payload=payload,
+            payload=masked_payload(row.payload) if called(row.signal) else payload,
             origin=row.origin,
             paused_until=instant(row.due_at) if row.state == State.PAUSED else None,
             reason=row.reason if row.state == State.QUARANTINED else None,
@@ -157,7 +157,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class DeliveryStatus:
-    """One signal on its way to one receptor. Where `kind` is "workflow", it is a run."""
+    """One signal on its way to one receptor. Where `kind` is "task" or "workflow", it is a run."""
 
     id: int
     receptor: str
@@ -184,9 +184,11 @@ class DeliveryStatus:
     progress: Progress | None = None
     # The masked traceback of `error`, if an exception caused it.
     traceback: str | None = None
+    # The limit or rate that has no room for it, or the call that has its key.
+    waits_for: str | None = None
 
     @classmethod
-    def of(cls, row: DeliveryRow) -> "DeliveryStatus":
+    def of(cls, row: DeliveryRow, waits_for: str | None = None) -> "DeliveryStatus":
         state = DeliveryState.CANCELLED if row.flag == "cancelled" else DeliveryState(row.state)
         failure = _payload(row.last_failure or "{}")
         return cls(
@@ -202,7 +204,7 @@ class DeliveryStatus:
             attempts=row.attempts,
             intended_at=from_micros(row.intended_at),
             created_at=from_micros(row.created_at),
-            due_at=None if row.due_at == NEVER else instant(row.due_at),
+            due_at=_due_at(row),
             started_at=instant(row.started_at),
             ended_at=instant(row.ended_at),
             duration=_elapsed(row.duration),
@@ -211,6 +213,7 @@ class DeliveryStatus:
             progress=_progress(row.progress) if state == DeliveryState.RUNNING else None,
             # A later crash or a hold gives the delivery another error, which has no traceback.
             traceback=failure.get("traceback") if failure.get("error") == row.error else None,
+            waits_for=waits_for,
         )
 
 
@@ -251,11 +254,11 @@ def fire_outcome(row: FireRow) -> str:
 
 
 def stored_signal(row: SignalRow) -> Signal:
-    """A signal as its receptors got it."""
+    """A signal as its receptors got it, except that secrets among a call's arguments are masked."""
     return Signal(
         row.signal_id,
         row.name,
-        _payload(row.payload),
+        masked_payload(row.payload) if called(row.name) else _payload(row.payload),
         from_micros(row.intended_at),
         from_micros(row.actual_at),
         row.rhythm,
@@ -273,11 +276,22 @@ def _described(schedule: str) -> str:
     return decode_schedule(schedule).describe()
 
 
+def _due_at(row: DeliveryRow) -> datetime | None:
+    if row.due_at is None or row.due_at == NEVER:
+        return None
+    return instant(max(row.due_at, row.debounced_until or row.due_at))
+
+
 def _progress(text: str | None) -> Progress | None:
     try:
         return Progress(*json.loads(text)) if text else None
     except (ValueError, TypeError):
         return None
+
+
+def masked_payload(text: str) -> dict[str, Any]:
+    """A stored payload, as it may be shown."""
+    return _payload(redact(text))
 
 
 def _payload(text: str) -> dict[str, Any]:

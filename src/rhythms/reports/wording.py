@@ -13,7 +13,7 @@ QUOTED_ERROR = 500
 
 _DELIVERIES = {
     DeliveryState.WAITING: "is waiting for an engine to start it",
-    DeliveryState.QUEUED: "is queued behind an earlier delivery of this rhythm",
+    DeliveryState.QUEUED: "is queued behind an earlier delivery{of_rhythm}",
     DeliveryState.RUNNING: "has been running since {started}",
     DeliveryState.RETRYING: "tries again at {due}",
     DeliveryState.SLEEPING: "sleeps until {due}",
@@ -83,8 +83,19 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
         instant and local_time(instant, zone)
         for instant in (delivery.started_at, delivery.due_at, delivery.ended_at)
     )
+    if delivery.waits_for:
+        return f"waits for {delivery.waits_for}"
+    if (
+        delivery.state == DeliveryState.WAITING
+        and (delivery.due_at or delivery.created_at) > delivery.created_at
+    ):
+        return f"is to start at {due}"
     words = _DELIVERIES[DeliveryState(delivery.state)].format(
-        started=started or "just now", due=due, ended=ended, error=_quoted(delivery.error)
+        started=started or "just now",
+        due=due,
+        ended=ended,
+        error=_quoted(delivery.error),
+        of_rhythm=" of this rhythm" if delivery.rhythm else "",
     )
     if delivery.progress:
         words += f", with {delivery.progress}"

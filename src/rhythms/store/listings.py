@@ -81,6 +81,13 @@ class DeliveryRow(NamedTuple):
     progress: str | None
     # The detail of its latest failed attempt in the journal, as JSON.
     last_failure: str | None
+    lane: str | None
+    partition_key: str
+    # Its receptor's columns.
+    concurrency: int | None
+    limits: str | None
+    # The start to which a debounce has moved it. Its `due_at` follows only once that has come.
+    debounced_until: Micros | None
 
 
 class Blocker(NamedTuple):
@@ -113,6 +120,11 @@ _DELIVERIES = f"""SELECT d.id, r.name, r.kind, s.id, s.name, s.rhythm, s.key, s.
         CASE WHEN d.error IS NOT NULL THEN (
             SELECT e.detail FROM rhythms_events AS e
             WHERE e.delivery_id = d.id AND e.kind = 'attempt_failed' ORDER BY e.id DESC LIMIT 1
+        ) END,
+        d.lane, d.partition_key, r.concurrency, r.limits,
+        CASE WHEN d.due_at IS NOT NULL AND s.key IS NOT NULL THEN (
+            SELECT k.start_at FROM rhythms_call_keys AS k WHERE k.deployment = :deployment
+                AND k.name = s.name AND k.key @is(s.key) AND k.signal_id = s.id
         ) END
     FROM rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r CROSS JOIN rhythms_signals AS s
     WHERE r.id @is(d.receptor_id) AND s.id @is(d.signal_id) AND r.deployment || '' = :deployment"""
@@ -196,9 +208,10 @@ class Listings(Table):
         signal_id: str | None,
         since: Micros | None,
         before: int | None,
+        key: str | None = None,
     ) -> list[DeliveryRow]:
         """Deliveries, newest first."""
-        chosen = Selection(state, receptor_ids, rhythm_id, signal_id, since, before)
+        chosen = Selection(state, receptor_ids, rhythm_id, signal_id, since, before, key)
         ids = listed(chosen.newest(self.db, limit))
         rows = self.db.rows(DeliveryRow, f"{_DELIVERIES} AND d.id @in_integers(ids)", ids=ids)
         return sorted(rows, reverse=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from rhythms.model.signal import rhythm_lane
+from rhythms.model.ids import key_prefix
+from rhythms.model.signal import CALL_PREFIX, rhythm_lane
 from rhythms.schedule.instants import Micros
 from rhythms.store.connection import SqlConnection, listed
 from rhythms.store.delivery_conditions import (
@@ -13,7 +14,7 @@ from rhythms.store.delivery_conditions import (
     in_state,
     of_signals,
 )
-from rhythms.store.table import where
+from rhythms.store.table import prefix_end, where
 
 # With more fires than this, walking back through all deliveries is quicker than sorting its own.
 MANY_FIRES = 20_000
@@ -25,6 +26,10 @@ _NOT_DUE = ("queued", "running", "held")
 _BY_ID, _BY_STATE = "d.id", "d.state DESC, d.id"
 # Sorting by an expression keeps the planner from walking the whole table in order of id.
 _SORTED = "d.id + 0"
+_CALLS_OF_KEY = f"""s.id @among SELECT id FROM rhythms_signals
+        WHERE id >= :first AND id < :last @end
+    AND s.key = :key AND s.deployment || '' = :deployment
+    AND substr(s.name, 1, {len(CALL_PREFIX)}) = '{CALL_PREFIX}'"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +42,14 @@ class Selection:
     signal_id: str | None
     since: Micros | None
     before: int | None
+    # Only calls that were enqueued with this key.
+    key: str | None = None
 
     def newest(self, db: SqlConnection, limit: int) -> list[int]:
         """The ids of the newest that match, newest first."""
         lane = self._lane_if_many_fires(db)
-        by_fires = self.rhythm_id is not None and lane is None and self.signal_id is None
+        by_signals = self.signal_id is not None or self.key is not None
+        by_fires = self.rhythm_id is not None and lane is None and not by_signals
         filters = where(
             {
                 "d.state || '' = :state": self.state,
@@ -56,15 +64,20 @@ class Selection:
         )
         values = asdict(self) | {"receptor_ids": listed(self.receptor_ids or ()), "lane": lane}
 
-        def find(condition: str, order: str) -> list[int]:
+        def find(condition: str, order: str, **more: str | None) -> list[int]:
             return db.values(
                 f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {condition}{filters}
                 ORDER BY {order} DESC LIMIT :limit""",
                 limit=limit,
                 recent=RECENT_PAGES * limit,
                 **values,
+                **more,
             )
 
+        if self.key is not None:
+            first, calls = key_prefix(self.key), _CALLS_OF_KEY
+            calls += where({"s.id = :signal_id": self.signal_id})
+            return find(of_signals(calls), _SORTED, first=first, last=prefix_end(first))
         if self.signal_id is not None:
             return find(of_signals("s.id = :signal_id AND s.deployment = :deployment"), _SORTED)
         if by_fires:

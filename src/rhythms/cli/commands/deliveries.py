@@ -1,5 +1,7 @@
 """Runs and other deliveries: `runs`, `retry` and `cancel`."""
 
+import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 
@@ -22,14 +24,18 @@ from rhythms.cli.output import brief, note, print_error, print_json, say, show_t
 from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, NotFound
+from rhythms.model.signal import called
 from rhythms.reports.statuses import DeliveryStatus, to_plain
 from rhythms.reports.wording import delivery_in_words, local_time
 from rhythms.workflows.journal import StepSummary, summarize
 
+_LENGTH_OF_CALL_ID = 32
+_ID = re.compile(rf"\d+|[0-9a-f]{{{_LENGTH_OF_CALL_ID}}}")
+
 _ids = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
 
 
-@command("runs", "runs backup --state failed --since 7d", "runs 42")
+@command("runs", "runs backup --state failed --since 7d", "runs --key export:7", "runs 42")
 @click.argument(
     "name", metavar="[NAME|ID]", required=False, shell_complete=completing(receptor_names)
 )
@@ -40,6 +46,7 @@ _ids = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
     shell_complete=completing(rhythm_names),
     help="Only those that this rhythm started.",
 )
+@click.option("--key", metavar="KEY", help="Only the calls that were enqueued with this key.")
 @since_option
 @limit_option(50)
 @click.option("--before", type=int, metavar="ID", help="Start the page before this id.")
@@ -49,20 +56,26 @@ def runs(
     name: str | None,
     state: str | None,
     rhythm: str | None,
+    key: str | None,
     since: str | None,
     limit: int,
     before: int | None,
     as_json: bool,
 ) -> None:
-    """The newest comes first. NAME is a workflow or other receptor."""
+    """The newest comes first. NAME is a task, a workflow or another receptor. ID is that of a
+    delivery or of a call.
+    """
     engine = target.for_reading()
     now, zone = engine.clock.now(), engine.timezone
-    if name is not None and name.isdecimal() and name not in receptor_names(engine, name):
-        _show_run(engine, engine.deliveries.get(int(name)), as_json)
+    if name and _ID.fullmatch(name) and name not in receptor_names(engine, name):
+        if len(name) == _LENGTH_OF_CALL_ID:
+            _show_run(engine, engine.calls.get(name).delivery, as_json)
+        else:
+            _show_run(engine, engine.deliveries.get(int(name)), as_json)
         return
     start = optional_instant(since, "--since", now, zone)
     page = engine.deliveries.list(
-        state, since=start, receptor=name, rhythm=rhythm, limit=limit, before=before
+        state, since=start, receptor=name, rhythm=rhythm, key=key, limit=limit, before=before
     )
     if as_json:
         print_json(page)
@@ -73,12 +86,13 @@ def runs(
                 *(
                     moment(each.created_at, now, zone),
                     took(each.duration),
+                    each.key or "" if called(each.signal) else "",
                     _remark(each, now),
                 ),
             )
             for each in page
         ]
-        table(("ID", "RECEPTOR", "STATE", "SIGNALLED", "TOOK", ""), rows)
+        table(("ID", "RECEPTOR", "STATE", "SIGNALLED", "TOOK", "KEY", ""), rows)
     else:
         note("No delivery fits.")
     hint_next_page(page, limit, "--before", page and page[-1].id)
@@ -126,6 +140,10 @@ def _change_each(
 
 
 def _remark(delivery: DeliveryStatus, now: datetime) -> str:
+    if delivery.waits_for:
+        return f"waits for {delivery.waits_for}"
+    if delivery.state == DeliveryState.WAITING and (delivery.due_at or now) > now:
+        return f"starts {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.SLEEPING:
         return f"wakes {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.RETRYING:
@@ -135,17 +153,22 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
 
 def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
     steps, zone = summarize(engine.deliveries.journal(delivery.id)), engine.timezone
+    call = engine.calls.get(delivery.signal_id) if called(delivery.signal) else None
     if as_json:
-        print_json(to_plain(delivery) | {"steps": steps})
+        of_call = {"arguments": call.arguments, "result": call.result} if call else {}
+        print_json(to_plain(delivery) | of_call | {"steps": steps})
         return
     when = moment(delivery.created_at, engine.clock.now(), zone)
     facts = [
         ("Delivery", f"{delivery.id}, to the {delivery.kind} {delivery.receptor}"),
-        ("Signal", f"{delivery.signal}, {when}"),
-        ("Signal id", delivery.signal_id),
+        ("Called", when) if call else ("Signal", f"{delivery.signal}, {when}"),
+        ("Call id" if call else "Signal id", delivery.signal_id),
+        ("Key", delivery.key or ""),
+        ("Arguments", _in_brief(call.arguments) if call else ""),
         ("State", f"it {delivery_in_words(delivery, zone)}"),
         ("Attempts", "" if steps else str(delivery.attempts)),
-        ("Output", "" if steps else brief(delivery.output)),
+        ("Output", "" if steps or call else brief(delivery.output)),
+        ("Result", _in_brief(call.result) if call and call.result is not None else ""),
     ]
     table(None, [fact for fact in facts if fact[1]])
     if steps:
@@ -157,6 +180,10 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
         for text in details or filter(None, [delivery.traceback]):
             say()
             show_text(text)
+
+
+def _in_brief(value: object) -> str:
+    return brief(json.dumps(value, ensure_ascii=False), 1_000)
 
 
 def _step_row(step: StepSummary, zone: str) -> tuple[str, ...]:

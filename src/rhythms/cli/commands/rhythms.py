@@ -22,8 +22,7 @@ from rhythms.cli.target import Target
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.instance import State
 from rhythms.model.jitter import delayed
-from rhythms.model.routing import matches
-from rhythms.model.signal import Cause
+from rhythms.model.signal import Cause, called
 from rhythms.reports.statuses import RhythmStatus, to_plain
 from rhythms.reports.wording import local_time
 from rhythms.schedule import RunRecord, format_duration, from_micros, to_micros
@@ -80,11 +79,7 @@ def show(target: Target, name: str, as_json: bool) -> None:
     """It gives the template, what an operator or a cue has changed, and the next fires."""
     engine = target.for_reading()
     rhythm, now = get_rhythm(engine, name), engine.clock.now()
-    receptors = [
-        each.name
-        for each in engine.receptors.list()
-        if each.state == "active" and any(matches(p, rhythm.signal) for p in each.patterns)
-    ]
+    receptors = [each.name for each in engine.receptors.list() if each.receives(rhythm.signal)]
     fires = list(islice(_next_fires(engine, rhythm), FIRES_SHOWN))
     if as_json:
         print_json(to_plain(rhythm) | {"receptors": receptors, "next_fires": fires})
@@ -191,7 +186,11 @@ def _facts(rhythm: RhythmStatus, now: datetime) -> Iterator[tuple[str, str]]:
     yield "Jitter", length(rhythm.jitter)
     yield "Quarantine", f"after {n} failures in a row" if (n := rhythm.quarantine_after) else ""
     yield "Success due", length(rhythm.expect_success_within)
-    yield "Emits", f"{rhythm.signal} {payload_in_brief(rhythm.payload)}".rstrip()
+    task = called(rhythm.signal)
+    yield (
+        "Calls" if task else "Emits",
+        f"{task or rhythm.signal} {payload_in_brief(rhythm.payload)}".rstrip(),
+    )
 
 
 def _remark(record: RunRecord, zone: str | None) -> str:

@@ -19,7 +19,9 @@ from rhythms.cli.options import (
 from rhythms.cli.output import note, print_json, say, table
 from rhythms.cli.target import Target
 from rhythms.model.errors import did_you_mean
+from rhythms.model.signal import signal_in_words
 from rhythms.model.trouble import ALERT, TROUBLE_NAMES
+from rhythms.reports.receptors import ReceptorStatus
 
 
 @command(
@@ -54,7 +56,10 @@ def emit(
     if is_alerted or engine.deliveries.list(signal_id=signal_id, limit=1):
         target.warn_if_stopped(engine, "the work waits until one starts")
     elif not engine.rhythms.any_cued_by(name):
-        note(f'No receptor listens for "{name}"{did_you_mean(name, _patterns(engine)) or "."}')
+        hint = did_you_mean(name, _patterns(engine)) or "."
+        if any(each.name == name and each.parameters for each in engine.receptors.list()):
+            hint = f'; to call the task of that name, use "{target.command_line("run-now")}".'
+        note(f'No receptor listens for "{name}"{hint}')
 
 
 @command("signals", 'signals "rhythms.*" --since yesterday', "signals --json")
@@ -84,7 +89,7 @@ def signals(
         rows = [
             (
                 moment(each.actual_at, now, zone),
-                each.name,
+                signal_in_words(each.name),
                 each.cause,
                 payload_in_brief(each.payload),
             )
@@ -104,8 +109,11 @@ def _list(target: Target, as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif found:
-        rows = [(r.name, r.kind, r.state, str(r.workers), ", ".join(r.patterns)) for r in found]
-        table(("NAME", "KIND", "STATE", "ENGINES", "ON"), rows)
+        rows = [
+            (r.name, r.kind, r.state, str(r.workers), _started_by(r), "; ".join(r.limits))
+            for r in found
+        ]
+        table(("NAME", "KIND", "STATE", "ENGINES", "ON", "LIMITS"), rows)
     else:
         note("There are no receptors.")
 
@@ -119,6 +127,13 @@ def _remove(target: Target, name: str) -> None:
 
 
 receptors = group_with_default_list({"list": _list, "remove": _remove})
+
+
+def _started_by(receptor: ReceptorStatus) -> str:
+    if receptor.parameters is None:
+        return ", ".join(receptor.patterns)
+    call = f"call({', '.join(receptor.parameters.get('properties', ()))})"
+    return ", ".join([*receptor.patterns, call])
 
 
 def _patterns(engine: Engine) -> list[str]:

@@ -33,6 +33,7 @@ def list_deliveries(
     kind: Filter = None,
     rhythm: Filter = None,
     signal_id: Filter = None,
+    key: Filter = None,
     since: Since = None,
     limit: Limit = 100,
     cursor: Cursor = None,
@@ -48,6 +49,7 @@ def list_deliveries(
             kind=kind,
             rhythm=rhythm,
             signal_id=signal_id,
+            key=key,
             limit=rows,
             before=before,
         )

@@ -36,6 +36,7 @@ _PLAIN: dict[object, Schema] = {
     Cue: {"type": "object", "required": ["signal"]},
     Mapping: {"type": "object"},
     dict: {"type": "object"},
+    Any: {},
 }
 _named: dict[str, Schema] = {}
 

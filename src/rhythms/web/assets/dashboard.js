@@ -95,11 +95,15 @@ function bodyOf(form) {
   // JSON goes as it was typed, since parsing it here would round long numbers.
   const encoded = ([name, value]) =>
     `"${name}":${"json" in form.elements[name].dataset ? value : JSON.stringify(value)}`;
-  return `{${Object.entries(values).map(encoded).join()}}`;
+  const parts = Object.entries(values).map(encoded);
+  const typed = [...form.querySelectorAll("[data-argument]")].filter((field) => field.value);
+  const given = Object.fromEntries(typed.map((field) => [field.dataset.argument, field.value]));
+  if (typed.length) parts.push(`"arguments":${JSON.stringify(given)}`);
+  return `{${parts.join()}}`;
 }
 
 async function call(form) {
-  const { method, url, done, then, confirm: question } = form.dataset;
+  const { method, url, done, then, thenWithId, confirm: question } = form.dataset;
   if (form.ariaBusy || (question && !confirm(question))) return;
   const dialog = form.closest("dialog");
   form.ariaBusy = "true";
@@ -111,6 +115,7 @@ async function call(form) {
       throw new Error(refusal.error ?? `The server answered ${response.status}.`);
     }
     if (then) return location.assign(then);
+    if (thenWithId) return location.assign(thenWithId + (await response.json()).id);
     dialog?.close();
     await refresh();
     const { notice } = await response.json().catch(() => ({}));

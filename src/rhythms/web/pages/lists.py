@@ -1,12 +1,15 @@
-"""The pages that list rhythms, runs, failures, deadlines, signals and replicas, or show one."""
+"""The pages that list rhythms, tasks, runs, deadlines, signals and replicas, or show one."""
 
 from operator import attrgetter
 
 from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 
 from rhythms.app.engine import Engine
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.instance import State
+from rhythms.model.parameters import Parameters
+from rhythms.model.signal import called
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.reports.wording import delivery_in_words, event_in_words
 from rhythms.web.pages.timeline import Timeline
@@ -43,13 +46,33 @@ def rhythms_page(
     return view.page("rhythms", page=page, timeline=timeline, counts=counts, q=text, state=state)
 
 
+@router.get("/tasks")
+def tasks_page(view: CurrentView) -> Response:
+    tasks = [
+        (each, Parameters(each.parameters).listed())
+        for each in view.engine.receptors.list()
+        if each.parameters is not None and each.state == "active"
+    ]
+    return view.page("tasks", tasks=tasks)
+
+
+@router.get("/calls/{call_id}")
+def call_page(view: CurrentView, call_id: Name) -> Response:
+    return RedirectResponse(view.url("/runs", view.engine.calls.get(call_id).delivery.id), 303)
+
+
 @router.get("/runs")
 def runs_page(
-    view: CurrentView, state: Filter = None, receptor: Filter = None, cursor: str | None = None
+    view: CurrentView,
+    state: Filter = None,
+    receptor: Filter = None,
+    key: Filter = None,
+    cursor: str | None = None,
 ) -> Response:
     return view.page(
         "runs",
-        page=_deliveries(view.engine, state, receptor, cursor),
+        page=_deliveries(view.engine, state, receptor, cursor, key),
+        key=key,
         states=list(DeliveryState),
         state=state,
         receptors=view.engine.receptors.list(),
@@ -67,6 +90,7 @@ def run_page(view: CurrentView, delivery_id: int) -> Response:
         run=run,
         state_in_words=delivery_in_words(run, view.zone),
         signal=engine.signals.get(run.signal_id),
+        call=engine.calls.get(run.signal_id) if called(run.signal) else None,
         steps=summarize(journal),
         events=events[-EVENTS:],
         omitted=max(len(events) - EVENTS, 0),
@@ -137,11 +161,15 @@ def replicas_page(view: CurrentView) -> Response:
 
 
 def _deliveries(
-    engine: Engine, state: str | None, receptor: str | None, cursor: str | None
+    engine: Engine,
+    state: str | None,
+    receptor: str | None,
+    cursor: str | None,
+    key: str | None = None,
 ) -> Page[DeliveryStatus]:
     return page_of(
         lambda rows, before: engine.deliveries.list(
-            state, receptor=receptor, limit=rows, before=before
+            state, receptor=receptor, key=key, limit=rows, before=before
         ),
         attrgetter("id"),
         int,

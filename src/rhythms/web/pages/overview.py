@@ -69,6 +69,7 @@ def search(view: CurrentView, q: Filter = None, span: str = "24h") -> Response:
         receptors=receptors[:FOUND],
         signal=signal,
         delivery=delivery,
+        calls=engine.deliveries.list(key=text, limit=FOUND),
     )
 
 

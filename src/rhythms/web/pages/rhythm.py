@@ -7,7 +7,6 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from rhythms.model.errors import Conflict, InvalidInput
-from rhythms.model.routing import matches
 from rhythms.reports.statuses import RhythmStatus
 from rhythms.schedule import Cron, Every, RunRecord, ScheduleError, format_duration
 from rhythms.web.pages.calendar import calendar
@@ -38,11 +37,7 @@ def rhythm_page(view: CurrentView, name: Name, cursor: str | None = None) -> Res
         kinds=[kind_of(each) for each in history.items],
         calendar=calendar(view, rhythm),
         plots=plots(view, rhythm, latest),
-        receptors=[
-            each
-            for each in engine.receptors.list()
-            if each.state == "active" and any(matches(on, rhythm.signal) for on in each.patterns)
-        ],
+        receptors=[each for each in engine.receptors.list() if each.receives(rhythm.signal)],
         retime=_retime_form(rhythm),
         backfill=_backfill_form(view, rhythm, latest),
     )

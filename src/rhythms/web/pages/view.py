@@ -18,6 +18,8 @@ from rhythms.app.engine import Engine
 from rhythms.model.declarations import origin_in_words
 from rhythms.model.formats import counted
 from rhythms.model.routing import literal
+from rhythms.model.secrets import redact
+from rhythms.model.signal import called, signal_in_words
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 from rhythms.web.access import Access
 from rhythms.web.parameters import prefix_of, route_of
@@ -64,11 +66,13 @@ _TEMPLATES.filters.update(
     lasting=length,
     counted=counted,
     literal=literal,
+    called=called,
+    signal=signal_in_words,
     number="{:,}".format,
     duration=format_duration,
     origin=origin_in_words,
     sentence=lambda text: text[:1].upper() + text[1:],
-    json=lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False),
+    json=lambda value, indent=None: redact(json.dumps(value, indent=indent, ensure_ascii=False)),
 )
 
 

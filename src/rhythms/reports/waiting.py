@@ -1,0 +1,45 @@
+"""What each delivery that has not started is waiting for: a limit, a rate or its key."""
+
+from collections.abc import Sequence
+
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.signal import is_key_lane
+from rhythms.model.throttling import (
+    Bucket,
+    buckets_of,
+    decode_throttles,
+    partition_fields,
+    partition_key,
+)
+from rhythms.ops.throttle import Usage
+from rhythms.reports.statuses import DeliveryStatus
+from rhythms.store.listings import DeliveryRow
+from rhythms.store.transaction import Transaction
+
+
+def delivery_statuses(tx: Transaction, rows: Sequence[DeliveryRow]) -> list[DeliveryStatus]:
+    """The statuses of `rows`. Limits are looked at only if one of them may be waiting for one."""
+    buckets = {row.id: found for row in rows if (found := _buckets(tx, row))}
+    usage = Usage(tx, (bucket for each in buckets.values() for bucket in each))
+
+    def waits_for(row: DeliveryRow) -> str | None:
+        if row.state == DeliveryState.QUEUED and is_key_lane(row.lane):
+            return f'the earlier call with the key "{row.key}"'
+        return " and ".join(str(b.throttle) for b in usage.full(buckets.get(row.id, ()))) or None
+
+    return [DeliveryStatus.of(row, waits_for(row)) for row in rows]
+
+
+def _buckets(tx: Transaction, row: DeliveryRow) -> Sequence[Bucket]:
+    """The buckets in which a delivery needs room, if nothing else keeps it from starting."""
+    throttles = decode_throttles(row.concurrency, row.limits)
+    if not throttles or row.due_at is None:
+        return ()
+    # A rate moves the `due_at` of a delivery that it puts off, so that alone does not say.
+    wanted_at = row.intended_at if row.state == DeliveryState.WAITING else row.due_at
+    if max(min(wanted_at, row.due_at), row.debounced_until or 0) > tx.now:
+        return ()
+    key, fields = row.partition_key, partition_fields(row.limits)
+    if fields and not key:
+        key = partition_key(fields, tx.signals.payload(row.signal_id) or "{}")
+    return buckets_of(row.receptor, throttles, key)
