@@ -9,6 +9,7 @@ from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import Problem
 from rhythms.model.instance import decode_schedule, encode_schedule, first_tick
 from rhythms.model.programs import Program
+from rhythms.model.throttling import Throttle, contradiction, shared_names
 from rhythms.model.versions import digest, version_of
 from rhythms.schedule import Micros
 
@@ -30,10 +31,12 @@ def from_files(declared: Declarations, fingerprint: str | None, zone: str) -> De
 def without_duplicates(declared: Sequence[Declarations]) -> list[Declarations]:
     """`declared`, with a problem in place of each name that is taken twice.
 
-    That is a name which an earlier origin has, or a former name which a receptor still has.
+    That is a name which an earlier origin has, a former name which a receptor still has, or a
+    shared limit's name which an earlier receptor gives to another limit.
     """
     owners: dict[tuple[str, str], str] = {}
     in_use = {receptor.name for each in declared for receptor in each.receptors}
+    sharing: dict[str, Sequence[Throttle]] = {}
     result = []
     for each in declared:
         messages = {}
@@ -53,6 +56,12 @@ def without_duplicates(declared: Sequence[Declarations]) -> list[Declarations]:
             key: Problem(message, each.places.get(key[1], each.origin))
             for key, message in messages.items()
         }
+        for receptor in (r for r in each.receptors if shared_names(r.throttles)):
+            if message := contradiction(receptor.name, receptor.throttles, sharing):
+                place = each.limit_places.get(receptor.name, each.origin)
+                problems.setdefault(("receptor", receptor.name), Problem(message, place))
+            else:
+                sharing[receptor.name] = receptor.throttles
         result += without([each], problems)
     return result
 

@@ -26,6 +26,7 @@ from rhythms.model.retention import UNSTATED, Retention, retention_micros
 from rhythms.schedule import ScheduleError, zone_name
 from rhythms.store.database import open_database
 from rhythms.store.dialect import SQLITE
+from rhythms.store.lent import LentDatabase
 from rhythms.store.store import Store
 
 if TYPE_CHECKING:
@@ -123,7 +124,8 @@ class Engine(Receptors, EngineOperations):
 
         folder = folder or self.folder
         database = self._store.database
-        url = f"sqlite:///{database.describe()}" if database.dialect is SQLITE else self._url
+        is_file = database.dialect is SQLITE and not self._store.is_lent
+        url = f"sqlite:///{database.describe()}" if is_file else self._url
         variables = {"RHYTHMS_DB": url, "RHYTHMS_NAME": self.deployment}
         if folder is None:
             return Workspace(Path.cwd(), variables, self.timezone)
@@ -131,18 +133,28 @@ class Engine(Receptors, EngineOperations):
         return Workspace(folder.folder, {**folder.variables, **variables}, folder.timezone)
 
     @contextmanager
-    def in_memory(self, clock: Clock) -> Iterator[None]:
-        """Use an empty database in memory and `clock` for a while, as a test does."""
+    def moved_to(
+        self, database: str | LentDatabase, deployment: str, clock: Clock
+    ) -> Iterator[None]:
+        """Be a deployment in another database, and on another clock, for a while, as in a test."""
         self.close()
-        kept = self._store
-        self._context.store = Store(open_database(":memory:"), self.deployment, clock)
+        kept, url = self._store, self._url
+        if isinstance(database, str):
+            self._context.store, self._url = (
+                Store(open_database(database), deployment, clock),
+                database,
+            )
+        else:
+            # A command could not see what the connection sees, and would wait for its locks.
+            self._context.store, self._url = Store(database, deployment, clock), ":memory:"
         with_children, self._host.steps_with_children = self._host.steps_with_children, False
         try:
             yield
         finally:
             self.stop(timeout=5)
             self.close()
-            self._context.store, self._host.steps_with_children = kept, with_children
+            self._context.store, self._url = kept, url
+            self._host.steps_with_children = with_children
 
     def __enter__(self) -> Self:
         self.start()

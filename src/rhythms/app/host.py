@@ -139,7 +139,9 @@ class Host:
             self.sources,
             reseed=self.reload if seeds else None,
             middleware=self.middleware,
-            options=replace(options, child_setup=self.child_setup),
+            options=replace(
+                options, child_setup=self.child_setup, serial=self.context.store.is_lent
+            ),
         )
         self.seed(Seeding.BOOT if seeds else Seeding.NONE, runtime)
         self._runtime = runtime
@@ -182,7 +184,8 @@ class Host:
         """
         store = self.context.store
         # On SQLite the caller's transaction may be holding the only write lock.
-        tx = self._seeder.store_receptors(connection if store.database.dialect is SQLITE else None)
+        joins = store.database.dialect is SQLITE or store.is_lent
+        tx = self._seeder.store_receptors(connection if joins else None)
         store.after_commit(tx, lambda: setattr(self, "_receptors_stored", True))
 
 

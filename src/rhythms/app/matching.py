@@ -7,6 +7,7 @@ from rhythms.deployment import Loaded
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Problem, did_you_mean
 from rhythms.model.routing import matches
+from rhythms.model.signal import CALL_PREFIX, called
 from rhythms.model.trouble import ALERT, BOOTED, TROUBLE_NAMES
 from rhythms.store.survey import Survey
 
@@ -38,7 +39,9 @@ def unmatched_signals(
     patterns = [each.pattern for each in idle]
     warnings = [
         Problem(
-            f'nothing receives "{signal}", which {emitters[signal]} emits'
+            f'no task is called "{called(signal)}", which {emitters[signal]} calls'
+            if called(signal)
+            else f'nothing receives "{signal}", which {emitters[signal]} emits'
             + (did_you_mean(signal, patterns) or f'; give a workflow "on: {signal}"')
         )
         for signal in unheard[:NAMED]
@@ -81,10 +84,14 @@ def _unheard(emitted: Collection[str], loaded: Sequence[Loaded], stored: Survey)
     patterns |= {r.entrainment.signal for each in declared for r in each.rhythms if r.entrainment}
     patterns |= stored.patterns(except_origins={each.origin for each in declared})
     wild = [pattern for pattern in patterns if "*" in pattern]
+    names = {r.name for each in declared for r in each.receptors if r.parameters is not None}
+    names |= stored.receptors(except_origins={each.origin for each in declared})
+    patterns |= {CALL_PREFIX + name for name in names}
     return [
         signal
         for signal in emitted
-        if signal not in patterns and not any(matches(pattern, signal) for pattern in wild)
+        if signal not in patterns
+        and (called(signal) or not any(matches(pattern, signal) for pattern in wild))
     ]
 
 

@@ -1,5 +1,6 @@
 """Playing a deployment through the real engine, on a manual clock and a database in memory."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -17,8 +18,10 @@ from rhythms.app.engine import Engine
 from rhythms.deployment import Loaded
 from rhythms.model.clock import ManualClock
 from rhythms.model.errors import InvalidInput
+from rhythms.model.instance import decode_schedule
 from rhythms.model.limits import PAGE_ROWS, checked_name
-from rhythms.model.signal import Cause, Signal
+from rhythms.model.rhythm import Rhythm
+from rhythms.model.signal import CALL_PREFIX, Cause, Signal
 from rhythms.reports.statuses import DROPPED
 from rhythms.reports.wording import local_time
 from rhythms.schedule import RunRecord, from_micros, to_micros
@@ -82,21 +85,24 @@ def simulate(
     signals: Iterable[tuple[str, datetime]] = (),
     progress: Callable[[float], object] = lambda done: None,
 ) -> Simulation:
-    """Play what `engine` declares, as if it first booted at `start`. Its database is not touched.
+    """Play what `engine` declares, as if it first booted at `start`. Its database is not changed.
 
-    Each receptor is replaced by one that only notes its start. `progress` is told the fraction
-    that is done.
+    The rhythms that `task.schedule` has put there are played too. Each receptor is replaced by one
+    that only notes its start. `progress` is told the fraction that is done.
     """
     outages, signals = sorted(outages), list(signals)
     _check_arguments(start, until, outages, signals, engine.timezone)
     starts: dict[str, tuple[str, ...]] = {}
     others: dict[str, Signal] = {}
+    delays: dict[str, str] = {}
     # Each receptor has a thread of its own.
     noting = Lock()
 
     def note_start(receptor: str, signal: Signal) -> None:
         with noting:
             starts[signal.id] = tuple(sorted((*starts.get(signal.id, ()), receptor)))
+            if clock.now() > signal.actual_at:
+                delays[signal.id] = f"waits until {local_time(clock.now(), engine.timezone)}"
             if not signal.rhythm:
                 others[signal.id] = signal
 
@@ -107,19 +113,30 @@ def simulate(
     ) as simulated:
         simulated.add_origin(_LoadedOrigin(loaded))
         simulated.apply()
-        names = sorted(rhythm.name for each in loaded for rhythm in each.declarations.rhythms)
+        declared = {rhythm.name for each in loaded for rhythm in each.declarations.rhythms}
+        calls = [
+            each for each in _scheduled_calls(engine, loaded, start) if each.name not in declared
+        ]
+        simulated.rhythms.put_many(calls)
+        names = sorted(declared.union(each.name for each in calls))
         _refuse_too_long(simulated, names, start, until)
         emitted = _play(simulated, clock, until, outages, signals, progress)
         others = {each: simulated.signals.get(each) for each in emitted} | others
         by_rhythm = {
-            name: [_happening(name, record, starts) for record in _history(simulated, name)]
+            name: [_happening(name, record, starts, delays) for record in _history(simulated, name)]
             for name in names
         }
     happenings = [
         *(Happening(end, "up") for _, end in outages),
         *(Happening(begin, "down") for begin, _ in outages),
         *(
-            Happening(signal.actual_at, "signal", signal.name, starts=starts.get(signal.id, ()))
+            Happening(
+                signal.actual_at,
+                "signal",
+                signal.name,
+                starts=starts.get(signal.id, ()),
+                note=delays.get(signal.id),
+            )
             for signal in others.values()
         ),
         *(each for own in by_rhythm.values() for each in own),
@@ -157,6 +174,22 @@ def _with_stubs(loaded: Loaded, note_start: Callable[[str, Signal], None]) -> Lo
         if each.alerts is None
     ]
     return Loaded(replace(loaded.declarations, receptors=receptors))
+
+
+def _scheduled_calls(engine: Engine, loaded: Sequence[Loaded], start: datetime) -> list[Rhythm]:
+    """The stored rhythms that call a task of `loaded`, and that have a tick after `start`."""
+    receptors = (receptor for each in loaded for receptor in each.declarations.receptors)
+    signals = [CALL_PREFIX + each.name for each in receptors if each.parameters is not None]
+    if not signals:
+        return []
+    with engine._context.read() as tx:
+        rows = tx.rhythms.emitting(signals)
+    schedules = ((row, decode_schedule(row.schedule)) for row in rows)
+    return [
+        Rhythm(row.name, schedule, signal=row.signal, payload=json.loads(row.payload))
+        for row, schedule in schedules
+        if schedule.next_micros(to_micros(start)) is not None
+    ]
 
 
 def _check_arguments(
@@ -240,7 +273,9 @@ def _history(simulated: Engine, name: str) -> Iterator[RunRecord]:
         yield from (each for each in page if each.intended_at < since)
 
 
-def _happening(name: str, record: RunRecord, starts: dict[str, tuple[str, ...]]) -> Happening:
+def _happening(
+    name: str, record: RunRecord, starts: dict[str, tuple[str, ...]], delays: dict[str, str]
+) -> Happening:
     kinds: dict[str, str] = {Cause.MISSED: "miss", Cause.SHIFT: "shift"}
     return Happening(
         record.actual_at,
@@ -250,7 +285,7 @@ def _happening(name: str, record: RunRecord, starts: dict[str, tuple[str, ...]])
         record.missed_count,
         record.coalesced,
         starts.get(record.signal_id or "", ()),
-        record.note,
+        record.note or delays.get(record.signal_id or ""),
         record.outcome if record.outcome in DROPPED else None,
     )
 

@@ -126,6 +126,7 @@ def load_folder(
         sorted(reader.problems, key=lambda problem: (problem.file or "", problem.line or 0)),
         {rhythm.name: f"{each.file}:{_schedule_line(each)}" for each, rhythm in rhythms},
         reader.complete,
+        limit_places={built.receptor.name: _limit_place(each) for each, built in workflows},
     )
     return Loaded(declarations, [built.workflow for _, built in workflows], reader.warnings)
 
@@ -143,6 +144,12 @@ def _schedule_line(document: Document) -> int:
     keys = document.keys.get("schedule", document.keys)
     kind = [key for key in SCHEDULE_KEYS if key in keys] if isinstance(keys, dict) else []
     return document.line_of(["schedule", *kind[:1]])
+
+
+def _limit_place(document: Document) -> str:
+    keys = [key for key in ("lock", "concurrency", "rate") if document.keys.get(key)]
+    shared = [key for key in keys if key == "lock" or "shared" in str(document.keys[key])]
+    return f"{document.file}:{document.line_of(shared[:1])}"
 
 
 def _place(document: Document) -> str:

@@ -21,6 +21,8 @@ class RunOptions:
     loop: AbstractEventLoop | None = None
     # Without children, `executor="process"` runs in this process, where a test's database is.
     uses_children: bool = True
+    # Whether attempts run one after another, as they must on a connection that a test has lent.
+    serial: bool = False
     # A context manager that a framework needs around each call in a child.
     child_setup: Importable | None = None
 

@@ -45,11 +45,19 @@ def rhythms_application(rhythms_timezone: str) -> Engine:
 
 
 @pytest.fixture
-def rhythms_engine(rhythms_application: Engine, rhythms_clock: ManualClock) -> Iterator[Engine]:
-    """`rhythms_application`, on an empty database in memory and on `rhythms_clock`."""
-    from rhythms.integrations.testing import in_memory
+def rhythms_database() -> object:
+    """A new database in memory. Override it with a URL, or a SQLAlchemy engine or connection."""
+    return ":memory:"
 
-    with in_memory(rhythms_application, rhythms_clock):
+
+@pytest.fixture
+def rhythms_engine(
+    rhythms_application: Engine, rhythms_database: object, rhythms_clock: ManualClock
+) -> Iterator[Engine]:
+    """`rhythms_application`, as an empty deployment in `rhythms_database`, on `rhythms_clock`."""
+    from rhythms.integrations.testing import isolated
+
+    with isolated(rhythms_application, rhythms_clock, rhythms_database):
         yield rhythms_application
 
 

@@ -1,33 +1,54 @@
 """What a test of an application needs of an engine on a manual clock, under any test runner."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 from rhythms.app.engine import Engine
+from rhythms.integrations.databases import IN_MEMORY, database_of
 from rhythms.integrations.following import following
 from rhythms.model.armed import MARGIN
 from rhythms.model.clock import Clock
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import PAGE_ROWS, checked_duration
-from rhythms.model.signal import Signal
+from rhythms.model.signal import Signal, called
 from rhythms.schedule import Duration
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday
 
 
 @contextmanager
-def in_memory(engine: Engine, clock: Clock) -> Iterator[None]:
-    """Put `engine` on an empty database and on `clock` for a while. What is declared then goes."""
+def isolated(engine: Engine, clock: Clock, database: object = IN_MEMORY) -> Iterator[None]:
+    """Put `engine` on `clock` and in an empty deployment for a while. What is declared then goes.
+
+    `database` is a URL, or a SQLAlchemy engine or connection.
+    """
     if engine.running:
         raise Conflict("the application's engine is running; start it in a lifespan, not at import")
-    kept = engine.declared
+    kept, found = engine.declared, database_of(database)
+    is_private = found == IN_MEMORY
+    deployment = engine.deployment if is_private else f"test-{uuid4().hex}"
     try:
-        with engine.in_memory(clock):
+        with engine.moved_to(found, deployment, clock):
             engine.declared = {name: following(engine, each) for name, each in kept.items()}
-            yield
+            with nullcontext() if is_private else _temporary_deployment(engine):
+                yield
     finally:
         engine.declared = kept
+
+
+@contextmanager
+def _temporary_deployment(engine: Engine) -> Iterator[None]:
+    # The first write makes the tables. In a transaction of the test's, they could be rolled back.
+    with engine._context.write():
+        pass
+    try:
+        yield
+    finally:
+        engine.stop(timeout=5)
+        with engine._context.store.write() as tx:
+            tx.deployments.erase()
 
 
 def record(engine: Engine) -> list[Signal]:
@@ -53,9 +74,13 @@ def advance(engine: Engine, duration: Duration = 0) -> None:
     if any((d.next_fire_at or end) <= just_after for d in engine.deadlines.upcoming(1)):
         engine.run_until(just_after)
     failures = [
-        f'"{each.receptor}" failed on "{each.signal}": {each.error}'
+        f'"{each.receptor}" failed{_on(each.signal)}: {each.error}'
         for each in engine.deliveries.list("failed", limit=PAGE_ROWS)
         if (each.id, each.attempts) not in known
     ]
     if failures:
         raise AssertionError("\n".join(reversed(failures)))
+
+
+def _on(signal: str) -> str:
+    return "" if called(signal) else f' on "{signal}"'

@@ -36,6 +36,8 @@ class Declarations:
     # See `model.versions`. A module also has the `program` that it belongs to.
     version: str = ""
     program: Program | None = None
+    # By receptor, the "file:line" at which it states its limits.
+    limit_places: Mapping[str, str] = field(default_factory=dict)
 
     def canonical(self, zone: str) -> object:
         """The declarations in a canonical form, which every process hashes to the same version."""

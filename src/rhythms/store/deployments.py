@@ -6,6 +6,7 @@ from rhythms.model.jumps import Timeline
 from rhythms.model.routing import Routes, Subscription
 from rhythms.store.connection import SqlConnection
 from rhythms.store.table import Table, columns
+from rhythms.store.transfer import KINDS
 
 
 class RouteCache:
@@ -30,6 +31,13 @@ class Deployments(Table):
             WHERE NOT EXISTS (SELECT 1 FROM rhythms_deployments WHERE name = :deployment)
             ON CONFLICT DO NOTHING"""
         )
+
+    def erase(self) -> None:
+        """Delete the deployment, and every row of it."""
+        for kind in reversed(KINDS):
+            self.db.run(f"DELETE FROM rhythms_{kind.table} AS t WHERE {kind.belongs}")
+        self.db.run("DELETE FROM rhythms_workers WHERE deployment = :deployment")
+        self.db.run("DELETE FROM rhythms_deployments WHERE name = :deployment")
 
     def names(self) -> list[str]:
         """Every deployment in the database, whichever this one is."""

@@ -37,6 +37,14 @@ def _evaluable(unevaluable: Collection[str]) -> str:
 class Rhythms(Table):
     __slots__ = ()
 
+    def emitting(self, signals: Collection[str]) -> list[Instance]:
+        """The active rhythms that no origin declares, and whose signal is one of `signals`."""
+        return self.db.rows(
+            Instance,
+            f"{_SELECT} AND origin IS NULL AND state = 'active' AND signal @in_texts(signals)",
+            signals=listed(signals),
+        )
+
     def next_due(self, unevaluable: Collection[str] = ()) -> Micros | None:
         """When the earliest rhythm is due, leaving out those on the schedules `unevaluable`."""
         found: Micros | None = self.db.value(

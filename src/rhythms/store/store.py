@@ -13,6 +13,7 @@ from rhythms.store.database import Database, open_database
 from rhythms.store.deployments import RouteCache
 from rhythms.store.dialect import SQLITE
 from rhythms.store.external import through_driver, wrap_external
+from rhythms.store.lent import LentDatabase
 from rhythms.store.migrations import LATEST, lock_external_file, migrate, stored_version
 from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
@@ -26,6 +27,7 @@ class Store:
 
     def __init__(self, database: Database, deployment: str, clock: Clock | None = None) -> None:
         self.database = database
+        self.is_lent = isinstance(database, LentDatabase)
         self.deployment = deployment
         self.clock = clock or database.clock
         self.listeners: list[Callable[[Wake], None]] = []
@@ -172,13 +174,20 @@ class Store:
         theirs = db.value("SELECT file FROM pragma_database_list WHERE name = 'main'")
         if theirs:
             same = theirs == ours or Path(theirs).resolve() == Path(ours).resolve()
+        elif self.is_lent:
+            # A test's deployment has a name that no other database has.
+            same = (
+                bool(stored_version(db))
+                and self.deployment in self._transaction(db).deployments.names()
+            )
         else:
             with self.database.reading() as own:
                 same = own.connection is db.connection
         if not same:
             raise InvalidInput(
                 f"the connection is to {theirs or ':memory:'}, but the engine is on {ours}; "
-                "a write can join a transaction only in the engine's own database",
+                "a write can join a transaction only in the engine's own database"
+                + (", which in a test is what rhythms_database returns" * (ours == ":memory:")),
                 "connection",
             )
 

@@ -7,6 +7,7 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
+from rhythms.store.connection import listed
 from rhythms.store.table import Table, prefix_end
 
 
@@ -27,6 +28,16 @@ class Survey(Table):
         )
         others = (row for row in rows if row.origin not in except_origins)
         return {pattern for row in others for pattern in json.loads(row.patterns)}
+
+    def receptors(self, *, except_origins: Collection[str]) -> set[str]:
+        """The names of the receptors of the other origins."""
+        return set(
+            self.db.values(
+                """SELECT name FROM rhythms_receptors WHERE deployment = :deployment
+                AND retired_at IS NULL AND origin NOT IN @texts(origins)""",
+                origins=listed(except_origins),
+            )
+        )
 
     def rhythms_of(self, origins: Collection[str]) -> set[str]:
         """The names of the rhythms that these origins have seeded."""

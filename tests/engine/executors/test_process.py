@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from rhythms import Engine, InvalidInput
-from rhythms.integrations.testing import in_memory
+from rhythms.integrations.testing import isolated
 from tests.actions.lifeline import Lifeline
 from tests.engine.executors import jobs
 from tests.support.waiting import wait_until
@@ -89,7 +89,7 @@ def test_a_child_cannot_write_to_a_database_in_memory(make_engine):
 
 def test_under_the_test_fixtures_it_runs_in_this_process(engine, clock):
     engine.on("go", executor="process")(jobs.misbehave)
-    with in_memory(engine, clock):
+    with isolated(engine, clock):
         assert deliver(engine, how="well").output == str(os.getpid())
 
 

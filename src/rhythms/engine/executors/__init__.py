@@ -8,6 +8,7 @@ from functools import partial
 from rhythms.engine.attempt import RunningAttempt
 from rhythms.engine.executors.event_loop import EventLoopExecutor
 from rhythms.engine.executors.process import ProcessExecutor
+from rhythms.engine.executors.serial import SerialExecutor
 from rhythms.engine.executors.thread import ThreadExecutor
 from rhythms.engine.options import RunOptions
 from rhythms.engine.worker import Executor
@@ -25,12 +26,15 @@ class Executors:
         self.processes = ProcessExecutor(clock, options.processes, options.child_setup)
         self.all: tuple[Executor, ...] = (self.threads, self.event_loop, self.processes)
         self._uses_children = options.uses_children
+        self._serial = options.serial
 
     def choose(self, receptor: Receptor) -> Executor:
         """The executor that runs `receptor`."""
         if receptor.executor == "process" and self._uses_children:
             return self.processes
-        return self.event_loop if inspect.iscoroutinefunction(receptor.handler) else self.threads
+        is_async = inspect.iscoroutinefunction(receptor.handler)
+        executor: Executor = self.event_loop if is_async else self.threads
+        return SerialExecutor(executor) if self._serial else executor
 
     @contextmanager
     def borrow_child(self, attempt: RunningAttempt) -> Iterator[CallInChild | None]:
