@@ -30,8 +30,8 @@ def fill(now):
     def clocked(days):
         return models.ClockedSchedule.objects.create(clocked_time=now + timedelta(days=days))
 
-    def solar(event):
-        return models.SolarSchedule.objects.create(event=event, latitude=40.4, longitude=-3.7)
+    def solar(event, latitude=40.4):
+        return models.SolarSchedule.objects.create(event=event, latitude=latitude, longitude=-3.7)
 
     every = models.IntervalSchedule.objects.create(every=10, period="hours")
     day = timedelta(days=1)
@@ -50,6 +50,8 @@ def fill(now):
     task("late", clocked=clocked(-1), one_off=True)
     task("sunset", solar=solar("sunset"))
     task("twilight", solar=solar("dawn_nautical"))
+    task("typo", crontab=crontab(hour="nine"))
+    task("north", solar=solar("dusk_astronomical", latitude=60), enabled=False)
     task("broken", crontab=crontab(), args="[oops")
     message = {"args": '["{{ a }}", 1]', "kwargs": '{"token": "correct-horse"}', "queue": "mail"}
     message |= {"priority": 3, "headers": '{"tenant": 7}', "expire_seconds": 60}

@@ -44,6 +44,7 @@ def test_rows_that_are_over_or_at_fault_are_told_apart(result):
         "sent": "finished",
         "late": "left out",
         "broken": "left out",
+        "typo": "left out",
     }
     overdue = [each["file"] for each in result["warnings"] if "overdue" in each["message"]]
     assert overdue == ["late", "overdue"]
@@ -68,6 +69,12 @@ def test_tasks_are_sent_as_beat_sent_them(result):
     assert (digest["priority"], digest["tenant"], digest["periodic_task_name"]) == (3, 7, "digest")
     assert digest["expires"]
     assert routed["timelimit"] == [30, None]
+
+
+def test_a_row_on_which_beat_would_fail_later_is_imported_and_said_to_be_uncompared(result):
+    [north] = [job for job in result["jobs"] if job["name"] == "north"]
+    assert (north["written"], north["comparison"]) == (True, None)
+    assert [w["file"] for w in result["warnings"] if "not compared" in w["message"]] == ["north"]
 
 
 def test_the_tables_are_only_read_and_no_argument_is_reported(result):

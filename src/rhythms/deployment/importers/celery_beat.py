@@ -81,14 +81,14 @@ def _convert(job: Job, row: Any, app: Any, app_name: str, now: datetime) -> None
         job.finished = True
         return
     step = {"name": "send", "celery": {"app": app_name, **_message(row, app)}}
-    try:
-        given = row.schedule
-    except (AttributeError, ValueError, ImportError) as error:
-        raise InvalidInput(f"beat cannot read its schedule either: {error}") from None
     enabled, row = row.enabled, copy.copy(row)
     # Beat saves a row that it disables, and a disabled one has no fire times to compare.
     row.save, row.enabled = lambda: None, True
-    if (first := next(_fire_times(row, app, now, now), None)) == now:
+    try:
+        given, first = row.schedule, next(_fire_times(row, app, now, now), None)
+    except Exception as error:
+        raise InvalidInput(f"beat itself fails on its schedule: {error}") from None
+    if first == now:
         owed = "it is overdue, and that run is not made up for"
         if row.clocked or row.one_off:
             job.finished = not enabled

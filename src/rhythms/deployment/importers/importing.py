@@ -13,14 +13,14 @@ from rhythms.deployment.documents import Document, read_documents
 from rhythms.deployment.files import list_yaml
 from rhythms.deployment.importers import workflow_files
 from rhythms.deployment.importers.comparison import compare
-from rhythms.deployment.importers.jobs import Found, ImportedJob, Job, Outcome, Report
+from rhythms.deployment.importers.jobs import Comparison, Found, ImportedJob, Job, Outcome, Report
 from rhythms.deployment.layout import TEMPLATES, WORKFLOWS
 from rhythms.deployment.validation import messages
 from rhythms.model.errors import InvalidInput, Problem
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.secrets import redact
 from rhythms.pipelines import Workflow
-from rhythms.schedule import ScheduleError
+from rhythms.schedule import Schedule, ScheduleError
 
 
 @contextmanager
@@ -84,9 +84,7 @@ def _import(
     dry_run: bool,
 ) -> ImportedJob | None:
     """Compare and write a valid job, unless neither side has a fire left for it."""
-    comparison = None
-    if rhythm and job.fire_times:
-        comparison = compare(job.fire_times, rhythm.schedule, now, job.tolerance)
+    comparison = _compared(job, rhythm.schedule, now) if rhythm else None
     if rhythm and rhythm.schedule.next_occurrence(now) is None and "on" not in job.keys:
         if comparison and comparison.fires:
             raise InvalidInput("its schedule would have no tick left here; declare it by hand")
@@ -116,6 +114,17 @@ def _import(
         paused=bool(rhythm and rhythm.start_paused),
         comparison=comparison,
     )
+
+
+def _compared(job: Job, schedule: Schedule, now: datetime) -> Comparison | None:
+    try:
+        return compare(job.fire_times, schedule, now, job.tolerance) if job.fire_times else None
+    except InvalidInput:
+        raise
+    except Exception as error:
+        # This runs the old scheduler's code. Celery's, for one, fails in the polar night.
+        job.notes.append(f"its times are not compared, as the old scheduler fails: {error}")
+        return None
 
 
 def _cutover(found: Found, folder: Path) -> list[str]:
