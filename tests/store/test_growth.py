@@ -4,8 +4,11 @@ import psycopg
 import pytest
 
 from rhythms.model.clock import DAY, MINUTE
+from rhythms.model.signal import Fire
+from rhythms.ops.relay import relay
 from rhythms.reports.statistics import SEARCHED_FOR_SUCCESS, activity, standings
 from rhythms.schedule import Every
+from tests.support.bare_runs import Flow
 from tests.support.history import copy_last_fire
 from tests.support.plans import Profiler
 from tests.support.sql import execute
@@ -137,3 +140,65 @@ def test_an_old_snapshot_slows_deliveries_only_while_it_is_held(profiler, start,
     assert held.pop("delivery") <= before["delivery"] + dead / 4
     assert grown(before, held, 2) == {}
     assert grown(before, costs(profiler, engine), 2) == {}
+
+
+def copy_waits(database, copies):
+    """Adds waits like the first one, for other values."""
+    execute(
+        database,
+        f"""WITH RECURSIVE copy (n) AS (
+            SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})
+        INSERT INTO rhythms_waits (delivery_id, step, pattern, since, token, key)
+        SELECT 1000000 + n, step, pattern, since, token, n || key
+        FROM copy CROSS JOIN (SELECT * FROM rhythms_waits ORDER BY delivery_id LIMIT 1) AS w""",
+    )
+
+
+def test_an_emit_costs_the_same_with_many_runs_waiting(profiler, make_engine, database):
+    engine = make_engine()
+    flow = Flow(engine, lambda run, n: run.wait_for("paid", {"n": n}))
+    for n in range(10):
+        flow.run(n=n)
+
+    def cost(n):
+        return profiler.work(lambda: (engine.emit("paid", {"n": n}), engine.run_until_idle()))
+
+    before = min(cost(n) for n in range(5))
+    copy_waits(database, 50_000)
+    assert min(cost(n) for n in range(5, 10)) < 1.5 * before
+    assert len(flow.results) == 10
+
+
+@pytest.mark.parametrize("pattern", ["order.{}.paid", "order.*"])
+def test_a_wait_does_not_read_again_what_came_while_the_run_lived(profiler, make_engine, pattern):
+    engine, seen = make_engine(), []
+
+    def follow(run):
+        seen.append(run.wait_for(pattern.format(len(seen)), {"n": len(seen)}))
+        run.restart()
+
+    def pay():
+        engine.emit(f"order.{len(seen)}.paid", {"n": len(seen)})
+        engine.run_until_idle()
+
+    Flow(engine, follow).run()
+    before = min(profiler.work(pay) for _ in range(3))
+    with engine._context.store.write() as tx:
+        other = Fire("", "order.x.paid", "emit", tx.now)
+        tx.publish([other._replace(id=str(n), payload=f'{{"n": {-n}.5}}') for n in range(5_000)])
+    engine.run_until_idle()
+    assert min(profiler.work(pay) for _ in range(3)) < 2 * before
+    assert len(seen) == 6
+
+
+def test_a_child_s_end_costs_the_same_in_a_large_join(profiler, make_engine):
+    def cost(children):
+        engine = make_engine(deployment=f"of-{children}")
+        engine.task(name="child")(lambda: None)
+        flow = Flow(engine, lambda run: run.join(run.start("child", *[{}] * children, delay=DAY)))
+        first, *_ = engine.deliveries.family(flow.run()).children
+        engine.deliveries.cancel(first.id)
+        return profiler.work(lambda: relay(engine._context.store, {"ended"}))
+
+    few = cost(10)
+    assert cost(2_000) < 2 * few

@@ -98,6 +98,18 @@ CASES = {
         lambda tx: tx.deadlines.page(10, None, None, pending=True),
         {"deadlines_by_key"},
     ),
+    "first untaken": (
+        lambda tx: tx.signal_index.first_untaken(1, "x", "key", 0),
+        {"signals_by_id"},
+    ),
+    "signals to index": (
+        lambda tx: tx.signal_index.history("pulse", 0, 1 << 62, 10),
+        {"signals_by_time"},
+    ),
+    "children": (lambda tx: tx.children.among(1, ["x", "y"]), {"signals_by_id", BY_SIGNAL}),
+    "open children": (lambda tx: tx.children.open_and_owned([1]), {"signals_by_id", BY_SIGNAL}),
+    "children ended": (lambda tx: tx.children.stop_awaiting([1, 2]), {BY_ID}),
+    "wake": (lambda tx: tx.waits.wake_if_met([1, 2]), {BY_ID}),
     "old edits": (lambda tx: tx.edits.oldest(0, 10), {"edits_pkey", "edits_by_subject"}),
 }
 
