@@ -7,6 +7,7 @@ import pytest
 
 from rhythms import Snooze
 from rhythms.ops.relay import relay
+from rhythms.ops.rescue import rescue
 from tests.support.bare_runs import Flow
 from tests.support.sql import connect, execute
 
@@ -73,6 +74,20 @@ def test_a_child_that_is_cancelled_or_dropped_wakes_its_parent(engine, clock):
     clock.advance("1h")
     engine.run_until_idle()
     assert flow.results == [["cancelled"], ["superseded", "4"]]
+
+
+def test_a_child_that_fails_by_a_crash_wakes_its_parent(engine, database):
+    declare_double(engine, at_most_once=True)
+    flow = Flow(engine, fan_out)
+    flow.run(delay=HOUR)
+    execute(
+        database,
+        """UPDATE rhythms_deliveries SET state = 'running', due_at = NULL, worker_id = 0, lease = 1
+        WHERE state = 'waiting'""",
+    )
+    assert rescue(engine._context.store, [])
+    engine.run_until_idle()
+    assert flow.results == [["failed"]]
 
 
 def test_a_child_that_ends_before_its_parent_sleeps_wakes_it(engine, double):

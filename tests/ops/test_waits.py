@@ -182,6 +182,19 @@ def test_a_run_that_is_held_keeps_its_signal_past_retention(make_engine, clock):
     assert Flow(make_engine(), payment).results == [{"n": 1}]
 
 
+def test_a_run_that_must_queue_for_its_turn_still_gets_its_signal(engine, clock):
+    def work(run, fail=False):
+        return 1 / 0 if fail else payment(run)
+
+    flow = Flow(engine, work, overlap="queue", retries=1, backoff="1h")
+    run, _ = flow.run(), flow.run(fail=True)
+    emit(engine, n=1)
+    assert engine.deliveries.get(run).state == "queued"
+    clock.advance("2h")
+    engine.run_until_idle()
+    assert flow.results == [{"n": 1}]
+
+
 def test_a_renamed_run_is_woken(make_engine):
     first = make_engine()
     Flow(first, payment).run()

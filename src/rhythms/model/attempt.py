@@ -119,7 +119,8 @@ class EngineAttempt(Attempt, Protocol):
 
         Or it returns None, and the run must raise `Snooze(until or FOREVER)` and ask again when it
         wakes, which may be early. The first time, that journals `WAIT_STARTED` with `pattern`,
-        `match` and `until` (ISO 8601, or None). Pass that `until` from then on.
+        `match` and `until` (ISO 8601, or None). Pass that `until` from then on. A run that is
+        cancelled and retried journals it again.
 
         `step` names this one wait in the journal. The receptor must have `may_wait`.
         """

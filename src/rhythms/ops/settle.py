@@ -98,6 +98,9 @@ def wake_others(
             lanes = tx.deliveries.lanes_of_moved(receptor.id, ids)
             tx.receptors.lock((lane.receptor_id for lane in lanes), wait=True)
             tx.deliveries.wake_next(lanes)
+            # Their waits may be being met under the new name's lock, unseen by this transaction.
+            asleep = {e.claim.id for e in endings if e.settlement.state == _SLEEPING}
+            tx.outbox.post(Topic.MET, asleep.intersection(ids))
             tx.wakes |= Wake.DISPATCH if lanes else Wake.NONE
 
 
@@ -136,7 +139,7 @@ def _may_be_awaited(ending: Ending) -> bool:
     """Whether it may be a child, which a keyed call becomes by being joined, or leave a wait."""
     claim = ending.claim
     return (
-        claim.cause in _OF_CHILDREN
+        (claim.cause in _OF_CHILDREN and claim.name.startswith(CALL_PREFIX))
         or (claim.lane is not None and is_key_lane(claim.lane))
         or ending.settlement.state == _CANCELLED
     )
