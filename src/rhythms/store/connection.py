@@ -15,6 +15,7 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 # Well under what either database takes in one value.
 LARGEST_BATCH_BYTES = 32 << 20
 
+_COLUMNS = [f"column{index}" for index in range(64)]
 _PARAMETER = re.compile(r"(?<![:\w%]):(\w+)")
 
 
@@ -107,20 +108,24 @@ def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dic
 
     The rows of a burst agree in most columns, and each of those is sent and parsed only once.
     """
+    if len(batch) == 1:
+        return None, dict(zip(_COLUMNS, map(_plain, batch[0]), strict=False))
     varying, columns, parameters = [], [], {}
     for index, column in enumerate(zip(*batch, strict=True)):
         value = column[0]
         if value == column[-1] and column.count(value) == len(column):
-            # A driver, and `str` itself, may spell a member of an enumeration by its name.
-            parameters[f"column{index}"] = str.__str__(value) if isinstance(value, str) else value
+            parameters[_COLUMNS[index]] = _plain(value)
         else:
             varying.append(index)
             columns.append(column)
-    if len(batch) == 1:
-        return None, parameters
     rows = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
     parameters["batch"] = _encode(rows or [()] * len(batch))
     return tuple(varying), parameters
+
+
+def _plain(value: object) -> object:
+    # A driver, and `str` itself, may spell a member of an enumeration by its name.
+    return str.__str__(value) if isinstance(value, str) else value
 
 
 def _encode(values: Sequence[object]) -> str:
