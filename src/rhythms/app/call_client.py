@@ -86,17 +86,21 @@ class CallClient:
 
     def wait(self, call_id: str, timeout: Duration | None) -> str | None:
         """The result of a call, once it has ended."""
-        seconds, call = _seconds(timeout), self._find(call_id)
+        watcher = self._watch()
+        seconds, wakes = _seconds(timeout), watcher.wakes
+        call = self._find(call_id)
         if call.ended_at is None and seconds != 0:
-            with self._watch().watching(call_id) as outcome, suppress(TimeoutError):
+            with watcher.watching(call_id, wakes) as outcome, suppress(TimeoutError):
                 call = _found(call_id, outcome.result(seconds))
         return self._result(call)
 
     async def wait_async(self, call_id: str, timeout: Duration | None) -> str | None:
         """Like `wait`, but it holds no thread meanwhile."""
-        seconds, call = _seconds(timeout), await self.context.forward(lambda _: self._find(call_id))
+        watcher = self._watch()
+        seconds, wakes = _seconds(timeout), watcher.wakes
+        call = await self.context.forward(lambda _: self._find(call_id))
         if call.ended_at is None and seconds != 0:
-            with self._watch().watching(call_id) as outcome, suppress(TimeoutError):
+            with watcher.watching(call_id, wakes) as outcome, suppress(TimeoutError):
                 call = _found(
                     call_id, await asyncio.wait_for(asyncio.wrap_future(outcome), seconds)
                 )

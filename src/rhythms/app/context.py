@@ -6,9 +6,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, TypeVar
 
+from rhythms.app.async_batcher import CallBatcher
 from rhythms.app.async_bridge import with_connection
+from rhythms.model.calls import Call
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import PAGE_ROWS, checked_count, storable_text
+from rhythms.ops.enqueue import enqueue_each
 from rhythms.schedule import Micros, ScheduleError, to_micros
 from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
@@ -28,6 +31,7 @@ class Context:
         self.before_write = before_write
         # Runs a blocking call somewhere other than on the loop.
         self.offload: Callable[[Callable[[], Any]], Awaitable[Any]] = asyncio.to_thread
+        self.batcher = CallBatcher(self._enqueue_each, LARGEST_SHARED_WRITE)
 
     async def forward(self, operation: Callable[[Any], T], connection: Any = None) -> T:
         """Await a blocking operation, which is given a blocking form of `connection`."""
@@ -50,6 +54,13 @@ class Context:
     def write(self, connection: Any = None) -> AbstractContextManager[Transaction]:
         self.before_write(connection)
         return self.store.write(connection)
+
+    def _enqueue_each(self, calls: list[Call]) -> list[str | Exception]:
+        try:
+            self.before_write(None)
+            return enqueue_each(self.store, calls)
+        except Exception as error:
+            return [error] * len(calls)
 
 
 def micros(instant: datetime, field: str) -> Micros:

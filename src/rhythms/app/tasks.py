@@ -1,5 +1,6 @@
 """Tasks: functions that are called by name, with arguments, and that have a result."""
 
+import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -9,6 +10,8 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypedDict, TypeVar, Unpa
 
 from rhythms.app.call_client import CallClient, Using
 from rhythms.app.handles import Handle
+from rhythms.app.signals import current_parent
+from rhythms.model.calls import Call
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import encode_value
 from rhythms.model.receptor import GiveUp, Unfit
@@ -130,7 +133,18 @@ class AsyncEnqueuer(Generic[P, R]):
         return self._enqueuer.using(**options).aio
 
     async def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
-        return await self._forward(lambda it: it.enqueue(*args, **kwargs))
+        enqueuer, calls = self._enqueuer, self._enqueuer._callee.find_calls()
+        # A batch is written on nobody's behalf: in no caller's transaction, and for no receptor.
+        if (
+            enqueuer._using.connection is not None
+            or enqueuer._options.key is not None
+            or calls.context.offload is not asyncio.to_thread
+            or current_parent() is not None
+        ):
+            return await self._forward(lambda it: it.enqueue(*args, **kwargs))
+        call = Call(enqueuer.name, enqueuer._encode(args, kwargs), enqueuer._options)
+        call_id = await calls.context.batcher.enqueue(call)
+        return Handle(call_id, calls, enqueuer._callee.signature.result)
 
     async def enqueue_many(
         self, arguments: Iterable[Sequence[Any] | dict[str, Any]]

@@ -100,6 +100,8 @@ class RunningAttempt:
     step_limit: TimeLimit | None = None
     # Whether it may have been cancelled while it waited to start.
     check_lease = False
+    # The seconds that `prepare` spent on the database, which say nothing about the receptor.
+    read_for = 0.0
     # Whether the receptor has been called.
     called = False
     # When it last recorded an event or reported progress, on the `elapsed` scale.
@@ -133,6 +135,7 @@ class RunningAttempt:
                 if self.check_lease and tx.leases.revoked([Lease(claim.id, self.lease)]):
                     raise Interrupted
                 payload = payload or tx.signals.payload(claim.signal_id)
+            self.read_for = self.services.store.clock.elapsed() - self.began_elapsed
         # Positional, because keywords cost a measurable share of a burst's delivery.
         self.signal = Signal(
             claim.signal_id,

@@ -32,17 +32,20 @@ class ResultWatcher:
         self._stopped = threading.Event()
         self._stopped.set()
         self._used_at = 0.0
+        # Rises whenever a call may have ended.
+        self.wakes = 0
 
     @contextmanager
-    def watching(self, call_id: str) -> Iterator[Outcome]:
-        """A future for the end of a call."""
+    def watching(self, call_id: str, wakes: int) -> Iterator[Outcome]:
+        """A future for the end of a call. `wakes` was read before the call was seen to be open."""
         outcome: Outcome = Future()
         with self._lock:
             self._waiting[outcome] = call_id
             if self._stopped.is_set():
                 self._start()
-        # It may have ended since the caller last looked.
-        self._woken.set()
+        if wakes != self.wakes:
+            self._woken.set()
+        self.store.database.expect_change()
         try:
             yield outcome
         finally:
@@ -61,6 +64,7 @@ class ResultWatcher:
     def _start(self) -> None:
         stopped = self._stopped = threading.Event()
         self.store.listeners.append(self._wake)
+        self.wakes += 1
 
         def listen() -> float:
             self.store.database.listen(self._wake, stopped)
@@ -74,8 +78,10 @@ class ResultWatcher:
         )
 
     def _wake(self, wakes: Wake) -> None:
-        if wakes & Wake.RESULT and self._waiting:
-            self._woken.set()
+        if wakes & Wake.RESULT:
+            self.wakes += 1
+            if self._waiting:
+                self._woken.set()
 
     def _read(self) -> float:
         self._woken.clear()

@@ -127,7 +127,9 @@ class ReceptorWorker:
 
     def finish(self, attempt: RunningAttempt, ending: Ending | None) -> None:
         """Hand an attempt's ending to the dispatcher, unless it has been settled already."""
-        took, average = self._clock.elapsed() - attempt.began_elapsed, self.average_duration
+        # If checking a lease counted, quick work that once seemed slow would go on seeming so.
+        took = self._clock.elapsed() - attempt.began_elapsed - attempt.read_for
+        average = self.average_duration
         self.average_duration = took if average is None else 0.8 * average + 0.2 * took
         if ending is not None:
             if attempt.buffer is not None:

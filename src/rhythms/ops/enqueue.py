@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rhythms.model.calls import Call
-from rhythms.model.errors import NotFound
+from rhythms.model.errors import NotFound, Outage
 from rhythms.model.ids import call_id, random_id
 from rhythms.model.signal import CALL_PREFIX, DELAYED, Fire
 from rhythms.ops.fire import BATCH
@@ -21,9 +21,20 @@ def enqueue(store: Store, call: Call, connection: Any = None) -> str:
     """Store a call, and return its id or that of the call that it has joined."""
     if call.options.key is not None:
         return store.writer.submit(write_calls, call, connection)
-    if call.id is None:
-        call = call._replace(id=random_id(store.clock.micros()))
-    return store.writer.submit(write_calls, call, connection, _append_calls)
+    return store.writer.submit(write_calls, _with_id(store, call), connection, _append_calls)
+
+
+def enqueue_each(store: Store, calls: Sequence[Call]) -> list[str | Exception]:
+    """Store calls that have no key in a shared commit. One that is refused fails alone."""
+    calls = [_with_id(store, call) for call in calls]
+    try:
+        return list(store.writer.submit(_write_groups, calls, None, _append_groups))
+    except Outage:
+        raise
+    except Exception as error:
+        if len(calls) == 1:
+            return [error]
+    return [outcome for call in calls for outcome in enqueue_each(store, [call])]
 
 
 def enqueue_many(store: Store, calls: Sequence[Call], connection: Any = None) -> list[str]:
@@ -57,6 +68,19 @@ def _append_calls(tx: Transaction, calls: Sequence[Call]) -> list[str] | None:
     fires, (_, routes) = [_fire(call, tx.now) for call in calls], tx.deployments.cached_routes()
     known = all(routes.receivers(fire.name) for fire in fires)
     return [fire.id for fire in fires] if known and tx.try_publish(fires) else None
+
+
+def _write_groups(tx: Transaction, groups: Sequence[Sequence[Call]]) -> list[list[str]]:
+    return [write_calls(tx, calls) for calls in groups]
+
+
+def _append_groups(tx: Transaction, groups: Sequence[Sequence[Call]]) -> list[list[str]] | None:
+    ids = _append_calls(tx, groups[0]) if len(groups) == 1 else None
+    return None if ids is None else [ids]
+
+
+def _with_id(store: Store, call: Call) -> Call:
+    return call if call.id else call._replace(id=random_id(store.clock.micros()))
 
 
 def _fire(call: Call, now: Micros) -> Fire:

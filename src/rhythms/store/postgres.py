@@ -169,7 +169,12 @@ class Postgres:
         return self._process.token
 
     def announce(self, db: SqlConnection, wakes: Wake, sender: str) -> None:
-        db.run(f"NOTIFY {CHANNEL}, '{notice(wakes, sender)}'")
+        notify = f"NOTIFY {CHANNEL}, '{notice(wakes, sender)}'"
+        if sender:
+            # Only a transaction of ours has a sender, and its commit can share the round trip.
+            db.connection.commit_command = f"{notify}; COMMIT"
+        else:
+            db.run(notify)
 
     def expect_change(self) -> None:
         """The listener hears of every change at once."""
@@ -211,8 +216,9 @@ class Postgres:
 
         with self._process.pool.connection(start) as connection:
             try:
+                connection.commit_command = "COMMIT"
                 yield self._wrap(connection)
-                self._command(connection, "COMMIT")
+                self._command(connection, connection.commit_command)
             except BaseException:
                 with suppress(DatabaseError):
                     self._command(connection, "ROLLBACK")

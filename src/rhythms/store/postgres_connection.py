@@ -58,6 +58,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     behind_pooler = False
     was_writable = False
     refused_write = False
+    commit_command = "COMMIT"
 
     def is_read_only(self) -> bool:
         """Whether the server last reported that it takes no writes, as it does from version 14."""
