@@ -39,6 +39,7 @@ def test_a_run_sleeps_with_no_due_time_until_its_signal(engine, flow, database):
     run = flow.run(match={"invoice": 7})
     status = engine.deliveries.get(run)
     assert (status.state, status.due_at) == ("sleeping", None)
+    assert [each.due_at for each in engine.receptors.list()] == [None]
     emit(engine, invoice=8)
     emit(engine, "refunded", invoice=7)
     assert flow.wakes == 1

@@ -7,6 +7,7 @@ from typing import Any
 
 from rhythms.model.routing import matches
 from rhythms.model.signal import called
+from rhythms.model.waits import NEVER
 from rhythms.ops.workers import hosts_of_receptors
 from rhythms.reports.statuses import instant
 from rhythms.store.transaction import Transaction
@@ -43,7 +44,7 @@ class ReceptorStatus:
 def receptor_statuses(tx: Transaction) -> list[ReceptorStatus]:
     """Every receptor, in order of name."""
     hosts = hosts_of_receptors(tx)
-    due = tx.receptors.earliest_due()
+    due = {each: at for each, at in tx.receptors.earliest_due().items() if at != NEVER}
     return [
         ReceptorStatus(
             name=row.name,

@@ -90,6 +90,8 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
         and (delivery.due_at or delivery.created_at) > delivery.created_at
     ):
         return f"is to start at {due}"
+    if delivery.state == DeliveryState.SLEEPING and due is None:
+        return "waits for a signal or for its children, with no timeout"
     words = _DELIVERIES[DeliveryState(delivery.state)].format(
         started=started or "just now",
         due=due,

@@ -145,7 +145,7 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
     if delivery.state == DeliveryState.WAITING and (delivery.due_at or now) > now:
         return f"starts {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.SLEEPING:
-        return f"wakes {relative(delivery.due_at, now)}"
+        return f"wakes {relative(delivery.due_at, now)}" if delivery.due_at else "no timeout"
     if delivery.state == DeliveryState.RETRYING:
         return f"again {relative(delivery.due_at, now)}: {brief(delivery.error)}"
     return str(delivery.progress or brief(delivery.error))
