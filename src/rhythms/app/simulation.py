@@ -278,15 +278,15 @@ def _happening(
 ) -> Happening:
     kinds: dict[str, str] = {Cause.MISSED: "miss", Cause.SHIFT: "shift"}
     return Happening(
-        record.actual_at,
-        kinds.get(record.cause, "catchup" if record.was_catchup else "fire"),
-        name,
-        record.intended_at,
-        record.missed_count,
-        record.coalesced,
-        starts.get(record.signal_id or "", ()),
-        record.note or delays.get(record.signal_id or ""),
-        record.outcome if record.outcome in DROPPED else None,
+        at=record.actual_at,
+        kind=kinds.get(record.cause, "catchup" if record.was_catchup else "fire"),
+        name=name,
+        intended_at=record.intended_at,
+        missed_count=record.missed_count,
+        coalesced=record.coalesced,
+        starts=starts.get(record.signal_id or "", ()),
+        note=record.note or delays.get(record.signal_id or ""),
+        dropped=record.outcome if record.outcome in DROPPED else None,
     )
 
 

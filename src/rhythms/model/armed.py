@@ -69,15 +69,15 @@ def first_armed(deadline: Deadline, source: str | None = None, scope: str | None
     """The row of a key that has never been armed."""
     at, interval, warn = deadline.at_micros, deadline.min_interval, deadline.warn
     return Armed(
-        deadline.key,
-        at,
-        deadline.signal,
-        deadline.payload_json,
-        at + MARGIN if warn is None else at - warn.leads[0],
-        None if interval is None else checked_duration(interval, "min_interval"),
-        None if warn is None else _encode_warn(warn),
-        source,
-        scope,
+        key=deadline.key,
+        at=at,
+        signal=deadline.signal,
+        payload=deadline.payload_json,
+        due_at=at + MARGIN if warn is None else at - warn.leads[0],
+        min_interval=None if interval is None else checked_duration(interval, "min_interval"),
+        warn=None if warn is None else _encode_warn(warn),
+        source=source,
+        scope=scope,
     )
 
 

@@ -129,17 +129,17 @@ class DeadlineStatus:
         warning, *leads = json.loads(row.warn or "[null]")
         fired = row.sent == EXPIRED
         return cls(
-            row.key,
-            "pending" if row.due_at is not None else "fired" if fired else "cancelled",
-            from_micros(row.at),
-            instant(row.due_at),
-            instant(row.fired_at),
-            row.signal,
-            None if row.payload is None else _payload(row.payload),
-            duration(row.min_interval),
-            warning,
-            tuple(timedelta(microseconds=lead) for lead in leads),
-            row.source,
+            key=row.key,
+            state="pending" if row.due_at is not None else "fired" if fired else "cancelled",
+            at=from_micros(row.at),
+            next_fire_at=instant(row.due_at),
+            last_fired_at=instant(row.fired_at),
+            signal=row.signal,
+            payload=None if row.payload is None else _payload(row.payload),
+            min_interval=duration(row.min_interval),
+            warn_signal=warning,
+            warn_before=tuple(timedelta(microseconds=lead) for lead in leads),
+            source=row.source,
         )
 
 
@@ -256,18 +256,18 @@ def fire_outcome(row: FireRow) -> str:
 def stored_signal(row: SignalRow) -> Signal:
     """A signal as its receptors got it, except that secrets among a call's arguments are masked."""
     return Signal(
-        row.signal_id,
-        row.name,
-        masked_payload(row.payload) if called(row.name) else _payload(row.payload),
-        from_micros(row.intended_at),
-        from_micros(row.actual_at),
-        row.rhythm,
-        row.key,
-        bool(row.was_catchup),
-        row.missed_count,
-        instant(row.covers_from),
-        row.cause,
-        row.depth,
+        id=row.signal_id,
+        name=row.name,
+        payload=masked_payload(row.payload) if called(row.name) else _payload(row.payload),
+        intended_at=from_micros(row.intended_at),
+        actual_at=from_micros(row.actual_at),
+        rhythm=row.rhythm,
+        key=row.key,
+        was_catchup=bool(row.was_catchup),
+        missed_count=row.missed_count,
+        covers_from=instant(row.covers_from),
+        cause=row.cause,
+        depth=row.depth,
     )
 
 
