@@ -6,7 +6,7 @@ import pytest
 from rhythms.model.clock import DAY, MINUTE
 from rhythms.model.signal import Fire
 from rhythms.ops.relay import relay
-from rhythms.reports.statistics import SEARCHED_FOR_SUCCESS, activity, standings
+from rhythms.reports.statistics import SEARCHED_FOR_SUCCESS, activity, declared_rhythms
 from rhythms.schedule import Every
 from tests.support.bare_runs import Flow
 from tests.support.history import copy_last_fire
@@ -47,7 +47,12 @@ def tick(engine):
 
 def scrape(engine):
     store = engine._context.store
-    return engine.health(), engine.deliveries.count(), activity(store, MINUTE), standings(store, 9)
+    return (
+        engine.health(),
+        engine.deliveries.count(),
+        activity(store, MINUTE),
+        declared_rhythms(store, 9),
+    )
 
 
 def costs(profiler, engine):
@@ -121,8 +126,8 @@ def test_metrics_look_for_a_success_as_far_back_as_one_is_expected(
     execute(database, "UPDATE rhythms_deliveries SET state = 'superseded'")
     copy_last_fire(database, "ours", 1, age=2 * DAY)
     copy_last_fire(database, "ours", SEARCHED_FOR_SUCCESS, state="superseded")
-    (standing,) = standings(engine._context.store, 9)
-    assert (standing.last_success_at is not None) == found
+    (rhythm,) = declared_rhythms(engine._context.store, 9)
+    assert (rhythm.last_success_at is not None) == found
 
 
 @pytest.mark.parametrize("any_database", ["postgres"], indirect=True)

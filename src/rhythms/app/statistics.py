@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from rhythms.app.context import Context
 from rhythms.reports import statistics
-from rhythms.reports.statistics import Activity, Outcomes, Standing
+from rhythms.reports.statistics import Activity, DeclaredRhythm, Outcomes
 from rhythms.schedule import Micros
 from rhythms.store.statistics import Span
 
@@ -26,5 +26,5 @@ class StatisticsOperations:
     def activity(self, window: int) -> Activity:
         return statistics.activity(self._context.store, window)
 
-    def standings(self, limit: int) -> list[Standing]:
-        return statistics.standings(self._context.store, limit)
+    def standings(self, limit: int) -> list[DeclaredRhythm]:
+        return statistics.declared_rhythms(self._context.store, limit)

@@ -1,4 +1,4 @@
-"""Which deliveries get the room that limits leave: by priority, then in turns, then by age."""
+"""Which deliveries get the room that limits leave: by priority, then round robin, then age."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping
@@ -31,7 +31,7 @@ class Candidates:
         return bool(self.blocked_by) and all(each.throttle.per for each in self.blocked_by)
 
 
-class Turns:
+class RoundRobin:
     """Remembers which partitions this process served last, so that the others go first."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from rhythms.model.admission import Admission, Room, admit
 from rhythms.model.delivery import Claim, Partition
-from rhythms.model.fairness import Candidates, Turns
+from rhythms.model.fairness import Candidates, RoundRobin
 from rhythms.model.signal import is_key_lane
 from rhythms.model.throttling import partition_fields, partition_key
 from rhythms.ops.cancel import cancel
@@ -56,7 +56,7 @@ class Claimer:
         # Those that have many partitions at their limits, and so have more partitions read.
         self._saturated: set[int] = set()
         self._cursor = PartitionCursor()
-        self._turns = Turns()
+        self._round_robin = RoundRobin()
 
     def admit(
         self,
@@ -95,7 +95,7 @@ class Claimer:
                     truncated = {each: len(due.get(each, ())) == n for each, n in page.items()}
                     limited.append(Limited(receptor, admission, most, truncated))
         if limited:
-            self._advance(limited, throttle(tx, limited, backlogs, self._turns))
+            self._advance(limited, throttle(tx, limited, backlogs, self._round_robin))
         tx.call_keys.delete([c for each in admissions.values() for c in _keyed(each.start)])
         return admissions
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rhythms.model.admission import Admission
 from rhythms.model.delivery import Partition
-from rhythms.model.fairness import Candidates, Turns, full
+from rhythms.model.fairness import Candidates, RoundRobin, full
 from rhythms.model.receptor import ReceptorRow
 from rhythms.model.throttling import Bucket, buckets_of, decode_throttles, shared_names
 from rhythms.ops.workers import serving_workers
@@ -51,7 +51,10 @@ class Usage:
 
 
 def throttle(
-    tx: Transaction, limited: Sequence[Limited], backlogs: Sequence[Backlog], turns: Turns
+    tx: Transaction,
+    limited: Sequence[Limited],
+    backlogs: Sequence[Backlog],
+    round_robin: RoundRobin,
 ) -> list[Candidates]:
     """Cut each admission's `start` down to what its limits allow, and record the permits.
 
@@ -69,7 +72,7 @@ def throttle(
     rooms |= {each.partition.receptor_id: 1 for each in theirs}
 
     usage = Usage(tx, (bucket for each in (*ours, *theirs) for bucket in each.buckets))
-    turns.choose([*ours, *theirs], usage.used, rooms)
+    round_robin.choose([*ours, *theirs], usage.used, rooms)
     frees_at = _grant_permits(tx, ours, usage.windows)
 
     chosen = {delivery for each in ours for delivery in each.chosen}

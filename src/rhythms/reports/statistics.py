@@ -79,8 +79,8 @@ class Activity:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
-    """A declared rhythm. It is `heard` if a receptor listens, and only then can it succeed."""
+class DeclaredRhythm:
+    """A rhythm's latest fire and success. Only one that is `heard` by a receptor can succeed."""
 
     name: str
     heard: bool
@@ -228,7 +228,7 @@ def activity(store: Store, window: int) -> Activity:
     )
 
 
-def standings(store: Store, limit: int) -> list[Standing]:
+def declared_rhythms(store: Store, limit: int) -> list[DeclaredRhythm]:
     """The first `limit` of the rhythms that have a template."""
     with store.read() as tx:
         rows, routes = Metrics(tx.db).declared(limit), tx.deployments.routes()
@@ -247,7 +247,7 @@ def standings(store: Store, limit: int) -> list[Standing]:
                 run = tx.signals.last_successful_run(row.name, SEARCHED_FOR_SUCCESS)
                 last = max(filter(None, (tick, run)), default=None)
         active = row.state == State.ACTIVE
-        found.append(Standing(row.name, heard, active, row.last_fired_at, last, within))
+        found.append(DeclaredRhythm(row.name, heard, active, row.last_fired_at, last, within))
     return found
 
 
