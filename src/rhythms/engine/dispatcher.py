@@ -38,8 +38,9 @@ class _Round:
     """What one round's transaction did."""
 
     now: Micros = 0
-    # The receptors whose rows it got, and the endings of theirs whose leases still stood.
+    # The receptors whose rows it locked.
     locked: set[int] = field(default_factory=set)
+    # The endings that it recorded, which are those whose leases still stood.
     endings: list[Ending] = field(default_factory=list)
     streaks: dict[str, int] = field(default_factory=dict)
     admissions: dict[ReceptorWorker, Admission] = field(default_factory=dict)
@@ -62,17 +63,19 @@ class Dispatcher:
         self._hosted: dict[int, ReceptorWorker] = {}
         # The workers that have work, among them any whose receptor is no longer hosted.
         self._active: set[ReceptorWorker] = set()
-        # Executors add to the first, and each round moves that into the second.
+        # The endings that executors have handed in since the last round.
         self._finished: deque[Ending] = deque()
+        # Those that a round has taken from there, and has yet to record.
         self._unsettled: list[Ending] = []
-        # By receptor, when it was last claimed for, and since when its row has been locked.
+        # By receptor, when a round last looked for deliveries to claim.
         self._visited_at: dict[int, float] = {}
+        # By receptor, since when another transaction has held its row or a limit that it shares.
         self._locked_since: dict[int, float] = {}
         self._due: set[int] = set()
         # The deployment's backlogs that were due at the last look.
         self._backlogs: list[Backlog] = []
         self._cancellations = 0
-        # Whether it hosts any workflow, and whether the outbox had notices at the last look.
+        # Only a process that hosts a workflow reads the outbox in each round.
         self._hosts_runs = False
         self._had_notices = False
 
@@ -114,7 +117,8 @@ class Dispatcher:
         try:
             self._store.writer.write(lambda tx: self._settle_and_claim(tx, wanted, ready, done))
         except BaseException:
-            # The commit may have gone through all the same. If not, the fence ignores these.
+            # The commit may have succeeded despite the error, so give the claims back. If it did
+            # not, their leases were never granted, and `fence` discards these releases.
             for worker, attempts in self._claimed(done).items():
                 for attempt in attempts:
                     worker.release(attempt)
@@ -188,7 +192,7 @@ class Dispatcher:
                 attempt.interrupt(Stop.SHUTDOWN)
 
     def check_pending_leases(self) -> None:
-        """Something that was claimed has been cancelled, so nothing may start unchecked."""
+        """After a cancellation, have each claimed delivery check its lease before it starts."""
         self._cancellations += 1
         for worker in self.active_workers():
             worker.check_pending_leases()
@@ -212,7 +216,7 @@ class Dispatcher:
                 self._active.discard(worker)
 
     def _ready(self) -> list[ReceptorWorker]:
-        """The workers with due deliveries that are worth a visit, the longest unvisited first."""
+        """The workers to claim for in this round, starting with the one that has waited longest."""
         hosted = self._hosted
         if not hosted:
             self.next_due = None
@@ -223,7 +227,7 @@ class Dispatcher:
         self.next_due = min(later, default=None)
         self._backlogs = [each for each in backlogs if each.due_at <= tx.now]
         self._due = {each.receptor_id for each in self._backlogs if each.receptor_id in hosted}
-        # One with no room is still visited now and then, so that overlap is applied to its queue.
+        # A full worker is still included now and then, so that overlap can skip or replace work.
         overdue = self._store.clock.elapsed() - SLOW_INTERVAL
         ready = [
             hosted[each]

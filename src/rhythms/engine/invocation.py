@@ -26,7 +26,10 @@ from rhythms.store.transaction import Transaction
 
 
 def invoke(attempt: RunningAttempt) -> Ending | None:
-    """Run an attempt on this thread, in a context of its own. None means that it is settled."""
+    """Run an attempt on this thread, in a context of its own, and return how it ended.
+
+    A transactional receptor that succeeds is settled in its own transaction, and gives None.
+    """
     active_attempt.set(attempt)
     try:
         if attempt.declared.transactional is True:
@@ -147,7 +150,7 @@ def _call(attempt: RunningAttempt, *arguments: object) -> object:
     handler: Callable[..., Any] = attempt.declared.handler
     try:
         result = handler(*arguments)
-        # Under a plain decorator, an `async def` shows itself only when called.
+        # An `async def` that a plain decorator wraps looks plain until it is called.
         if result is not None and inspect.isawaitable(result):
             if attempt.connection is not None:
                 getattr(result, "close", lambda: None)()

@@ -17,8 +17,8 @@ LARGEST_CLAIM = 1_000
 PREFETCH_SECONDS = 0.04
 # Release a claimed delivery that has not started in this time, so that another replica can run it.
 MAX_PREFETCH_AGE = 3 * SECOND
-# Where deliveries take this many seconds, each checks before it starts that it is not cancelled.
-# It has waited long enough for that to happen, and one more read costs little beside its work.
+# If deliveries take longer than this many seconds, each checks its lease before it starts. It may
+# have been cancelled while it was pending, and one more read costs little beside its work.
 CHECK_LEASE_AFTER = 0.002
 
 
@@ -127,7 +127,7 @@ class ReceptorWorker:
 
     def finish(self, attempt: RunningAttempt, ending: Ending | None) -> None:
         """Hand an attempt's ending to the dispatcher, unless it has been settled already."""
-        # If checking a lease counted, quick work that once seemed slow would go on seeming so.
+        # Leave out the lease check. Only slow work has one, so counting it would keep it slow.
         took = self._clock.elapsed() - attempt.began_elapsed - attempt.read_for
         average = self.average_duration
         self.average_duration = took if average is None else 0.8 * average + 0.2 * took

@@ -73,7 +73,8 @@ def admit(
             continue
         if len(admission.start) >= room.deliveries:
             continue
-        # A crash counts against all that is claimed, so work that it could fail is not prefetched.
+        # A crash counts against every claimed delivery, started or not. So one that a crash could
+        # fail for good is claimed only if it can start at once.
         if at_most_once or claim.crashes:
             if free_threads <= 0:
                 continue
@@ -106,7 +107,7 @@ def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission
         if lane.last_queued is not None:
             drop(lane.last_queued, DeliveryState.SUPERSEDED)
 
-    # Elsewhere a delivery gives up its turn while it sleeps.
+    # A sleeping delivery keeps its turn only under `replace`, or in the lane of a call's key.
     if holder is None and (replaces or is_key_lane(lane.name)):
         holder = lane.suspended
     if holder is not None:

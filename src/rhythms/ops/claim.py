@@ -22,9 +22,10 @@ from rhythms.store.wake import Wake
 
 log = logging.getLogger("rhythms")
 
-# At least this many due deliveries are read, room or not, so that overlap is applied promptly.
+# A page is the due deliveries that one claim reads for one receptor. It has at least this size,
+# even for a receptor that has no room, so that overlap is applied promptly.
 SMALLEST_PAGE = 16
-# This many are read for a receptor whose last page was mostly of deliveries that could not start.
+# The size of the page that follows one in which most deliveries could not start.
 LARGEST_PAGE = 1_000
 SMALLEST_PAGE_OF_PARTITION = 3
 # One transaction stops once it has dealt with this many, however many receptors have work.
@@ -51,9 +52,9 @@ class Claimer:
     """Reads the due deliveries of many receptors at once, and admits each one's by its policy."""
 
     def __init__(self) -> None:
-        # The receptors whose next page is of the largest size.
+        # The receptors whose last page was mostly of deliveries that could not start.
         self._obstructed: set[int] = set()
-        # Those that have many partitions at their limits, and so have more partitions read.
+        # The receptors that have many partitions at their limits. Their next page has more.
         self._saturated: set[int] = set()
         self._cursor = PartitionCursor()
         self._round_robin = RoundRobin()
@@ -65,9 +66,10 @@ class Claimer:
         locked: Mapping[int, LockedReceptor],
         backlogs: Sequence[Backlog],
     ) -> dict[C, Admission]:
-        """Queue and drop what must be, and return what each claimant that was visited may start.
+        """Apply overlap and limits, and return what each claimant may start.
 
-        `backlogs` are those of the whole deployment that are due.
+        Claimants that do not fit in this round are left out. `backlogs` has the due work of the
+        whole deployment, since receptors that run elsewhere compete for shared limits too.
         """
         backlogs_of = defaultdict(list)
         for backlog in backlogs:
@@ -120,7 +122,7 @@ class Claimer:
         room: int,
         receptors: int,
     ) -> tuple[dict[Partition, int], bool]:
-        """How many deliveries to read of which partitions, and whether any have been moved."""
+        """How many deliveries to read from each partition, and whether any changed partition."""
         size = max(min(room, LARGEST_ROUND // receptors), SMALLEST_PAGE)
         if receptor.id in self._obstructed:
             size = LARGEST_PAGE
@@ -136,7 +138,7 @@ class Claimer:
         due, moved = _unless_being_joined(tx, receptor, read)
         lanes = tx.deliveries.lanes(receptor.id, [claim for claim in due if claim.crowded])
         if receptor.throttles:
-            # The limits choose among all that overlap allows.
+            # Admit all that overlap allows. `throttle` then chooses among them, within the room.
             admission = admit(due, lanes, Room(len(due), len(due)), at_most_once=False)
         else:
             admission = admit(due, lanes, room, at_most_once=bool(receptor.at_most_once))
@@ -152,10 +154,10 @@ class Claimer:
         for replaced in admission.cancel:
             cancel(tx, tx.deliveries.get(replaced), "a newer delivery has replaced it")
 
-        # Where much of a page was set aside, more of the same may hide work that could start.
+        # If half the page could not start, work that can may lie behind it, so read more next time.
         set_aside = len(admission.queue) + len(admission.drop) + len(read) - len(due)
         obstructed = 2 * set_aside >= max(len(read), SMALLEST_PAGE)
-        admission.moved |= _joins(self._obstructed, receptor.id, obstructed)
+        admission.moved |= _set_membership(self._obstructed, receptor.id, obstructed)
         return admission
 
     def _advance(self, limited: Sequence[Limited], candidates: Sequence[Candidates]) -> None:
@@ -164,10 +166,10 @@ class Claimer:
         blocked = Counter(each.partition.receptor_id for each in candidates if each.at_own_limit)
         for receptor, admission, room, _ in limited:
             saturated = len(admission.start) < room and 2 * blocked[receptor.id] >= SMALLEST_PAGE
-            admission.moved |= _joins(self._saturated, receptor.id, saturated)
+            admission.moved |= _set_membership(self._saturated, receptor.id, saturated)
 
 
-def _joins(receptors: set[int], receptor_id: int, belongs: bool) -> bool:
+def _set_membership(receptors: set[int], receptor_id: int, belongs: bool) -> bool:
     """Add a receptor to a set or take it out, and say whether it is new there."""
     is_new = belongs and receptor_id not in receptors
     (receptors.add if belongs else receptors.discard)(receptor_id)
@@ -184,7 +186,8 @@ def _unless_being_joined(
 ) -> tuple[Sequence[Claim], bool]:
     """The claims that may start, and whether any other has been put off.
 
-    A call waits while a transaction that has joined it is open, and while it is being debounced.
+    An `enqueue` with the key of a waiting call joins that call. The call cannot start until that
+    transaction has ended, or while it is being debounced.
     """
     if not (keyed := _keyed(claims)):
         return claims, False

@@ -91,7 +91,7 @@ def _skip_unevaluable(unevaluable: dict[str, str], rhythm: Due, error: Exception
 
 
 def already_signalled(tx: Transaction, due: Iterable[Due]) -> dict[int, set[Micros]]:
-    """By rhythm, the due ticks that have a signal from a time when the clock ran ahead."""
+    """By rhythm, the due ticks that already fired once, while the clock was wrongly ahead."""
     reached = _ran_ahead_to(tx)
     if reached is None:
         return {}
@@ -107,12 +107,12 @@ def note_ran_ahead(tx: Transaction, reached: Micros) -> None:
 
 def _ran_ahead_to(tx: Transaction) -> Micros | None:
     noted: Micros | None = tx.key_values.get("clock", "ran ahead")
-    # Format 1 noted only that it had happened.
+    # Format 1 stored only that the clock had run ahead, and not how far.
     return LAST if noted is True else noted
 
 
 def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:
-    """Write what `plan` decided, and make any misses known."""
+    """Write the fires that `plan` returned, and emit `rhythms.missed` for any misses."""
     tx.publish(fires)
     missed = [fire for fire in fires if fire.missed_count and not fire.coalesced]
     if missed and tx.is_heard(Trouble.MISSED):
@@ -121,7 +121,7 @@ def record_ticks(tx: Transaction, fires: Sequence[Fire]) -> None:
 
 
 def missed_through(tx: Transaction, instance: Instance, cause: str) -> list[Fire]:
-    """As misses, the ticks that have come and not fired, now that `cause` stops the rhythm."""
+    """The misses to record for due ticks that will never fire, as `cause` stops the rhythm."""
     if instance.due_at is None or instance.next_tick is None or instance.next_tick > tx.now:
         return []
     due = after_last_end(tx, Due.of(instance))
@@ -132,12 +132,12 @@ def missed_through(tx: Transaction, instance: Instance, cause: str) -> list[Fire
 
 
 def quarantine(tx: Transaction, rhythms: Sequence[tuple[int, str, str]]) -> None:
-    """Set rhythms aside, given the id, name and reason of each, and say so."""
+    """Stop rhythms from firing, and announce it. Each is given as its id, name and reason."""
     if not rhythms:
         return
     rows = tx.rhythms.as_text(rhythm_id for rhythm_id, _, _ in rhythms)
     for row in rows:
-        # What a corrupt definition owes cannot be worked out.
+        # If the definition is corrupt, its due ticks cannot be worked out, and none is recorded.
         owed: list[Fire] = []
         with suppress(Exception):
             owed = missed_through(tx, row, "the rhythm was quarantined")

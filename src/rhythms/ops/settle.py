@@ -36,7 +36,7 @@ _SUCCEEDED = DeliveryState.SUCCEEDED.value
 
 
 def fence(tx: Transaction, endings: Sequence[Ending]) -> list[Ending]:
-    """The endings whose leases still stand. One that was cancelled meanwhile ends as that."""
+    """Drop the endings whose leases are lost. A delivery cancelled meanwhile ends as cancelled."""
     leases = [Lease(ending.claim.id, ending.lease) for ending in endings]
     revoked = tx.leases.revoked(leases)
     if not revoked:
@@ -98,7 +98,8 @@ def wake_others(
             lanes = tx.deliveries.lanes_of_moved(receptor.id, ids)
             tx.receptors.lock((lane.receptor_id for lane in lanes), wait=True)
             tx.deliveries.wake_next(lanes)
-            # Their waits may be being met under the new name's lock, unseen by this transaction.
+            # The relay locks the new name, so it may meet their waits without this transaction
+            # seeing it. A notice makes it look at them again once they are asleep.
             asleep = {e.claim.id for e in endings if e.settlement.state == _SLEEPING}
             tx.outbox.post(Topic.MET, asleep.intersection(ids))
             tx.wakes |= Wake.DISPATCH if lanes else Wake.NONE
@@ -107,8 +108,8 @@ def wake_others(
 def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
     """Quarantine the rhythms that have failed as often as they allow.
 
-    It has a transaction of its own, since rhythms are always locked before receptors. One that
-    a caller holds is left until its next failure: waiting would stop every delivery and lease.
+    It has a transaction of its own, since rhythms are always locked before receptors. A rhythm that
+    is locked elsewhere is left until its next failure, since waiting would block the dispatcher.
     """
     if not streaks:
         return
@@ -136,7 +137,11 @@ def _tell_waits(tx: Transaction, endings: Sequence[Ending]) -> None:
 
 
 def _may_be_awaited(ending: Ending) -> bool:
-    """Whether it may be a child, which a keyed call becomes by being joined, or leave a wait."""
+    """Whether the relay must hear that this delivery has ended.
+
+    A parent may be waiting for a child, or for a keyed call that it has joined. A cancelled run
+    may leave a wait to delete.
+    """
     claim = ending.claim
     return (
         (claim.cause in _OF_CHILDREN and claim.name.startswith(CALL_PREFIX))
@@ -146,7 +151,7 @@ def _may_be_awaited(ending: Ending) -> bool:
 
 
 def _hold(tx: Transaction, endings: Sequence[Ending]) -> None:
-    """Hold the deliveries that their receptors' code has found not to fit."""
+    """Hold the deliveries whose stored arguments or journal do not fit their receptor's code."""
     alike: dict[tuple[str, str], list[int]] = {}
     for each in endings:
         reason = str((each.detail or {})["reason"])
@@ -173,6 +178,7 @@ def _entry(ending: Ending, now: Micros) -> Entry:
 
 
 def _count_streaks(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
+    """Count failures in a row, emit failures and recoveries, and return the counts by rhythm."""
     watched = tx.streaks.failing({ending.claim.receptor_id for ending in endings})
     watched.update(e.claim.receptor_id for e in endings if e.settlement.state == _FAILED)
     if not watched:
