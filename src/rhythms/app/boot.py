@@ -18,7 +18,7 @@ from rhythms.app.declarations import (
 from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
 from rhythms.app.sources import SourceSet
-from rhythms.engine.runtime import Hosting, Runtime
+from rhythms.engine.runtime import HostedCode, Runtime
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words
 from rhythms.model.errors import ConfigurationError, Deadlock, Problem
 from rhythms.model.versions import Versions
@@ -62,7 +62,7 @@ class Seeded:
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    hosting: Hosting = field(default_factory=Hosting)
+    hosted: HostedCode = field(default_factory=HostedCode)
 
 
 @dataclass(slots=True)
@@ -149,14 +149,14 @@ class Seeder:
             tx.deployments.lock()
             if any(tx.key_values.get(_SEEDED, each) != known.get(each) for each in loaded.unread):
                 raise _SeededMeanwhile
-            held = runtime.hosting.versions if runtime else {}
+            held = runtime.hosted.versions if runtime else {}
             deploy = Deploy(tx, _other_workers(tx, runtime), held)
             declared = [deploy.register(each, applying=applying) for each in loaded.declared]
             declared = without(declared, seed.contested(tx, declared))
             _refuse_if_broken(declared, known, mode)
             self._write(tx, deploy, declared, loaded, mode, result)
             if runtime is not None:
-                runtime.announce(tx, result.hosting)
+                runtime.announce(tx, result.hosted)
             Handover(tx).run(code_changed=True)
             if mode is Seeding.DRY_RUN:
                 raise _RollBack
@@ -227,7 +227,7 @@ class Seeder:
         state_retention(tx, retention, outright=mode is Seeding.APPLY)
         ids = {row.name: row.id for row in tx.receptors.all()}
         result.problems = [problem for each in declared for problem in each.problems]
-        result.hosting = Hosting(
+        result.hosted = HostedCode(
             receptors={ids[r.name]: r for each in declared for r in each.receptors},
             origins=origins,
             versions=versions,

@@ -114,8 +114,8 @@ class Host:
                 self.sources.adopt()
                 _log_seeding(seeded)
                 if runtime is not None:
-                    known = runtime.hosting.problems
-                    runtime.host(seeded.hosting)
+                    known = runtime.hosted.problems
+                    runtime.host(seeded.hosted)
                     announce_broken(self.context.store, seeded.problems, known)
             return seeded
 

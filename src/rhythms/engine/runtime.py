@@ -31,11 +31,11 @@ from rhythms.store.store import Store
 from rhythms.store.transaction import SOON, Transaction
 from rhythms.store.wake import Wake
 
-# Seconds to wait when what is due is in another replica's hands, and between batches of upkeep.
+# Seconds to wait when what is due is in another replica's hands, and between maintenance batches.
 SHORT_INTERVAL = 0.01
 # Seconds before a handover tries again for a receptor that was locked, as a busy one often is.
 HANDOVER_INTERVAL = 0.05
-UPKEEP_INTERVAL = 5.0
+MAINTENANCE_INTERVAL = 5.0
 # Seconds that interrupted work has in which to stop.
 INTERRUPT_GRACE = 8.0
 
@@ -63,7 +63,7 @@ class Scanner(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Hosting:
+class HostedCode:
     """What a process runs: its receptors by id, and the origins that they come from."""
 
     receptors: Mapping[int, Receptor] = field(default_factory=dict)
@@ -94,7 +94,7 @@ class Runtime:
         self.options = options
         self.in_background = False
         self.ticked_at = store.clock.micros()
-        self.hosting = Hosting()
+        self.hosted = HostedCode()
         self._store = store
         self._clock = store.clock
         self._scanner = scanner
@@ -123,7 +123,7 @@ class Runtime:
             self._executors.borrow_child,
             self._clients,
         )
-        self.heartbeat = Heartbeat(store, lambda: self._report(self.hosting))
+        self.heartbeat = Heartbeat(store, lambda: self._report(self.hosted))
         self._rescuer = Rescuer(store, self.heartbeat)
         self._clock_watcher = ClockWatcher(store)
         self._scheduler = Scheduler(store, scanner.unscanned)
@@ -135,17 +135,17 @@ class Runtime:
         self._monitor = Monitor(store)
         self._pruner = Pruner(store)
 
-    def announce(self, tx: Transaction, hosting: Hosting) -> None:
+    def announce(self, tx: Transaction, hosted: HostedCode) -> None:
         """Tell the other workers what this one will host once `tx` commits."""
-        self.heartbeat.announce(tx, self._report(hosting))
+        self.heartbeat.announce(tx, self._report(hosted))
 
-    def host(self, hosting: Hosting) -> None:
+    def host(self, hosted: HostedCode) -> None:
         """Take on what a seeding has found."""
-        self.hosting = hosting
-        self._pruner.retention = hosting.retention
+        self.hosted = hosted
+        self._pruner.retention = hosted.retention
         self.heartbeat.renew()
         self._dispatcher.host(
-            {key: each for key, each in hosting.receptors.items() if self.options.hosts(each)}
+            {key: each for key, each in hosted.receptors.items() if self.options.hosts(each)}
         )
         if self._wake not in self._store.listeners:
             self._store.listeners.append(self._wake)
@@ -161,7 +161,7 @@ class Runtime:
         found = [
             *self._supervisor.problems(),
             self._clock_watcher.problem,
-            *self.hosting.problems,
+            *self.hosted.problems,
             *self._scheduler.problems(),
             *self._dispatcher.problems(),
             *(executor.problem() for executor in self._executors.all),
@@ -181,8 +181,8 @@ class Runtime:
                 *self._loops_for_running_work(),
                 Loop("rescuer", self._rescue, stopping, stopping),
                 Loop("deploy watcher", self._watch_deploys, stopping, stopping),
-                Loop("monitor", lambda: self._upkeep(self._monitor.run_due()), stopping, stopping),
-                Loop("pruner", lambda: self._upkeep(self._pruner.run_due()), stopping, stopping),
+                Loop("monitor", lambda: self._pause(self._monitor.run_due()), stopping, stopping),
+                Loop("pruner", lambda: self._pause(self._pruner.run_due()), stopping, stopping),
                 # Polling finds everything, and listening only finds it sooner.
                 Loop("listener", self._listen, stopped, stopped, essential=False),
             ]
@@ -196,7 +196,7 @@ class Runtime:
             self.ticked_at = self._clock.micros()
             self.heartbeat.renew_if_due(awake=awake_since is not None)
             changed = self._rescuer.run_due(trust_leases=True)
-            changed |= self._deploy_watcher.look(self.hosting.versions)
+            changed |= self._deploy_watcher.look(self.hosted.versions)
             changed |= self._scanner.step()
             while self._scheduler.fire_due():
                 changed = True
@@ -321,13 +321,13 @@ class Runtime:
         return self._clock.longest_wait
 
     def _watch_deploys(self) -> float:
-        if self._deploy_watcher.look(self.hosting.versions):
+        if self._deploy_watcher.look(self.hosted.versions):
             return SHORT_INTERVAL
         return HANDOVER_INTERVAL if self._deploy_watcher.contended else self._clock.longest_wait
 
-    def _upkeep(self, has_more: bool) -> float:
+    def _pause(self, has_more: bool) -> float:
         # The pause between batches leaves the database to the work that is due.
-        return SHORT_INTERVAL if has_more else UPKEEP_INTERVAL * self._clock.longest_wait
+        return SHORT_INTERVAL if has_more else MAINTENANCE_INTERVAL * self._clock.longest_wait
 
     def _listen(self) -> float:
         self._store.database.listen(self._wake, self._stopped)
@@ -349,15 +349,15 @@ class Runtime:
         if loops & Wake.DISPATCH:
             self._wake_dispatcher.set()
 
-    def _report(self, hosting: Hosting) -> WorkerReport:
-        declared, hosts = hosting.receptors.values(), self.options.hosts
+    def _report(self, hosted: HostedCode) -> WorkerReport:
+        declared, hosts = hosted.receptors.values(), self.options.hosts
         receptors = [each for each in declared if hosts(each)]
         return WorkerReport(
             ticked_at=self.ticked_at,
-            origins=hosting.origins,
+            origins=hosted.origins,
             receptors=[each.name for each in receptors],
             problems=self.problems(),
-            versions=hosting.versions,
+            versions=hosted.versions,
             definitions={each.name: each.definition for each in receptors if each.definition},
             stopping=self.stopping,
             unhosted={each.name: each.queue for each in declared if not hosts(each)},
