@@ -49,6 +49,10 @@ class Signature:
             if each.default is Parameter.empty and name != self._variadic
         ]
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        return list(self._signature.parameters.values())
+
     def check_names(self, names: Sequence[str], option: str) -> None:
         """Refuse an `option` that names an argument which the function does not take."""
         for name in names:

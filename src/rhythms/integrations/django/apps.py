@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
 from django.core import checks
 from django.db import connections
 from django.db.models.signals import post_migrate
-from django.utils.module_loading import module_has_submodule
+from django.utils.module_loading import autodiscover_modules, module_has_submodule
 
 from rhythms.app.decorators import Receptors
 from rhythms.integrations.django.options import project_options
 from rhythms.integrations.django.project import engine
+
+TASKS_BACKEND = "rhythms.integrations.django.backend.RhythmsBackend"
 
 
 class RhythmsConfig(AppConfig):  # type: ignore[misc]
@@ -28,6 +31,10 @@ class RhythmsConfig(AppConfig):  # type: ignore[misc]
                 for each in list(vars(import_module(f"{app.name}.receptors")).values()):
                     if type(each) is Receptors:
                         engine.include(each)
+        backends = [each.get("BACKEND") for each in getattr(settings, "TASKS", {}).values()]
+        if TASKS_BACKEND in backends:
+            # A worker runs only the tasks that it has imported.
+            autodiscover_modules("tasks")
 
 
 def create_tables(using: str, **_: Any) -> None:
