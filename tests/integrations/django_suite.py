@@ -19,6 +19,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
 from django.db import connection, connections, transaction
 from django.test import Client, SimpleTestCase, TestCase, TransactionTestCase, override_settings
+from extras.receptors import is_active
 from trials.models import Trial, start_trial
 
 from rhythms import Conflict, Cron, InvalidInput, NotFound, Receptors, Rhythm
@@ -52,6 +53,23 @@ class Stories:
         self.time.advance("14d")
         assert [s.key for s in self.time.signals if not s.rhythm] == [f"trial:{kept.pk}"]
         assert not Trial.objects.get().active
+
+    def test_an_apps_task_is_enqueued_in_atomic_and_has_a_result(self):
+        with transaction.atomic():
+            kept = is_active.enqueue(Trial.objects.create().pk)
+            with suppress(Undo), transaction.atomic():
+                undone = is_active.enqueue(0)
+                raise Undo
+        self.time.advance()
+        assert kept.result() is True
+        with pytest.raises(NotFound):
+            undone.result()
+
+    async def test_async_code_enqueues_and_reads_a_result(self):
+        handle = await is_active.aio.enqueue((await Trial.objects.acreate()).pk)
+        call = await engine.aio.calls.enqueue("is_active", {"trial": 0})
+        await engine.aio.run_until_idle()
+        assert (await handle.aio.result(), await engine.aio.calls.result(call)) == (True, False)
 
     def test_a_refused_write_leaves_nothing_and_the_transaction_usable(self):
         many = [Rhythm(f"brief.{n}", Cron("0 6 * * *")) for n in range(1_001)]
@@ -133,6 +151,11 @@ class InATransaction(Stories, TestCase):
 
 
 class WithCommits(Stories, TransactionTestCase):
+    @skipUnless(ON_POSTGRES, "the database is in memory")
+    def test_a_caller_waits_for_a_worker_in_the_background(self):
+        with engine:
+            assert is_active.enqueue(Trial.objects.create().pk).result(timeout="30s") is True
+
     @skipUnless(ON_POSTGRES, "the database is in memory")
     def test_transactional_work_that_loses_its_connection_is_done_again_once(self):
         attempts = []

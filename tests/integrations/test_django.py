@@ -25,6 +25,7 @@ app.add_periodic_task(86_400 * 100, app.signature("sweep"), name="nightly")
 """,
     "receptors.py": """
 from extras.celery import app
+from trials.models import Trial
 from rhythms import Receptors, Step, Workflow
 from rhythms.integrations.django import engine
 from rhythms.integrations.celery import adopt_beat_schedule
@@ -32,6 +33,9 @@ group = Receptors()
 adopt_beat_schedule(group, app)
 @group.on("never")
 def grouped(signal): pass
+@group.task
+def is_active(trial: int) -> bool:
+    return Trial.objects.filter(pk=trial, active=True).exists()
 say = Step(name="say", run="echo $RHYTHMS_NAME $RHYTHMS_DB")
 engine.include(Workflow(name="where", on="ask", steps=[say]))
 """,

@@ -6,7 +6,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-EXAMPLE_OF = {"asyncio": "fastapi", "celery": "celery", "django": "django", "testing": "pytest"}
+EXAMPLE_OF = {
+    "asyncio": "fastapi",
+    "celery": "celery",
+    "django": "django",
+    "testing": "pytest tasks",
+}
 
 
 def lines(code):
@@ -23,6 +28,6 @@ def is_taken_from(block, file):
 def test_each_block_is_lines_of_one_file_in_their_order(page, example):
     text = (ROOT / "docs" / f"{page}.md").read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    files = list((ROOT / "examples" / example).rglob("*.py"))
+    files = [file for each in example.split() for file in (ROOT / "examples" / each).rglob("*.py")]
     assert blocks
     assert [b for b in blocks if not any(is_taken_from(b, file) for file in files)] == []

@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import pytest
+
 pytest_plugins = ["pytester"]
 
 
-def test_the_example_passes_with_no_set_up(pytester, example):
-    folder = example("pytest")
+@pytest.mark.parametrize("name", ["pytest", "tasks"])
+def test_the_example_passes_with_no_set_up(pytester, example, name):
+    folder = example(name)
     pytester.syspathinsert(folder)
     others = [f"-pno:{name}" for name in ("hypothesispytest", "schemathesis", "timeout")]
     pytester.runpytest(folder, *others).assert_outcomes(passed=3)

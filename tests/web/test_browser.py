@@ -67,6 +67,29 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def test_an_operator_starts_a_task_by_its_form(engine, page):
+    @engine.task
+    def bill(tenant: int, zip: str, rush: bool = False) -> list:
+        return [tenant, zip, rush]
+
+    engine.run_until_idle()
+    page.get_by_role("link", name="Tasks").click()
+    button(page, "Start bill").click()
+    page.get_by_label("tenant").fill("seven")
+    page.get_by_label("zip").fill("007")
+    page.get_by_label("rush").select_option("true")
+    button(page, "Start").click()
+    expect(page.get_by_text("tenant: must be a whole number")).to_be_visible()
+    page.get_by_label("tenant").fill("7")
+    page.get_by_text("Key, delay and priority").click()
+    page.get_by_label("Key", exact=True).fill("bill:7")
+    page.get_by_label("Priority").fill("5")
+    button(page, "Start").click()
+    expect(page.get_by_role("heading", name="Arguments")).to_be_visible()
+    engine.run_until_idle()
+    assert [each.result for each in engine.calls.find("bill:7")] == [[7, "007", True]]
+
+
 def test_an_operator_pauses_runs_and_retimes_a_rhythm_by_keyboard(engine, page):
     page.keyboard.press("/")
     page.keyboard.type("night\n")
