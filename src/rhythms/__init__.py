@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         InvalidInput,
         NotFound,
         RhythmsError,
+        StepFailed,
         TaskFailed,
     )
     from rhythms.model.ids import tick_id
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
         ScheduledJob,
         ScheduleError,
     )
+    from rhythms.workflows.async_run import AsyncRun
+    from rhythms.workflows.run import Run
 
 _HOMES = {
     "app.decorators": "Receptors",
@@ -55,18 +58,21 @@ _HOMES = {
     "model.deadline": "Deadline Warn",
     "model.entrainment": "Cue",
     "model.errors": "ConfigurationError Conflict DatabaseError InvalidInput NotFound "
-    "RhythmsError TaskFailed",
+    "RhythmsError StepFailed TaskFailed",
     "model.ids": "tick_id",
     "model.receptor": "GiveUp Retry Snooze",
     "model.rhythm": "Rhythm",
     "model.signal": "Signal",
     "schedule": "At Cron Every Period RunRecord Schedule ScheduledJob ScheduleError",
+    "workflows.async_run": "AsyncRun",
+    "workflows.run": "Run",
     "pipelines": "Alerts Step Workflow",
 }
 
 __all__ = [
     "Alerts",
     "AnyOf",
+    "AsyncRun",
     "AsyncTask",
     "At",
     "Attempt",
@@ -100,6 +106,7 @@ __all__ = [
     "RhythmStatus",
     "RhythmsError",
     "Rrule",
+    "Run",
     "RunRecord",
     "Schedule",
     "ScheduleError",
@@ -107,6 +114,7 @@ __all__ = [
     "Signal",
     "Snooze",
     "Step",
+    "StepFailed",
     "Sun",
     "SystemClock",
     "Task",

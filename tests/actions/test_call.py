@@ -166,7 +166,7 @@ def test_a_timeout_cancels_a_coroutine(bench):
 def test_a_plain_function_past_its_timeout_is_flagged_and_not_repeated(bench):
     def slow():
         attempt = active_attempt.get()
-        while bench.engine.deliveries.journal(attempt.delivery_id)[-1].kind != "stuck":
+        while all(e.kind != "stuck" for e in bench.engine.deliveries.journal(attempt.delivery_id)):
             attempt.stopping.wait(0.005)
         return "late"
 

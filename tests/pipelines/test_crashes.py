@@ -45,7 +45,7 @@ def onboarding(folder, clock):
 
 
 def die_at(cut, folder):
-    """Run until just before (an even `cut`) or just after (an odd one) an event is committed."""
+    """Run until just before (an even `cut`) or just after (an odd one) an event is recorded."""
     record, boundaries = RunningAttempt.record, iter(range(2 * EVENTS))
 
     def pass_boundary(job):
@@ -53,9 +53,9 @@ def die_at(cut, folder):
             (folder / "died_at").write_text(job.now().isoformat())
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def record_between_boundaries(job, *event):
+    def record_between_boundaries(job, *event, **options):
         pass_boundary(job)
-        record(job, *event)
+        record(job, *event, **options)
         pass_boundary(job)
 
     RunningAttempt.record = record_between_boundaries
@@ -100,9 +100,10 @@ def test_the_run_still_ends_correctly(wrecks, cut):
     assert (kinds["cut_off"], kinds["step_succeeded"], kinds["step_skipped"]) == (1, 4, 1)
     timers = [(event.kind, event.at) for event in journal if event.step == "wait"]
     assert timers == [("timer_set", START), ("timer_fired", START + timedelta(days=3))]
-    # Only work that was done, and not yet recorded, is done again.
+    # Only work that was done, and not yet committed, is done again. The end of the last step is
+    # committed with the run's outcome.
     expected = ["welcome", "check", "check", "remind"]
-    repeated = {2: 0, 18: 2, 24: 3}.get(cut)
+    repeated = {2: 0, 18: 2, 24: 3, 25: 3}.get(cut)
     if repeated is not None:
         expected.insert(repeated, expected[repeated])
     assert (folder / "done").read_text().split() == expected

@@ -113,10 +113,10 @@ def test_a_retry_by_hand_resumes_at_the_failed_step_with_fresh_retries_and_alert
 
 
 @pytest.mark.parametrize(
-    ("at_most_once", "state", "noted"), [(False, "succeeded", "abb"), (True, "failed", "ab")]
+    ("at_most_once", "state", "noted"), [(False, "succeeded", "abbc"), (True, "failed", "ab")]
 )
 def test_a_journal_that_cannot_be_written_counts_as_a_crash(bench, at_most_once, state, noted):
-    bench.declare(bench.noting("a"), bench.noting("b"), at_most_once=at_most_once)
+    bench.declare(*map(bench.noting, "abc"), at_most_once=at_most_once)
     run = bench.emit(wait=False)
     with closing(sqlite3.connect(bench.folder / "rhythms.db")) as database:
         database.execute(

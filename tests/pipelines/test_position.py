@@ -42,17 +42,17 @@ def test_a_step_that_was_added_too_late_is_shown_as_skipped_and_has_no_output(be
     bench.restart(*steps(bench, "new wait"), use)
     bench.wait("4d")
     assert run.steps["new"].note == "added after the run had passed this place"
-    assert run.state == "failed"
-    assert '"new" is not there' in run.error
+    assert run.state == "held"
+    assert 'the step "check" reads the result of "new"' in run.error
 
 
-def test_a_run_with_no_landmark_left_fails_aloud_and_can_be_retried(bench):
+def test_a_run_with_no_landmark_left_is_held_until_it_is_told_where_to_go_on(bench):
     run = bench.start(*steps(bench, "welcome wait check"))
     bench.restart(*steps(bench, "welcome other"))
     bench.wait("4d")
-    assert run.state == "failed"
+    assert run.state == "held"
     assert 'edited while the run slept in "wait"' in run.error
-    bench.engine.deliveries.retry(run.id)
+    bench.engine.deliveries.retry(run.id, from_step="other")
     bench.wait("1m")
     assert (run.state, bench.noted) == ("succeeded", ["welcome", "other"])
 

@@ -28,8 +28,6 @@ NETWORK_TIMEOUT = 30.0
 # A library that blocks cannot be interrupted, so it is given the timeout too. It may apply that to
 # each of several connections, so its step counts as stuck only after this many more seconds.
 BLOCKING_GRACE = 60.0
-# How long a run waits when the engine's own database fails it.
-DATABASE_WAIT = "5s"
 
 _LONGEST_QUOTE = 300
 

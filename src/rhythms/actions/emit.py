@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from rhythms.actions.action import DATABASE_WAIT, Action, ActionFailed, Context, Result
+from rhythms.actions.action import Action, ActionFailed, Context, Result
 from rhythms.actions.fields import StoredText, stored_template, tree
 from rhythms.actions.templates.template import Template
 from rhythms.model.errors import DatabaseError, InvalidInput
 from rhythms.model.limits import checked_name
 from rhythms.model.receptor import Retry
+from rhythms.workflows.runner import DATABASE_WAIT
 
 
 def _signal(value: object) -> Template:

@@ -96,6 +96,7 @@ class AsyncDeliveries(_AsyncGroup):
     count = _awaitable(DeliveryOperations.count)
     journal = _awaitable(DeliveryOperations.journal)
     family = _awaitable(DeliveryOperations.family)
+    plan_retry = _awaitable(DeliveryOperations.plan_retry)
     retry = _awaitable(DeliveryOperations.retry)
     cancel = _awaitable(DeliveryOperations.cancel)
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from rhythms.app.declarations import already_over, from_code, without_duplicates
 from rhythms.app.matching import unmatched_signals
 from rhythms.app.origins import FolderOrigin
+from rhythms.app.rehearsal import rehearse_open_runs
 from rhythms.deployment import Loaded
 from rhythms.model.declarations import CRONTAB, FOLDER, Declarations
 from rhythms.model.errors import DatabaseError, Problem
@@ -55,6 +56,7 @@ def check(engine: "Engine") -> Checkup:
             warnings += already_over(declared, lambda n: n not in seeded, engine.timezone, now)
             if files_are_valid:
                 warnings += unmatched_signals(engine.sources.signals(), loaded, Survey(tx.db))
+        warnings += rehearse_open_runs(engine._context.store, declared)
     except DatabaseError as error:
         problems.append(Problem(f"the database: {error}"))
     return Checkup(

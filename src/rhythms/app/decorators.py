@@ -11,12 +11,22 @@ from typing import (
     TypedDict,
     TypeVar,
     Unpack,
+    cast,
     overload,
 )
 
 from rhythms.app.call_client import CallClient
 from rhythms.app.modules import NO_SOURCE, ModuleSource, origin_of, source_of
 from rhythms.app.tasks import AsyncTask, Callee, Task, task_handler
+from rhythms.app.workflows import (
+    AsyncFunction,
+    DeclaredWorkflow,
+    PlainFunction,
+    SignalFunction,
+    WorkflowDecorator,
+    as_workflow,
+    check_workflow,
+)
 from rhythms.model.attempt import Middleware, active_attempt
 from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.importable import Importable
@@ -117,12 +127,7 @@ class Receptors:
 
         The rhythm, its signal and the receptor all take `name`, by default the function's own.
         """
-        if isinstance(schedule, str):
-            when: Schedule = Cron(schedule, timezone)
-        elif isinstance(schedule, Schedule):
-            when = schedule.in_zone(timezone) if timezone else schedule
-        else:
-            raise InvalidInput('say when it runs: @engine.scheduled("0 6 * * *")', "schedule")
+        when = _schedule(schedule, timezone)
         given: dict[str, Any] = dict(options)
         own = {key: given.pop(key) for key in ReceptorOptions.__annotations__ if key in given}
         own["owns_rhythm"] = True
@@ -166,6 +171,74 @@ class Receptors:
             self.declare(Declared.by(function.__module__, receptor))
             kind = AsyncTask if inspect.iscoroutinefunction(function) else Task
             return kind(callee, function, handler)
+
+        return declare if function is None else declare(function)
+
+    @overload
+    def workflow(self, function: AsyncFunction[P, R], /) -> DeclaredWorkflow[P, R]: ...
+    @overload
+    def workflow(self, function: PlainFunction[P, R], /) -> DeclaredWorkflow[P, R]: ...
+    @overload
+    def workflow(
+        self, /, *, name: str | None = None, **options: Unpack[ReceptorOptions]
+    ) -> WorkflowDecorator: ...
+    @overload
+    def workflow(
+        self,
+        /,
+        *,
+        on: str | Sequence[str] = (),
+        schedule: Schedule | str | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        **options: Unpack[ScheduledOptions],
+    ) -> Callable[[SignalFunction], SignalFunction]: ...
+    def workflow(
+        self,
+        function: Callable[..., object] | None = None,
+        /,
+        *,
+        on: str | Sequence[str] = (),
+        schedule: Schedule | str | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """Make the function a workflow, which takes a `Run` first and may sleep and wait.
+
+        It is enqueued as a task is. With `on` or `schedule`, it is called with each signal instead.
+        `retries` and `backoff` are the defaults of its steps.
+        """
+        patterns = (on,) if isinstance(on, str) else tuple(on)
+        own = {key: options.pop(key) for key in ReceptorOptions.__annotations__ if key in options}
+        if schedule is None and (options or timezone):
+            extra = min(options, default="timezone")
+            raise InvalidInput(f'"{extra}" is no option of a workflow without a schedule', extra)
+
+        def declare(function: Callable[..., object]) -> object:
+            if not callable(function):
+                raise InvalidInput('a workflow takes its options by name: workflow(on="a.b")')
+            title, rhythm = name or _name_of(function), None
+            _refuse_generator(title, function)
+            by_signal = bool(patterns) or schedule is not None
+            check_workflow(title, function, own, by_signal=by_signal)
+            signature, declared = None if by_signal else Signature(function, skip=1), function
+            if signature is not None:
+                receptor, callee = self._callee(
+                    function, title, signature, function, own, kind="workflow"
+                )
+                declared = cast(Any, DeclaredWorkflow(callee, function))
+            else:
+                if schedule is not None:
+                    keys: dict[str, Any] = {"catchup": "skip", **options}
+                    rhythm = Rhythm(title, _schedule(schedule, timezone), **keys)
+                heard = (*patterns, literal(title)) if rhythm else patterns
+                receptor = Receptor(title, heard, function, owns_rhythm=bool(rhythm), **own)
+            receptor = as_workflow(
+                receptor, signature, lambda: self._find_calls(title).context.zone
+            )
+            self.declare(Declared.by(function.__module__, receptor, rhythm))
+            return declared
 
         return declare if function is None else declare(function)
 
@@ -264,6 +337,14 @@ class Receptors:
         services = getattr(active_attempt.get(), "services", None) if len(engines) > 1 else None
         running = (each for each in engines if services and each.context.store is services.store)
         return next(running, engines[0])
+
+
+def _schedule(schedule: Schedule | str, timezone: str | None) -> Schedule:
+    if isinstance(schedule, str):
+        return Cron(schedule, timezone)
+    if not isinstance(schedule, Schedule):
+        raise InvalidInput('say when it runs: @engine.scheduled("0 6 * * *")', "schedule")
+    return schedule.in_zone(timezone) if timezone else schedule
 
 
 def _name_of(handler: Callable[..., object]) -> str:

@@ -1,6 +1,7 @@
 """`engine.deliveries`: each signal's way to each receptor. A workflow's deliveries are its runs."""
 
 import builtins
+import json
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,9 @@ from rhythms.reports.waiting import delivery_statuses
 from rhythms.store.deliveries import Open
 from rhythms.store.transaction import Transaction
 from rhythms.store.wake import Wake
+from rhythms.workflows.display import masked
+from rhythms.workflows.journal import Journal
+from rhythms.workflows.retry_plan import Planned, RetryPlan, plan_retry
 
 _RETRIABLE = ("failed", "cancelled", "superseded", "skipped", "retrying")
 
@@ -81,26 +85,44 @@ class DeliveryOperations:
     def journal(self, delivery_id: int) -> builtins.list[Event]:
         """The delivery's failed attempts, steps and timers, oldest first."""
         with self._context.read() as tx:
-            return tx.events.of(_status(tx, delivery_id).id)
+            return [masked(event) for event in tx.events.of(_status(tx, delivery_id).id)]
 
     def family(self, delivery_id: int) -> Family:
         """A run's parents and children, and what it is waiting for."""
         with self._context.read() as tx:
             return family(tx, _status(tx, delivery_id))
 
-    def retry(self, delivery_id: int, *, connection: Any = None) -> DeliveryStatus:
-        """Attempt a delivery again now. A run resumes at its first unfinished step."""
+    def plan_retry(
+        self, delivery_id: int, *, resume: bool = False, from_step: str | None = None
+    ) -> RetryPlan:
+        """Where `retry` would go on, and which finished steps it would repeat."""
+        with self._context.read() as tx:
+            return _plan(tx, _status(tx, delivery_id), resume, from_step)[0]
+
+    def retry(
+        self,
+        delivery_id: int,
+        *,
+        resume: bool = False,
+        from_step: str | None = None,
+        connection: Any = None,
+    ) -> DeliveryStatus:
+        """Attempt a delivery again now. A run goes on at the step that failed.
+
+        If steps have compensated for that failure, it needs `resume` or `from_step`. With
+        `from_step`, a run goes on there even if it is held, and repeats the steps from there on.
+        """
         with self._context.write(connection) as tx:
             found = _lock(tx, delivery_id)
-            if found.state == DeliveryState.HELD:
-                reason = _status(tx, delivery_id).error
+            plan, detail = _plan(tx, _status(tx, delivery_id), resume, from_step)
+            if plan.refusal is not None:
                 raise Conflict(
-                    f"{_state_in_words(found)}, as {reason}; it goes on when its code returns"
+                    f"{plan.refusal}; retry with --resume (resume=True) to go on there all the "
+                    "same, or with --from STEP (from_step=) to repeat the steps from that one on"
                 )
-            if found.state not in _RETRIABLE:
-                raise Conflict(f"{_state_in_words(found)}, so it cannot be retried")
             tx.deliveries.reopen(delivery_id)
-            tx.events.append([Entry(delivery_id, tx.now, EventKind.RETRIED, None, "{}")])
+            retried = Entry(delivery_id, tx.now, EventKind.RETRIED, None, json.dumps(detail))
+            tx.events.append([retried])
             tx.wakes |= Wake.DISPATCH
             Handover(tx, wait=True).hold_if_gone(found.receptor_id)
             return _status(tx, delivery_id)
@@ -121,6 +143,26 @@ def _status(tx: Transaction, delivery_id: int) -> DeliveryStatus:
     if row is None:
         raise NotFound(f"no delivery has the id {delivery_id}")
     return delivery_statuses(tx, [row])[0]
+
+
+def _plan(
+    tx: Transaction, delivery: DeliveryStatus, resume: bool, from_step: str | None
+) -> Planned:
+    is_run = delivery.kind == "workflow"
+    if from_step is not None and not is_run:
+        raise InvalidInput(f"a {delivery.kind} has no steps to go on from", "from_step")
+    # One that has been cancelled shows as that while it is still being stopped.
+    state = tx.deliveries.get(delivery.id)[0]
+    if state.state == DeliveryState.HELD and from_step is None:
+        remedy = ", or at the step that you give as --from (from_step=)" if is_run else ""
+        raise Conflict(
+            f"{_state_in_words(state)}, as {delivery.error}; "
+            f"it goes on when its code returns{remedy}"
+        )
+    if state.state not in (*_RETRIABLE, DeliveryState.HELD):
+        raise Conflict(f"{_state_in_words(state)}, so it cannot be retried")
+    journal = Journal(tx.events.of(delivery.id) if is_run else ())
+    return plan_retry(journal, resume=resume, from_step=from_step)
 
 
 def _lock(tx: Transaction, delivery_id: int) -> Open:

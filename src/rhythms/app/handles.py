@@ -31,13 +31,14 @@ class Handle(Generic[R_co]):
 
     def result(self, timeout: Duration | None = None) -> R_co:
         """Wait for the call to end. It raises `TaskFailed`, or `TimeoutError` past `timeout`."""
-        return self._decoded(self._calls.wait(self.id, timeout))
+        return self.decode(self._calls.wait(self.id, timeout))
 
     def cancel(self, *, connection: Any = None) -> DeliveryStatus:
         """End the call. One that is running is told to stop."""
         return self._calls.cancel(self.id, connection=connection)
 
-    def _decoded(self, text: str | None) -> R_co:
+    def decode(self, text: str | None) -> R_co:
+        """The result that was stored as `text`."""
         result: R_co = None if text is None else self._codec.decode(json.loads(text))  # type: ignore[assignment]
         return result
 
@@ -62,7 +63,7 @@ class AsyncHandle(Generic[R_co]):
         return await self._calls.context.forward(lambda _: self._handle.status())
 
     async def result(self, timeout: Duration | None = None) -> R_co:
-        return self._handle._decoded(await self._calls.wait_async(self._handle.id, timeout))
+        return self._handle.decode(await self._calls.wait_async(self._handle.id, timeout))
 
     async def cancel(self, *, connection: Any = None) -> DeliveryStatus:
         forward = self._calls.context.forward

@@ -13,9 +13,7 @@ from rhythms.app.handles import Handle
 from rhythms.app.signals import current_parent
 from rhythms.model.calls import Call
 from rhythms.model.errors import InvalidInput
-from rhythms.model.limits import encode_value
-from rhythms.model.receptor import GiveUp, Unfit
-from rhythms.model.results import refuse_generator
+from rhythms.model.receptor import Unfit
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.signal import CALL_PREFIX, Signal
 from rhythms.model.signature import Signature
@@ -113,6 +111,12 @@ class Enqueuer(Generic[P, R]):
         """The handle of the call that has that id."""
         return Handle(call_id, self._callee.find_calls(), self._callee.signature.result)
 
+    def as_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        """The call that `enqueue` would store, for `run.start`."""
+        if self._using.connection is not None:
+            raise InvalidInput("a child is committed with its run's journal; drop connection=")
+        return Call(self.name, self._encode(args, kwargs), self._options)
+
     def _encode(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
         try:
             return self._callee.signature.encode(args, kwargs, self._callee.limited_by)
@@ -197,21 +201,21 @@ def task_handler(function: Callable[..., Any], signature: Signature) -> Callable
     """The receptor that calls `function` with a signal's arguments, and encodes its result."""
 
     async def awaited(result: Awaitable[object]) -> str | None:
-        return encoded_result(signature, await result)
+        return signature.encode_result(await result)
 
     @wraps(function)
     def handle(signal: Signal, _connection: object = None) -> object:
         args, kwargs = decoded_arguments(signature, signal)
         result = function(*args, **kwargs)
         if result is None:
-            return encoded_result(signature, None)
+            return signature.encode_result(None)
         # Under a plain decorator, an `async def` shows itself only when called.
-        return awaited(result) if inspect.isawaitable(result) else encoded_result(signature, result)
+        return awaited(result) if inspect.isawaitable(result) else signature.encode_result(result)
 
     @wraps(function)
     async def handle_async(signal: Signal, _connection: object = None) -> str | None:
         args, kwargs = decoded_arguments(signature, signal)
-        return encoded_result(signature, await function(*args, **kwargs))
+        return signature.encode_result(await function(*args, **kwargs))
 
     return handle_async if inspect.iscoroutinefunction(function) else handle
 
@@ -222,13 +226,3 @@ def decoded_arguments(signature: Signature, signal: Signal) -> tuple[Sequence[An
         return signature.decode(signal.payload)
     except InvalidInput as error:
         raise Unfit(f"its arguments do not fit the function: {error}") from None
-
-
-def encoded_result(signature: Signature, result: object) -> str | None:
-    """A result as JSON. If it cannot be stored, the call fails for good."""
-    try:
-        refuse_generator(result)
-        encoded = signature.result.encode(result)
-        return None if encoded is None else encode_value(encoded, "the result")
-    except InvalidInput as error:
-        raise GiveUp(f"the function did run, but what it returned is lost: {error}") from None

@@ -16,7 +16,7 @@ def following(engine: Engine, declared: Declared) -> Declared:
 
     Otherwise it would find the database of when the workflow was included, which is the real one.
     """
-    if declared.receptor.kind != "workflow":
+    if not hasattr(declared.receptor.handler, "workspace"):
         return declared
     runner = cast("Interpreter", declared.receptor.handler)
 

@@ -45,6 +45,27 @@ class TaskFailed(RhythmsError):
         if traceback is not None:
             self.add_note(traceback)
 
+    @classmethod
+    def of(cls, task: str, state: str, error: str | None, traceback: str | None) -> "TaskFailed":
+        how = f"failed: {error}" if state == "failed" else f"was {state}"
+        return cls(f'the call of "{task}" {how}', state, error, traceback)
+
+
+class StepFailed(RhythmsError):
+    """A step of a workflow has failed for good. It is the same on a replay as on the first pass.
+
+    `error` is its last try's exception as text, such as "ValueError: no such card".
+    """
+
+    def __init__(self, step: str, error: str, traceback: str | None = None) -> None:
+        super().__init__(step, error, traceback)
+        self.step = step
+        self.error = error
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return f'the step "{self.step}" failed: {self.error}'
+
 
 class DatabaseError(RhythmsError):
     """The database cannot be reached, or has refused a statement."""

@@ -11,6 +11,8 @@ from typing import Any
 from rhythms.model.codec import Codec, Unresolved
 from rhythms.model.errors import InvalidInput, did_you_mean
 from rhythms.model.limits import encode_value
+from rhythms.model.receptor import GiveUp
+from rhythms.model.results import refuse_generator
 from rhythms.model.secrets import redact
 
 # From Python 3.14 on, an annotation that names a later definition raises unless this is asked for.
@@ -27,11 +29,7 @@ class Signature:
     """
 
     def __init__(self, function: Callable[..., object], *, skip: int = 0) -> None:
-        try:
-            whole = inspect.signature(function, **_FORWARD_REFERENCES)
-        except ValueError:
-            # A built-in may have no signature.
-            whole = inspect.signature(lambda *args, **kwargs: None)
+        whole = self.whole(function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[skip:])
         self.result = Codec("the result", whole.return_annotation, function)
         self._parameters = dict(self._signature.parameters)
@@ -52,6 +50,34 @@ class Signature:
     @property
     def parameters(self) -> list[Parameter]:
         return list(self._signature.parameters.values())
+
+    @staticmethod
+    def whole(function: Callable[..., object]) -> inspect.Signature:
+        """All of a function's parameters."""
+        try:
+            return inspect.signature(function, **_FORWARD_REFERENCES)
+        except ValueError:
+            # A built-in may have no signature.
+            return inspect.signature(lambda *args, **kwargs: None)
+
+    def positional(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """The same arguments, with as few of them as possible given by keyword."""
+        if kwargs:
+            with suppress(TypeError):
+                bound = self._signature.bind(*args, **kwargs)
+                return bound.args, bound.kwargs
+        return args, dict(kwargs)
+
+    def encode_result(self, result: object) -> str | None:
+        """A result as JSON. If it cannot be stored, the call fails for good."""
+        try:
+            refuse_generator(result)
+            encoded = self.result.encode(result)
+            return None if encoded is None else encode_value(encoded, "the result")
+        except InvalidInput as error:
+            raise GiveUp(f"the function did run, but what it returned is lost: {error}") from None
 
     def check_names(self, names: Sequence[str], option: str) -> None:
         """Refuse an `option` that names an argument which the function does not take."""

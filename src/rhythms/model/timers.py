@@ -1,12 +1,16 @@
 """When a sleep or a snooze ends, and how that is counted again after a wrong clock."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from rhythms.model.delivery import Entry
-from rhythms.schedule import Micros, Schedule, from_micros, schedule_from_json, to_micros
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_duration
+from rhythms.schedule import Duration, Micros, Schedule, from_micros, schedule_from_json, to_micros
+from rhythms.schedule.units import LAST
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +23,21 @@ class Timer:
     schedule: Schedule | None = None
     """The schedule whose next tick it is, if the wait was given as one."""
 
+    @classmethod
+    def starting(
+        cls, when: Duration | datetime | Schedule, now: datetime, zone: Callable[[], str]
+    ) -> "Timer":
+        """The timer of a sleep that begins `now`. `zone` is for a schedule that states none."""
+        if isinstance(when, datetime):
+            return cls(wake_at=from_micros(to_micros(when)))
+        if not isinstance(when, Schedule):
+            wait = timedelta(microseconds=checked_duration(when, "sleep"))
+            return cls(wake_at=after(now, wait), relative=True)
+        schedule = when.in_zone(zone())
+        if (wake_at := schedule.next_occurrence(now)) is None:
+            raise InvalidInput("sleep: the schedule has no occurrence left", "when")
+        return cls(wake_at=wake_at, schedule=schedule)
+
     def detail(self) -> dict[str, Any]:
         """What the journal keeps of it."""
         detail: dict[str, Any] = {"wake_at": self.wake_at.isoformat()}
@@ -27,6 +46,11 @@ class Timer:
         if self.schedule is not None:
             detail["schedule"] = self.schedule.to_json()
         return detail
+
+
+def after(now: datetime, wait: timedelta) -> datetime:
+    """The end of a wait, or the last instant that has a date if it would end later."""
+    return from_micros(min(to_micros(now) + wait // timedelta(microseconds=1), LAST))
 
 
 def restarted(entry: Entry, now: Micros) -> tuple[Entry, Micros] | None:

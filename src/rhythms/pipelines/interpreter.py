@@ -1,42 +1,30 @@
-"""Takes a run as far as it can go in one attempt. All that it knows comes from the journal."""
+"""Takes a run of a YAML workflow as far as it can go in one attempt."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from hashlib import blake2b
 from typing import Any
 
-from rhythms.actions.action import DATABASE_WAIT, ActionFailed, Context, Result
+from rhythms.actions.action import ActionFailed, Context, Result
 from rhythms.actions.templates.template import Template
 from rhythms.actions.workspace import Workspace
-from rhythms.model.attempt import EngineAttempt, TimedOut, active_attempt
+from rhythms.model.attempt import TimedOut
 from rhythms.model.clock import SECOND
-from rhythms.model.errors import DatabaseError
 from rhythms.model.outcome import keep_traceback, underlying_exception
-from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze
-from rhythms.model.retry import retry_delay
+from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Retry, Snooze, Unfit
 from rhythms.model.signal import Signal
-from rhythms.model.timers import Timer
 from rhythms.pipelines.position import ADDED_TOO_LATE, resume_at
-from rhythms.pipelines.results import expression_names
+from rhythms.pipelines.results import StepResults, expression_names
 from rhythms.pipelines.step import Step
-from rhythms.schedule import duration_micros, from_micros, to_micros
-from rhythms.workflows.compaction import compaction
-from rhythms.workflows.journal import (
-    FINISHED,
-    StepState,
-    StepSummary,
-    abort_reason,
-    after_step_event,
-    printed_detail,
-    since_retried,
-    summarize,
-)
+from rhythms.schedule import duration_micros
+from rhythms.workflows.journal import ENDED, FINISHED, PASSED_OVER, Journal, StepRecord, StepState
+from rhythms.workflows.redaction import printed_detail
+from rhythms.workflows.runner import Failure, RetryPolicy, Runner, running
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Interpreter:
     """The handler of a workflow's receptor."""
 
@@ -48,157 +36,144 @@ class Interpreter:
     shared: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __call__(self, signal: Signal) -> str | None:
-        attempt = active_attempt.get()
-        if attempt is None:
-            raise RuntimeError("a workflow runs only in an engine; use engine.include(workflow)")
-        run = None
-        try:
-            run = _Run(self, attempt)
-            return run.proceed()
-        except DatabaseError as error:
-            # That is no fault of the run's, so it goes on as it would after a crash.
-            if self.at_most_once and run is not None and run.in_step:
-                raise Interrupted from error
-            raise Retry(str(error), DATABASE_WAIT) from None
+        with running(at_most_once=self.at_most_once) as runner:
+            return _Pass(self, runner).proceed()
+
+    def rehearse(self, delivery_id: int, signal: Signal, journal: Journal) -> list[str]:
+        """The new steps that a run would pass over. It raises `Unfit` if the run would be held."""
+        if journal.skipping or _first_failure(journal) is not None:
+            return []
+        return [name for name in self.names[: self.start(journal)] if name not in journal.steps]
+
+    def start(self, journal: Journal) -> int:
+        return resume_at(self.names, journal, {step.name for step in self.on_failure})
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [step.name for step in self.steps]
+
+    @cached_property
+    def all_names(self) -> Mapping[str, None]:
+        return dict.fromkeys(step.name for step in (*self.steps, *self.on_failure))
 
 
-class _Run:
-    def __init__(self, interpreter: Interpreter, attempt: EngineAttempt) -> None:
+class _Pass:
+    """One attempt's way through the steps."""
+
+    def __init__(self, interpreter: Interpreter, runner: Runner) -> None:
         self.interpreter = interpreter
-        self.attempt = attempt
-        self.journal = list(attempt.journal())
-        self.states = _by_name(self.journal)
-        self.failed: StepSummary | None = None
-        self.ran_a_step = False
-        # Whether a step has begun whose end is not in the journal.
-        self.in_step = False
+        self.runner = runner
+        self.journal = runner.journal
+        self.failed: StepRecord | None = None
         self.masked_values: set[str] = set()
-        # The exceptions of the steps that have failed for good in this attempt.
-        self.causes: dict[str, BaseException | None] = {}
 
     def proceed(self) -> str | None:
         """Go on until the run ends, or raise what makes it wait."""
-        if plan := compaction(self.journal):
-            self.attempt.compact_journal(plan)
-        self._await_timer()
-        recent = since_retried(self.journal)
-        failures = (step for step in summarize(recent) if step.state == StepState.FAILED)
-        self.failed = next(failures, None) or self._run_steps()
-        if self.failed is None:
-            outputs = [self.states[step.name].output for step in self.interpreter.steps]
-            return next(filter(None, reversed(outputs)), None)
-        reasons = [f"{self.failed.name}: {self.failed.error}"]
-        if self.interpreter.on_failure:
-            # An alert may be retried for hours, and the next run must not wait for that.
-            self.attempt.yield_turn()
-        # A run that is retried by hand and fails again sends its alerts again.
-        again = _by_name(since_retried(self.journal))
-        for step in self.interpreter.on_failure:
-            state = again.get(step.name)
-            if state is None or state.state not in (*FINISHED, StepState.FAILED):
-                state = self._run_step(step, state)
-            if state.state == StepState.FAILED and state.name != self.failed.name:
-                reasons.append(f"then {step.name}: {state.error}")
-        raise GiveUp("; ".join(reasons)) from self.causes.get(self.failed.name)
+        self._end_sleeps()
+        self.failed = _first_failure(self.journal) or self._run_steps()
+        if self.failed is not None:
+            raise self.runner.failure(self.failed.name, self._run_on_failure(self.failed))
+        steps = (self.journal.steps[name] for name in reversed(self.interpreter.names))
+        return next(filter(None, (step.summary().output for step in steps)), None)
 
-    def _await_timer(self) -> None:
+    def _end_sleeps(self) -> None:
         # The wake time comes from the journal, so editing or removing the step does not change it.
-        kinds = (EventKind.TIMER_SET, EventKind.TIMER_FIRED, EventKind.ABORTED)
-        timers = [each for each in self.journal if each.kind in kinds]
-        if timers and timers[-1].kind == EventKind.TIMER_SET:
-            wake_at = datetime.fromisoformat(timers[-1].detail["wake_at"])
-            if self.attempt.now() < wake_at:
-                raise Snooze(wake_at)
-            self._record(EventKind.TIMER_FIRED, str(timers[-1].step))
+        for step in [each for each in self.journal.open.values() if each.is_waiting]:
+            if not self.journal.skipping:
+                self.runner.wake(step)
+            elif step.name not in self.interpreter.names:
+                self._skip(step.name, PASSED_OVER)
 
-    def _run_steps(self) -> StepSummary | None:
-        steps = self.interpreter.steps
-        alerts = {step.name for step in self.interpreter.on_failure}
-        journal = [event for event in self.journal if event.step not in alerts]
-        start = resume_at([step.name for step in steps], journal)
-        aborted = abort_reason(self.journal)
-        for index, step in enumerate(steps):
-            state = self.states.get(step.name)
-            if state is not None and state.state in FINISHED:
+    def _run_steps(self) -> StepRecord | None:
+        start, skipping = self.interpreter.start(self.journal), self.journal.skipping
+        for index, step in enumerate(self.interpreter.steps):
+            earlier = self.journal.steps.get(step.name)
+            if earlier is not None and earlier.state in FINISHED:
                 continue
-            if state is None and index < start:
-                self._record(EventKind.STEP_SKIPPED, step.name, note=ADDED_TOO_LATE)
-            elif aborted is not None:
+            if index < start and (skipping or earlier is None):
+                self._skip(step.name, PASSED_OVER if skipping else ADDED_TOO_LATE)
+            elif (aborted := self.journal.abort_reason) is not None:
                 # It was cut off between two steps, so the failure falls to the next.
-                self._record(EventKind.STEP_FAILED, step.name, error=aborted)
-                return self.states[step.name]
-            elif (state := self._run_step(step, state)).state == StepState.FAILED:
-                return state
+                return self.runner.fail(step.name, Failure(aborted))
+            elif (ended := self._run_step(step, earlier)).state is StepState.FAILED:
+                return ended
         return None
 
-    def _run_step(self, step: Step, state: StepSummary | None) -> StepSummary:
-        if self.attempt.stopping.is_set():
-            raise Interrupted
-        if self.ran_a_step and self.attempt.draining:
-            raise Snooze(0)
-        self.ran_a_step = True
-        context = self._context(step, state)
+    def _run_on_failure(self, failed: StepRecord) -> str:
+        """Take the steps of `on_failure`, and say why the run has failed."""
+        reasons = [f"{failed.name}: {failed.error}"]
+        if self.interpreter.on_failure:
+            # An alert may be retried for hours, and the next run must not wait for that.
+            self.runner.attempt.yield_turn()
+        # A run that is retried by hand and fails again sends its alerts again, from their start.
+        recent = Journal(self.journal.events[self.journal.retried + 1 :])
+        for step in self.interpreter.on_failure:
+            taken = recent.steps.get(step.name)
+            if taken is None or taken.state not in ENDED:
+                taken = self._run_step(step, taken)
+            if taken.state is StepState.FAILED and taken.name != failed.name:
+                reasons.append(f"then {step.name}: {taken.error}")
+        return "; ".join(reasons)
+
+    def _run_step(self, step: Step, earlier: StepRecord | None) -> StepRecord:
+        runner = self.runner
+        runner.check_stop()
+        if (sleep := runner.waiting(step.name)) is not None:
+            return runner.wake(sleep)
+        results = StepResults(self.interpreter.all_names, self.journal)
+        context = self._context(step, earlier, results)
         try:
             if isinstance(step.if_, Template) and not context.is_true(step.if_):
-                self._record(EventKind.STEP_SKIPPED, step.name, note="its condition is false")
-            elif step.sleep is not None:
-                self._sleep(step, step.sleep.timer(context))
-            else:
-                self._act(step, context)
-        except ActionFailed as failure:
-            failures = 1 if state is None or context.made_progress else state.failures + 1
-            self._fail(step, context, failure, failures)
-        return self.states[step.name]
+                return self._skip(step.name, "its condition is false")
+            if step.sleep is not None:
+                names = self.interpreter.names
+                ahead = names[names.index(step.name) + 1 :] if step.name in names else []
+                return runner.sleep(step.name, step.sleep.timer(context), ahead=ahead)
+        except ActionFailed as error:
+            return runner.fail(step.name, self._failure(error, context, results))
 
-    def _act(self, step: Step, context: Context) -> None:
-        self._record(EventKind.STEP_STARTED, step.name)
-        try:
-            result = _perform(step, context)
-        except Snooze as snooze:
-            wake_at = from_micros(snooze.wake_at(to_micros(self.attempt.now())))
-            timer = Timer(wake_at=wake_at, relative=snooze.relative)
-            self._record(EventKind.SNOOZED, step.name, **timer.detail())
-            raise
-        self._record(EventKind.STEP_SUCCEEDED, step.name, **_printed(result, context))
+        def perform() -> Mapping[str, Any] | Failure:
+            try:
+                return _printed(_perform(step, context), context)
+            except ActionFailed as error:
+                return self._failure(error, context, results)
 
-    def _sleep(self, step: Step, timer: Timer) -> None:
-        names = [each.name for each in self.interpreter.steps]
-        ahead = names[names.index(step.name) + 1 :] if step.name in names else []
-        self._record(EventKind.TIMER_SET, step.name, **timer.detail(), ahead=ahead)
-        self._await_timer()
-
-    def _fail(self, step: Step, context: Context, failure: ActionFailed, failures: int) -> None:
-        detail = {"error": context.redact_error(str(failure)), **_printed(failure.result, context)}
         retries = step.action.default_retries if step.retries is None else step.retries
-        delay = retry_delay(
-            failure.__cause__,
-            failures=failures,
-            retries=0 if failure.permanent else retries,
-            backoff=duration_micros(step.backoff),
-            seed=context.id,
-            retry_after=None if failure.wait is None else duration_micros(failure.wait),
+        return runner.step(
+            step.name,
+            perform,
+            RetryPolicy(retries, duration_micros(step.backoff)),
+            # Other actions take far longer than a commit, and a cancel should come before them.
+            defer_start=step.call is not None,
+            is_last=step is self.interpreter.steps[-1],
         )
-        cause = _cause(failure, context)
-        if delay is None:
-            self._record(EventKind.STEP_FAILED, step.name, **detail)
-            self.causes[step.name] = cause
-            return
-        after = timedelta(microseconds=delay)
-        wake_at = (self.attempt.now() + after).isoformat()
-        self._record(EventKind.STEP_FAILED, step.name, wake_at=wake_at, **detail)
-        raise Retry(f"{step.name}: {detail['error']}", after) from cause
 
-    def _context(self, step: Step, state: StepSummary | None) -> Context:
-        interpreter, attempt = self.interpreter, self.attempt
+    def _skip(self, name: str, note: str) -> StepRecord:
+        self.runner.record(EventKind.STEP_SKIPPED, name, {"note": note}, defer=True)
+        return self.journal.steps[name]
+
+    def _failure(self, failure: ActionFailed, context: Context, results: StepResults) -> Failure:
+        if results.missed is not None and failure.permanent and self.failed is None:
+            raise Unfit(
+                f'the step "{context.step}" reads the result of "{results.missed}", which was '
+                f"{ADDED_TOO_LATE}"
+            )
+        if (cause := underlying_exception(failure.__cause__)) is not None:
+            keep_traceback(cause, context.redact_error("".join(traceback.format_exception(cause))))
+        return Failure(
+            error=context.redact_error(str(failure)),
+            detail=_printed(failure.result, context),
+            exception=failure.__cause__,
+            permanent=failure.permanent,
+            retry_after=None if failure.wait is None else duration_micros(failure.wait),
+            made_progress=context.made_progress,
+        )
+
+    def _context(self, step: Step, earlier: StepRecord | None, results: StepResults) -> Context:
+        interpreter, attempt = self.interpreter, self.runner.attempt
         identity = f"{attempt.signal.id}\0{interpreter.workflow}\0{step.name}"
         if self.failed is not None:
-            identity += f"\0{sum(event.kind == EventKind.RETRIED for event in self.journal)}"
-        results = [
-            (each.name, result)
-            for each in (*interpreter.steps, *interpreter.on_failure)
-            # Such a step has no result, so an expression that uses it must fail.
-            if (result := self.states.get(each.name)) is None or result.note != ADDED_TOO_LATE
-        ]
+            identity += f"\0{self.journal.retries}"
         return Context(
             attempt=attempt,
             workspace=interpreter.workspace,
@@ -211,7 +186,7 @@ class _Run:
                 attempt.delivery_id,
                 attempt.signal,
                 results,
-                self.failed,
+                None if self.failed is None else self.failed.summary(),
             ),
             access=step.action.access,
             masked_values=self.masked_values,
@@ -220,19 +195,19 @@ class _Run:
                 if step.timeout is None
                 else duration_micros(step.timeout) / SECOND
             ),
-            progress=state.progress if state else {},
+            progress=earlier.progress if earlier else {},
             shared=interpreter.shared,
         )
 
-    def _record(self, kind: EventKind, step: str, **detail: Any) -> None:
-        self.attempt.record(kind, step, detail)
-        self.in_step = kind == EventKind.STEP_STARTED
-        self.journal.append(event := Event(self.attempt.now(), kind, step, detail))
-        self.states[step] = after_step_event(self.states.get(step), event)
 
-
-def _by_name(journal: Sequence[Event]) -> dict[str, StepSummary]:
-    return {step.name: step for step in summarize(journal)}
+def _first_failure(journal: Journal) -> StepRecord | None:
+    """The step that has failed the run, unless an operator has retried the run since."""
+    failed = (
+        step
+        for step in journal.steps.values()
+        if step.state is StepState.FAILED and step.position > journal.retried
+    )
+    return min(failed, key=lambda step: step.position, default=None)
 
 
 def _perform(step: Step, context: Context) -> Result:
@@ -248,14 +223,6 @@ def _perform(step: Step, context: Context) -> Result:
     except (Exception, SystemExit) as error:
         reason = "".join(traceback.format_exception_only(error)).strip()
         raise ActionFailed(reason, Result(stderr=traceback.format_exc())) from error
-
-
-def _cause(failure: ActionFailed, context: Context) -> BaseException | None:
-    """The exception that the step's code raised, if any, with a traceback that is fit to store."""
-    error = underlying_exception(failure.__cause__)
-    if error is not None:
-        keep_traceback(error, context.redact_error("".join(traceback.format_exception(error))))
-    return error
 
 
 def _printed(result: Result, context: Context) -> dict[str, Any]:

@@ -240,7 +240,8 @@ class Deliveries(Table):
         """Make a delivery due now with all its retries, and safe from being dropped."""
         self.db.run(
             """UPDATE rhythms_deliveries SET state = 'waiting', due_at = :now, ended_at = NULL,
-                failures = 0, crashes = 0,
+                failures = 0, crashes = 0, flag = NULL,
+                held_state = NULL, held_due_at = NULL, held_reason = NULL,
                 idle = CASE WHEN started_at IS NOT NULL AND ended_at < :now
                     THEN coalesce(idle, 0) + (:now - ended_at) ELSE idle END,
                 overlap = CASE WHEN overlap = 'allow' THEN 'allow' ELSE 'queue' END

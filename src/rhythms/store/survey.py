@@ -7,6 +7,8 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
+from rhythms.model.signal import Signal
+from rhythms.schedule.instants import from_micros
 from rhythms.store.connection import listed
 from rhythms.store.table import Table, prefix_end
 
@@ -14,6 +16,44 @@ from rhythms.store.table import Table, prefix_end
 class _Subscription(NamedTuple):
     origin: str
     patterns: str
+
+
+class RunName(NamedTuple):
+    id: int
+    receptor: str
+
+
+class OpenRun(NamedTuple):
+    id: int
+    receptor: str
+    signal_id: str
+    name: str
+    payload: str
+    intended_at: int
+    actual_at: int
+    rhythm: str | None
+    key: str | None
+    was_catchup: int
+    missed_count: int
+    covers_from: int | None
+    cause: str
+    depth: int
+
+    def signal(self) -> Signal:
+        return Signal(
+            id=self.signal_id,
+            name=self.name,
+            payload=json.loads(self.payload),
+            intended_at=from_micros(self.intended_at),
+            actual_at=from_micros(self.actual_at),
+            rhythm=self.rhythm,
+            key=self.key,
+            was_catchup=self.was_catchup == 1,
+            missed_count=self.missed_count,
+            covers_from=None if self.covers_from is None else from_micros(self.covers_from),
+            cause=self.cause,
+            depth=self.depth,
+        )
 
 
 class Survey(Table):
@@ -50,6 +90,39 @@ class Survey(Table):
                 origin=origin,
             )
         }
+
+    def open_runs(self, workflows: Collection[str]) -> list[int]:
+        """The ids of those workflows' runs that have not ended."""
+        return self.db.values(
+            """SELECT d.id FROM rhythms_receptors AS r
+            JOIN rhythms_deliveries AS d ON d.receptor_id = r.id AND d.ended_at IS NULL
+            WHERE r.deployment = :deployment AND r.name @in_texts(names) ORDER BY d.id""",
+            names=listed(workflows),
+        )
+
+    def begun_runs(self, origins: Collection[str], *, except_of: Collection[str]) -> list[RunName]:
+        """The open runs that have begun, of these origins' other workflows."""
+        return self.db.rows(
+            RunName,
+            """SELECT d.id, r.name FROM rhythms_receptors AS r
+            JOIN rhythms_deliveries AS d ON d.receptor_id = r.id AND d.ended_at IS NULL
+            WHERE r.deployment = :deployment AND r.kind = 'workflow' AND d.started_at IS NOT NULL
+                AND r.origin @in_texts(origins) AND r.name NOT IN @texts(names) ORDER BY d.id""",
+            origins=listed(origins),
+            names=listed(except_of),
+        )
+
+    def runs(self, ids: Collection[int]) -> list[OpenRun]:
+        return self.db.rows(
+            OpenRun,
+            """SELECT d.id, r.name, s.id, s.name, CAST(s.payload AS text), s.intended_at,
+                s.actual_at, s.rhythm, s.key, s.was_catchup, s.missed_count,
+                CASE WHEN s.coalesced = 1 THEN s.missed_from END, s.cause, s.depth
+            FROM rhythms_deliveries AS d JOIN rhythms_receptors AS r ON r.id = d.receptor_id
+            JOIN rhythms_signals AS s ON s.id = d.signal_id
+            WHERE d.id @in_integers(ids) AND d.ended_at IS NULL ORDER BY d.id""",
+            ids=listed(ids),
+        )
 
     def upcoming_signals(self, limit: int) -> set[str]:
         """The signals of the `limit` rhythms that are due soonest, and of as many deadlines."""

@@ -1,1 +1,1 @@
-"""A run's journal, and what it says about each step."""
+"""Workflows: the journal of a run, its replay, and the `Run` through which code takes steps."""

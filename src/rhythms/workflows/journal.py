@@ -1,20 +1,20 @@
-"""Reads a run's journal as the state of each of its steps."""
+"""Reads a run's journal as the state of each of its steps, in one pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from rhythms.model.limits import REPLACEMENT
 from rhythms.model.receptor import Event, EventKind
-from rhythms.model.secrets import REDACTED
-from rhythms.workflows.redaction import NOT_TEXT, TOO_LARGE, Omissions, Redacted
+from rhythms.workflows.display import shown_output, waits_for
+from rhythms.workflows.redaction import stored_stream
 
-# The key in an event's detail that says how its output and stderr differ from what was printed.
-OMISSIONS = "omissions"
 # The kind of event that stands for the middle tries of a step that was tried many times.
 TRIES_DROPPED = "tries_dropped"
+# The key in the detail of a Python step that has the digest of its arguments.
+ARGUMENTS = "arguments"
+PASSED_OVER = "the run was told to go on at a later step"
 
 
 class StepState(StrEnum):
@@ -32,15 +32,25 @@ class StepState(StrEnum):
 
 
 FINISHED = (StepState.SUCCEEDED, StepState.SKIPPED)
+ENDED = (*FINISHED, StepState.FAILED)
+
+_WAITS = (EventKind.TIMER_SET, EventKind.WAIT_STARTED, EventKind.JOIN_STARTED)
+_SUCCESSES = (
+    EventKind.STEP_SUCCEEDED,
+    EventKind.TIMER_FIRED,
+    EventKind.WAIT_ENDED,
+    EventKind.CHILD_STARTED,
+    EventKind.JOIN_ENDED,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class StepSummary:
-    """One step of one run.
+    """One step of one run, as it is shown. The `output` of a Python step is its masked result.
 
     `wake_at` is the end of its sleep, or of its wait for a retry. `failures` are those that count
-    against its retries. `note` says why it was skipped. `duration` is from its start to its end,
-    less the `idle` time between an end and a retry by hand.
+    against its retries. `note` says why it was skipped, or what it waits for. `duration` is from
+    its start to its end, less the `idle` time between an end and a retry by hand.
     """
 
     name: str
@@ -64,142 +74,202 @@ class StepSummary:
             object.__setattr__(self, "duration", took)
 
 
+@dataclass(slots=True)
+class StepRecord:
+    """What the journal says of one step so far. The other fields are those of `StepSummary`."""
+
+    name: str
+    # Its latest event, other than one of progress, and the index of that in the journal.
+    event: Event
+    position: int
+    state: StepState = StepState.RUNNING
+    attempts: int = 0
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    error: str | None = None
+    wake_at: datetime | None = None
+    failures: int = 0
+    progress: Mapping[str, Any] = field(default_factory=dict)
+    idle: timedelta = timedelta(0)
+    # Whether an operator has had the run go on elsewhere, so that it no longer marks its place.
+    set_aside: bool = False
+
+    @property
+    def detail(self) -> Mapping[str, Any]:
+        return self.event.detail
+
+    @property
+    def note(self) -> str | None:
+        return self.detail.get("note") if self.state is StepState.SKIPPED else None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is a sleep, a wait or a join that has begun and not ended."""
+        return self.event.kind in _WAITS and self.state not in ENDED
+
+    def summary(self) -> StepSummary:
+        return StepSummary(
+            name=self.name,
+            state=self.state,
+            attempts=self.attempts,
+            started_at=self.started_at,
+            ended_at=self.ended_at,
+            output=shown_output(self.event),
+            stderr=stored_stream(self.detail, "stderr"),
+            error=self.error,
+            wake_at=self.wake_at,
+            note=self.note or (waits_for(self.event) if self.is_waiting else None),
+            failures=self.failures,
+            progress=self.progress,
+            idle=self.idle,
+        )
+
+    def apply(self, event: Event, position: int) -> None:
+        """Take in one of the step's own events."""
+        kind, detail = event.kind, event.detail
+        if kind == EventKind.STEP_PROGRESS:
+            # Progress resets the count of failures, so each part of a step has all its retries.
+            self.progress, self.failures = detail, 0
+            return
+        if kind == TRIES_DROPPED:
+            self.attempts, self.failures = detail["attempts"], detail["failures"]
+            self.progress = detail["progress"]
+            return
+        self.reopen(event.at)
+        self.event, self.position, self.set_aside = event, position, False
+        self.error = detail.get("error")
+        if kind != EventKind.TIMER_FIRED:
+            wake_at = detail.get("wake_at") or detail.get("until")
+            self.wake_at = None if wake_at is None else datetime.fromisoformat(wake_at)
+        match kind:
+            case _ if kind == EventKind.STEP_STARTED or kind in _WAITS:
+                self.failures = 0 if self.state in FINISHED else self.failures
+                self.state = StepState.SLEEPING if kind in _WAITS else StepState.RUNNING
+                self.attempts += 1
+                self.started_at = self.started_at or event.at
+            case _ if kind in _SUCCESSES:
+                self.state, self.ended_at, self.progress = StepState.SUCCEEDED, event.at, {}
+            case EventKind.SNOOZED:
+                # A snooze spends no attempt, and the call that follows it counts this one again.
+                self.state = StepState.SLEEPING
+                self.attempts -= 1
+            case EventKind.STUCK:
+                self.state = StepState.STUCK
+            case EventKind.STEP_SKIPPED:
+                self.state, self.ended_at = StepState.SKIPPED, event.at
+            case EventKind.STEP_FAILED:
+                self.state = StepState.RETRYING if self.wake_at else StepState.FAILED
+                self.ended_at = None if self.wake_at else event.at
+                self.failures += 1
+
+    def reopen(self, at: datetime) -> None:
+        """Go on at `at`. If the step had ended, the time since then is no part of it."""
+        if self.ended_at is not None and self.started_at is not None:
+            self.idle += at - self.ended_at
+        self.ended_at = None
+
+
+class Journal:
+    """A run's events, and what follows from them. An event costs the same however many precede."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.events: list[Event] = []
+        self.steps: dict[str, StepRecord] = {}
+        # The steps that have not ended. Several may be under way at once.
+        self.open: dict[str, StepRecord] = {}
+        # How often an operator has retried the run, and the position of the latest time.
+        self.retries = 0
+        self.retried = -1
+        # The step at which an operator has told it to go on, and whether it has yet to get there.
+        self.from_step: str | None = None
+        self.skipping = False
+        # Why the engine has ended the run's steps, if no step has yet taken that failure.
+        self.abort_reason: str | None = None
+        # The detail of the `GAVE_UP` event, if the run has done nothing since.
+        self.gave_up: Mapping[str, Any] | None = None
+        # The arguments of its latest `restart`, as JSON.
+        self.restarted_with: str | None = None
+        self._cancelled_at: datetime | None = None
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        position = len(self.events)
+        self.events.append(event)
+        if event.step is None:
+            self._apply_to_run(event, position)
+            return
+        if (step := self.steps.get(event.step)) is None:
+            step = self.steps[event.step] = StepRecord(event.step, event, position)
+        step.apply(event, position)
+        self.gave_up = None
+        self.skipping &= event.kind == EventKind.STEP_SKIPPED
+        if step.state is StepState.FAILED:
+            self.abort_reason = None
+        if step.state in ENDED:
+            self.open.pop(step.name, None)
+        else:
+            self.open[step.name] = step
+            # An attempt's last events are committed when it ends, which may be after a cancel.
+            if self._cancelled_at is not None:
+                step.state, step.ended_at = StepState.CANCELLED, max(event.at, self._cancelled_at)
+
+    def _apply_to_run(self, event: Event, position: int) -> None:
+        match event.kind:
+            case EventKind.RETRIED:
+                self._retry(event, position)
+            case EventKind.GAVE_UP:
+                self.gave_up = event.detail
+            case EventKind.RESTARTED:
+                self.restarted_with = event.detail.get("parameters")
+            case EventKind.CANCELLED:
+                self._cancelled_at = event.at
+                for step in self.open.values():
+                    step.state, step.ended_at = StepState.CANCELLED, step.ended_at or event.at
+            case EventKind.ABORTED:
+                reason = str(event.detail.get("error"))
+                self.abort_reason = None if self.open else reason
+                for step in self.open.values():
+                    step.state, step.ended_at, step.position = StepState.FAILED, event.at, position
+                    step.error, step.wake_at = reason, None
+                self.open = {}
+            case EventKind.CUT_OFF | EventKind.HELD:
+                for step in self.open.values():
+                    if step.state in (StepState.RUNNING, StepState.STUCK):
+                        step.state = StepState.CUT_OFF
+        # An attempt with no other due after it has ended the run, and with it any unfinished step.
+        is_attempt = event.kind in (EventKind.CUT_OFF, EventKind.ATTEMPT_FAILED)
+        if is_attempt and "due_at" not in event.detail:
+            for step in self.open.values():
+                step.ended_at = step.ended_at or event.at
+
+    def _retry(self, event: Event, position: int) -> None:
+        """`retry_plan.py` writes the event's detail."""
+        detail = event.detail
+        self.retries += 1
+        self.retried, self.abort_reason, self.gave_up = position, None, None
+        self._cancelled_at = None
+        for name in detail.get("forget", ()):
+            self.steps.pop(name, None)
+            self.open.pop(name, None)
+        for name in self.steps if "from" in detail else detail.get("set_aside", ()):
+            self.steps[name].set_aside = True
+        if "from" in detail:
+            self.from_step, self.skipping = detail["from"], True
+        if (again := self.steps.get(detail.get("step", ""))) is not None:
+            again.event = Event(event.at, event.kind, again.name)
+            again.state, again.wake_at = StepState.RETRYING, None
+            self.open[again.name] = again
+        for step in self.steps.values():
+            if step.state not in FINISHED:
+                step.failures = 0
+        for step in self.open.values():
+            step.reopen(event.at)
+            if step.state is StepState.CANCELLED:
+                sleeps = step.is_waiting or (step.wake_at and not step.error)
+                step.state = StepState.SLEEPING if sleeps else StepState.RETRYING
+
+
 def summarize(journal: Iterable[Event]) -> list[StepSummary]:
     """The steps that a run has reached, in the order in which it reached them."""
-    steps: dict[str, StepSummary] = {}
-    for event in journal:
-        if event.step is None:
-            steps = {name: _after_run_event(step, event) for name, step in steps.items()}
-        else:
-            steps[event.step] = after_step_event(steps.get(event.step), event)
-    return list(steps.values())
-
-
-def since_retried(journal: Sequence[Event]) -> Sequence[Event]:
-    """The events since an operator last retried the run."""
-    marks = [index for index, event in enumerate(journal) if event.kind == EventKind.RETRIED]
-    return journal[marks[-1] + 1 :] if marks else journal
-
-
-def abort_reason(journal: Sequence[Event]) -> str | None:
-    """Why the engine has ended the run's steps, unless an operator has retried it since."""
-    aborts = (event for event in since_retried(journal) if event.kind == EventKind.ABORTED)
-    return next((str(event.detail.get("error")) for event in aborts), None)
-
-
-def _after_run_event(step: StepSummary, event: Event) -> StepSummary:
-    if step.state in FINISHED:
-        return step
-    match event.kind:
-        case EventKind.RETRIED if step.state == StepState.CANCELLED:
-            state = StepState.SLEEPING if step.wake_at and not step.error else StepState.RETRYING
-            return replace(_reopened(step, event.at), state=state, failures=0)
-        case EventKind.RETRIED if step.state != StepState.FAILED:
-            return replace(_reopened(step, event.at), failures=0)
-        case EventKind.RETRIED:
-            return replace(step, failures=0)
-        case EventKind.CANCELLED if step.state != StepState.FAILED:
-            return replace(step, state=StepState.CANCELLED, ended_at=step.ended_at or event.at)
-        case EventKind.ABORTED if step.state not in (StepState.FAILED, StepState.CANCELLED):
-            error = event.detail.get("error")
-            return replace(
-                step, state=StepState.FAILED, ended_at=event.at, error=error, wake_at=None
-            )
-        case EventKind.CUT_OFF if step.state in (StepState.RUNNING, StepState.STUCK):
-            step = replace(step, state=StepState.CUT_OFF)
-    # An attempt with no other due after it has ended the run, and with it any unfinished step.
-    if event.kind in (EventKind.CUT_OFF, EventKind.ATTEMPT_FAILED) and "due_at" not in event.detail:
-        return replace(step, ended_at=step.ended_at or event.at)
-    return step
-
-
-def _reopened(step: StepSummary, at: datetime) -> StepSummary:
-    """The step as it goes on at `at`. If it had ended, the time since then is no part of it."""
-    if step.ended_at is None:
-        return step
-    idle = step.idle + (at - step.ended_at) if step.started_at else step.idle
-    return replace(step, ended_at=None, idle=idle)
-
-
-def after_step_event(step: StepSummary | None, event: Event) -> StepSummary:
-    """A step's summary once `event`, one of its own, has happened."""
-    step = step or StepSummary(str(event.step), StepState.RUNNING)
-    detail = event.detail
-    wake_at = datetime.fromisoformat(detail["wake_at"]) if "wake_at" in detail else None
-    ended = replace(
-        _reopened(step, event.at),
-        ended_at=event.at,
-        output=_stored(detail, "output"),
-        stderr=_stored(detail, "stderr"),
-        error=detail.get("error"),
-        wake_at=wake_at,
-    )
-    match event.kind:
-        case EventKind.STEP_STARTED | EventKind.TIMER_SET:
-            return replace(
-                ended,
-                state=StepState.SLEEPING if wake_at else StepState.RUNNING,
-                attempts=step.attempts + 1,
-                started_at=step.started_at or event.at,
-                ended_at=None,
-            )
-        case EventKind.STEP_PROGRESS:
-            # Progress resets the count of failures, so each part of a step has all its retries.
-            return replace(step, progress=detail, failures=0)
-        case kind if kind == TRIES_DROPPED:
-            return replace(
-                step,
-                attempts=detail["attempts"],
-                failures=detail["failures"],
-                progress=detail["progress"],
-            )
-        case EventKind.SNOOZED:
-            # A snooze spends no attempt, and the call that follows it counts this one again.
-            return replace(
-                ended, state=StepState.SLEEPING, attempts=step.attempts - 1, ended_at=None
-            )
-        case EventKind.STUCK:
-            return replace(ended, state=StepState.STUCK, ended_at=None)
-        case EventKind.STEP_SUCCEEDED:
-            return replace(ended, state=StepState.SUCCEEDED, progress={})
-        case EventKind.TIMER_FIRED:
-            return replace(ended, state=StepState.SUCCEEDED, wake_at=step.wake_at)
-        case EventKind.STEP_SKIPPED:
-            return replace(ended, state=StepState.SKIPPED, note=detail.get("note"))
-        case EventKind.STEP_FAILED if wake_at:
-            return replace(
-                ended, state=StepState.RETRYING, ended_at=None, failures=step.failures + 1
-            )
-        case EventKind.STEP_FAILED:
-            return replace(ended, state=StepState.FAILED, failures=step.failures + 1)
-    return step
-
-
-def printed_detail(**streams: Redacted) -> dict[str, Any]:
-    """The detail of an event that records a step's `output` and `stderr`."""
-    detail: dict[str, Any] = {name: str(text) for name, text in streams.items() if text}
-    for name, text in streams.items():
-        if text.omissions != _apparent_omissions(text, ()):
-            detail.setdefault(OMISSIONS, {})[name] = text.omissions.to_json()
-    return detail
-
-
-def _stored(detail: Mapping[str, Any], stream: str) -> Redacted:
-    text = detail.get(stream, "")
-    if (recorded := detail.get(OMISSIONS, {}).get(stream)) is not None:
-        return Redacted(text, Omissions(**recorded))
-    variables = detail.get("variables", ()) if stream == "output" else ()
-    return Redacted(text, _apparent_omissions(text, variables))
-
-
-def _apparent_omissions(text: str, variables: Sequence[str | None]) -> Omissions:
-    """What the marks in `text` imply. Format 1 recorded only those marks, and `variables`."""
-    if text.endswith("\n[cut at 1 MiB]") or text.startswith("[cut]\n"):
-        return Omissions(loss=TOO_LARGE)
-    if REPLACEMENT in text:
-        return Omissions(loss=NOT_TEXT)
-    names = variables or [None] * text.count(REDACTED)
-    # No variable is named "=", so a mask without a name is never put back.
-    return Omissions(
-        masks=[name or "=" for name in names], variables={name: name for name in names if name}
-    )
+    return [step.summary() for step in Journal(journal).steps.values()]

@@ -7,7 +7,7 @@ step finds the value among those that its own process knows.
 import codecs
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 from typing import Any, Self, cast
@@ -20,6 +20,9 @@ from rhythms.model.limits import (
     storable_text,
 )
 from rhythms.model.secrets import REDACTED, mask
+
+# The key in an event's detail that says how its output and stderr differ from what was printed.
+OMISSIONS = "omissions"
 
 TOO_LARGE = "it was too large, and only part of it was kept; hand it over in a file"
 NOT_TEXT = "it held bytes that are not text; hand it over in a file"
@@ -113,3 +116,34 @@ def _without_cut_edges(text: str, also: Iterable[str]) -> str:
     # That edge is masked first, so that dropping it cuts no other secret in half.
     start, end = mask(start, also)[0], mask(end, also)[0]
     return storable_text(start[:-_LONGEST_SECRET] + CUT_MARK + end[_LONGEST_SECRET:])
+
+
+def printed_detail(**streams: Redacted) -> dict[str, Any]:
+    """The detail of an event that records a step's `output` and `stderr`."""
+    detail: dict[str, Any] = {name: str(text) for name, text in streams.items() if text}
+    for name, text in streams.items():
+        if text.omissions != _apparent_omissions(text, ()):
+            detail.setdefault(OMISSIONS, {})[name] = text.omissions.to_json()
+    return detail
+
+
+def stored_stream(detail: Mapping[str, Any], stream: str) -> Redacted:
+    """The `output` or the `stderr` in an event's detail."""
+    text = detail.get(stream, "")
+    if (recorded := detail.get(OMISSIONS, {}).get(stream)) is not None:
+        return Redacted(text, Omissions(**recorded))
+    variables = detail.get("variables", ()) if stream == "output" else ()
+    return Redacted(text, _apparent_omissions(text, variables))
+
+
+def _apparent_omissions(text: str, variables: Sequence[str | None]) -> Omissions:
+    """What the marks in `text` imply. Format 1 recorded only those marks, and `variables`."""
+    if text.endswith("\n[cut at 1 MiB]") or text.startswith("[cut]\n"):
+        return Omissions(loss=TOO_LARGE)
+    if REPLACEMENT in text:
+        return Omissions(loss=NOT_TEXT)
+    names = variables or [None] * text.count(REDACTED)
+    # No variable is named "=", so a mask without a name is never put back.
+    return Omissions(
+        masks=[name or "=" for name in names], variables={name: name for name in names if name}
+    )

@@ -12,7 +12,8 @@ from rhythms.web.api.requests import Cursor, Limit, Since, Write
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, page_of
 from rhythms.web.parameters import CurrentEngine, Filter, optional_instant
-from rhythms.workflows.journal import OMISSIONS, StepSummary, summarize
+from rhythms.workflows.journal import StepSummary, summarize
+from rhythms.workflows.redaction import OMISSIONS
 
 router = APIRouter(prefix="/api", tags=["runs and deliveries"])
 

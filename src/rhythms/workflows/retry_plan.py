@@ -1,0 +1,90 @@
+"""What a retry by hand does to a run. It goes by the journal alone, so it needs no code."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rhythms.model.errors import InvalidInput
+from rhythms.model.limits import checked_name
+from rhythms.workflows.journal import ARGUMENTS, Journal, StepRecord, StepState
+from rhythms.workflows.replay import PATCH_PREFIX
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RetryPlan:
+    """What a retry would do, to be shown before it is done."""
+
+    step: str | None
+    """Where the run goes on. It is None if no step has failed or is under way."""
+    repeats: tuple[str, ...] = ()
+    """The finished steps that run again."""
+    after_failure: tuple[str, ...] = ()
+    """The steps that ran after the failure, and so may have undone the work before it."""
+    refusal: str | None = None
+    """Why the retry needs `resume` or `from_step`, if it does."""
+
+
+# A plan, and what the journal keeps of it.
+Planned = tuple[RetryPlan, dict[str, Any]]
+
+
+def plan_retry(journal: Journal, *, resume: bool, from_step: str | None) -> Planned:
+    """Go on at the step that failed, or else at `from_step`."""
+    blamed = journal.steps.get((journal.gave_up or {}).get("step", ""))
+    then = tuple((journal.gave_up or {}).get("then", ()))
+    if from_step is not None:
+        if resume:
+            raise InvalidInput("resume and from_step both say where to go on; give one", "resume")
+        return _from(journal, checked_name(from_step, "from_step"), blamed, then)
+    if blamed is None:
+        steps = (*_yaml_failures(journal), *journal.open.values())
+        return RetryPlan(step=steps[0].name if steps else None), {}
+    refusal = None
+    if then and not resume:
+        names = ", ".join(f'"{name}"' for name in then)
+        refusal = f'{names} ran after "{blamed.name}" failed, and may have undone earlier work'
+    plan = RetryPlan(step=blamed.name, after_failure=then, refusal=refusal)
+    return plan, {"step": blamed.name, **_without_compensation(journal, blamed, then)}
+
+
+def _from(journal: Journal, name: str, blamed: StepRecord | None, then: tuple[str, ...]) -> Planned:
+    start = journal.steps.get(name)
+    if start is None or start.is_waiting:
+        # The run has not been past it, so nothing is repeated.
+        detail: dict[str, Any] = {"from": name}
+        if blamed is not None:
+            forget = _without_compensation(journal, blamed, then)["forget"]
+            detail["forget"] = [blamed.name, *forget]
+        return RetryPlan(step=name, after_failure=then), detail
+    order = list(journal.steps)
+    later = [journal.steps[each] for each in order[order.index(name) + 1 :]]
+    # What followed the failure of a YAML step is `on_failure`, which only a new failure repeats.
+    end = min((step.position for step in _yaml_failures(journal)), default=len(journal.events))
+    repeats = [
+        step.name
+        for step in (start, *later)
+        if step.state is StepState.SUCCEEDED
+        and step.position < end
+        and not step.name.startswith(PATCH_PREFIX)
+    ]
+    plan = RetryPlan(step=name, repeats=tuple(repeats), after_failure=then)
+    return plan, {"from": name, "step": name, "forget": [step.name for step in later]}
+
+
+def _yaml_failures(journal: Journal) -> list[StepRecord]:
+    """A Python step is left out, since the function may have caught its failure."""
+    return [
+        step
+        for step in journal.steps.values()
+        if step.state is StepState.FAILED
+        and step.position > journal.retried
+        and ARGUMENTS not in step.detail
+    ]
+
+
+def _without_compensation(
+    journal: Journal, blamed: StepRecord, then: tuple[str, ...]
+) -> dict[str, list[str]]:
+    """A finished step that followed the failure is kept, so that a refund is not made twice."""
+    later = [step for step in journal.steps.values() if step.position > blamed.position]
+    kept = [s.name for s in later if s.name in then and s.state is StepState.SUCCEEDED]
+    return {"set_aside": kept, "forget": [step.name for step in later if step.name not in kept]}
