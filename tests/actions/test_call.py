@@ -92,7 +92,9 @@ def test_a_step_past_its_timeout_is_unhealthy_by_name(bench):
     bench.emit()
     problems = bench.engine.health().problems
     release.set()
-    assert '"job" is stuck past its timeout' in problems
+    (worker,) = bench.engine.workers()
+    place = f"process {worker.process} on {worker.host}"
+    assert f'"job" is stuck past its timeout in {place}' in problems
 
 
 @pytest.mark.parametrize(("status", "state"), [(0, "succeeded"), (2, "failed"), ("", "failed")])

@@ -207,7 +207,9 @@ def test_a_thread_past_its_timeout_is_stuck_and_nothing_overlaps_it(engine, cloc
     engine.run_until(clock.now() + timedelta(hours=1))
     delivery = only_delivery(engine)
     assert (delivery.state, delivery.stuck, len(calls)) == ("running", True, 1)
-    assert engine.health().problems == ('"slow" is stuck past its timeout',)
+    (worker,) = engine.workers()
+    place = f"process {worker.process} on {worker.host}"
+    assert engine.health().problems == (f'"slow" is stuck past its timeout in {place}',)
 
     release.set()
     wait_until(lambda: engine.run_until_idle() or only_delivery(engine).state == "succeeded")

@@ -67,6 +67,8 @@ def test_a_ping_that_is_never_called_lapses_once_and_then_recovers(engine, watch
     overdue, recovered, again = (each.payload for each in trouble)
     assert overdue["message"].startswith('"nas" was expected on Tue 5 Jan 06:00 UTC')
     assert (overdue["ping"], overdue["last_ping_at"]) == ("nas", None)
+    assert overdue["message"].splitlines()[0] == overdue["summary"]
+    assert overdue["host"] == recovered["host"]
     assert overdue["since"] == recovered["since"] == "2027-01-05T06:00:00+00:00"
     assert again["last_ping_at"] == "2027-01-09T06:10:00+00:00"
     assert {each.cause for each in trouble} == {"trouble"}

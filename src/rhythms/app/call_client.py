@@ -1,8 +1,9 @@
 """What tasks and their handles are built on: storing checked calls, and waiting for them."""
 
 import asyncio
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,11 +16,14 @@ from rhythms.engine.results import ResultWatcher
 from rhythms.model.calls import Call, CallOptions
 from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState
-from rhythms.model.errors import InvalidInput, NotFound, TaskFailed
+from rhythms.model.errors import Conflict, InvalidInput, NotFound, TaskFailed
 from rhythms.model.limits import checked_count, checked_duration, checked_name
 from rhythms.model.signal import Cause
 from rhythms.ops.enqueue import enqueue, enqueue_many
+from rhythms.ops.workers import live_workers
+from rhythms.reports.health import what_is_lacking
 from rhythms.reports.statuses import DeliveryStatus
+from rhythms.reports.wording import delivery_in_words
 from rhythms.schedule import Duration
 from rhythms.store.calls import CallRow
 
@@ -59,6 +63,8 @@ class CallClient:
         self.deliveries = DeliveryOperations(context)
         self.rhythms = RhythmOperations(context)
         self._watcher: ResultWatcher | None = None
+        # True on the thread of a test that steps the engine, so that nothing runs while it waits.
+        self.caller_steps_engine: Callable[[], bool] = lambda: False
 
     def store(self, name: str, arguments: str, options: CallOptions, connection: Any) -> str:
         """Enqueue a call whose arguments have been checked, and return its id."""
@@ -89,6 +95,9 @@ class CallClient:
         watcher = self._watch()
         seconds, wakes = _seconds(timeout), watcher.wakes
         call = self._find(call_id)
+        if call.ended_at is None and seconds is None and self._needs_stepping(call.state):
+            status = self.deliveries.get(call.delivery_id)
+            raise Conflict(f'the call of "{status.receptor}" would never end; {self._why(status)}')
         if call.ended_at is None and seconds != 0:
             with watcher.watching(call_id, wakes) as outcome, suppress(TimeoutError):
                 call = _found(call_id, outcome.result(seconds))
@@ -122,11 +131,31 @@ class CallClient:
         status = self.deliveries.get(call.delivery_id)
         what = f'the call of "{status.receptor}"'
         if call.ended_at is None:
-            raise TimeoutError(f"{what} has not ended in that time; it is {status.state}")
+            raise TimeoutError(f"{what} has not ended in that time; {self._why(status)}")
         how = (
             f"failed: {status.error}" if call.state == DeliveryState.FAILED else f"was {call.state}"
         )
         raise TaskFailed(f"{what} {how}", call.state, status.error, status.traceback)
+
+    def _needs_stepping(self, state: str) -> bool:
+        return state != DeliveryState.RUNNING and self.caller_steps_engine()
+
+    def _why(self, status: DeliveryStatus) -> str:
+        """Why a call is still open."""
+        words = f"it {delivery_in_words(status, self.context.zone)}"
+        if status.state == DeliveryState.HELD:
+            return words
+        if status.state == DeliveryState.RETRYING:
+            words += f", after {status.error}"
+        if self._needs_stepping(status.state):
+            return f"{words}. In a test, work runs only when you call rhythms_advance()"
+        with self.context.read() as tx:
+            workers = live_workers(tx)
+        if not workers:
+            return f"{words}, and no engine is running"
+        if not any(status.receptor in json.loads(each.receptors) for each in workers):
+            return f"{words}, and no engine {what_is_lacking(status.receptor, workers)}"
+        return words
 
     def _watch(self) -> ResultWatcher:
         watcher, store = self._watcher, self.context.store

@@ -58,6 +58,13 @@ class Engine(Receptors, EngineOperations):
             zone = zone_name(timezone)
         except ScheduleError as error:
             raise InvalidInput(f"timezone: {error}", "timezone") from None
+        if not isinstance(database, str | PathLike):
+            raise InvalidInput(
+                f"database must be a URL or a path, not a {type(database).__module__}."
+                f"{type(database).__name__}; of a SQLAlchemy engine, pass "
+                "url.render_as_string(hide_password=False)",
+                "database",
+            )
         self._url = os.fspath(database)
         store = Store(open_database(database), checked_name(deployment, "deployment"), clock)
         host = Host(store, zone, retention_micros(retention), lambda: self.declared.values())

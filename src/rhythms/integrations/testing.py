@@ -1,5 +1,6 @@
 """What a test of an application needs of an engine on a manual clock, under any test runner."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
@@ -29,13 +30,16 @@ def isolated(engine: Engine, clock: Clock, database: object = IN_MEMORY) -> Iter
     kept, found = engine.declared, database_of(database)
     is_private = found == IN_MEMORY
     deployment = engine.deployment if is_private else f"test-{uuid4().hex}"
+    calls, test = engine._call_client, threading.current_thread()
+    stepping = calls.caller_steps_engine
+    calls.caller_steps_engine = lambda: threading.current_thread() is test and not engine.running
     try:
         with engine.moved_to(found, deployment, clock):
             engine.declared = {name: following(engine, each) for name, each in kept.items()}
             with nullcontext() if is_private else _temporary_deployment(engine):
                 yield
     finally:
-        engine.declared = kept
+        engine.declared, calls.caller_steps_engine = kept, stepping
 
 
 @contextmanager

@@ -126,13 +126,13 @@ def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Hea
             problems += _firing_behind(tx, fires, live)
         problems += [
             f'"{name}" has had deliveries waiting for {span(tx.now - due)}, '
-            f"and no engine {_what_is_lacking(name, live)}"
+            f"and no engine {what_is_lacking(name, live)}"
             for name, due in unattended.items()
             if tx.now - due > STALLED
         ]
         problems += _stalled(tx, backlogs, serving)
         problems += _holding_ticks_back(tx)
-    problems += [f'"{name}" is stuck past its timeout' for name in tx.listings.stuck()]
+    problems += _stuck(tx, live)
     problems += [held_in_words(*each) for each in tx.handover.count_held()]
     failing = tx.listings.failing(FAILING_SHOWN)
     return Health(
@@ -146,7 +146,15 @@ def _health(tx: Transaction, runtime: Runtime | None, all_replicas: bool) -> Hea
     )
 
 
-def _what_is_lacking(receptor: str, workers: list[WorkerRow]) -> str:
+def _stuck(tx: Transaction, workers: list[WorkerRow]) -> Iterator[str]:
+    """A thread cannot be killed, so whoever reads this needs to know which process to restart."""
+    places = {each.id: f" in process {each.process} on {each.host}" for each in workers}
+    for name, worker_id in tx.listings.stuck():
+        yield f'"{name}" is stuck past its timeout{places.get(worker_id, "")}'
+
+
+def what_is_lacking(receptor: str, workers: list[WorkerRow]) -> str:
+    """Why none of `workers` runs the receptor, as the rest of a sentence after "no engine"."""
     for worker in workers:
         if queue := json.loads(worker.unhosted).get(receptor):
             return f'hosts its queue "{queue}"'

@@ -187,6 +187,13 @@ class DeliveryStatus:
     # The limit or rate that has no room for it, or the call that has its key.
     waits_for: str | None = None
 
+    @property
+    def attempts_begun(self) -> int:
+        """`attempts`, and also the one that is running, which is stored only when it ends."""
+        # Waking from a sleep is no new attempt. Any other that has ended has left an error.
+        is_new = self.attempts == 0 or self.error is not None
+        return self.attempts + (self.state == DeliveryState.RUNNING and is_new)
+
     @classmethod
     def of(cls, row: DeliveryRow, waits_for: str | None = None) -> "DeliveryStatus":
         state = DeliveryState.CANCELLED if row.flag == "cancelled" else DeliveryState(row.state)

@@ -19,7 +19,10 @@ def wrap_external(connection: Any, dialect: Dialect) -> SqlConnection | None:
     if isinstance(connection, SqlConnection):
         return connection
     if hasattr(connection, "__aenter__"):
-        raise InvalidInput("an async connection goes with engine.aio", "connection")
+        raise InvalidInput(
+            "an async connection goes with engine.aio, or with a task's or a handle's aio",
+            "connection",
+        )
     if any(kind.__module__.startswith("sqlalchemy.") for kind in type(connection).__mro__):
         db, driver = _through_sqlalchemy(connection)
     else:

@@ -90,6 +90,11 @@ class DeliveryRow(NamedTuple):
     debounced_until: Micros | None
 
 
+class Stuck(NamedTuple):
+    receptor: str
+    worker_id: int
+
+
 class Blocker(NamedTuple):
     """A delivery that has kept a later tick of its rhythm waiting `since` that tick fired."""
 
@@ -230,13 +235,15 @@ class Listings(Table):
             )
         )
 
-    def stuck(self) -> list[str]:
-        """The receptors with a thread that has outlived its timeout."""
-        return self.db.values(
-            f"""SELECT DISTINCT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id)
+    def stuck(self) -> list[Stuck]:
+        """The receptors with a thread that has outlived its timeout, and on which workers."""
+        return self.db.rows(
+            Stuck,
+            f"""SELECT DISTINCT (SELECT name FROM rhythms_receptors WHERE id = d.receptor_id),
+                d.worker_id
             FROM rhythms_deliveries AS d
             WHERE d.state = 'running' AND {INDEXED_STATE} AND {OF_DEPLOYMENT}
-                AND d.flag = 'stuck'"""
+                AND d.flag = 'stuck'""",
         )
 
     def blockers(self, fired_before: Micros, examined: int = LARGEST_ID) -> list[Blocker]:

@@ -166,7 +166,7 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
         ("Key", delivery.key or ""),
         ("Arguments", _in_brief(call.arguments) if call else ""),
         ("State", f"it {delivery_in_words(delivery, zone)}"),
-        ("Attempts", "" if steps else str(delivery.attempts)),
+        ("Attempts", "" if steps else str(delivery.attempts_begun)),
         ("Output", "" if steps or call else brief(delivery.output)),
         ("Result", _in_brief(call.result) if call and call.result is not None else ""),
     ]
