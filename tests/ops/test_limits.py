@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from rhythms import Deadline, Every, InvalidInput, Limit, Rate, Snooze, current_attempt
+from rhythms.model.calls import Call, CallOptions, Child
 from tests.support.waiting import wait_until
 
 
@@ -203,3 +204,61 @@ def test_replace_cancels_one_that_sleeps_and_keeps_only_the_newest(engine):
     handles = [first, deploy.enqueue(2), deploy.enqueue(3)]
     engine.run_until_idle()
     assert [each.status().state for each in handles] == ["cancelled", "superseded", "sleeping"]
+
+
+def test_machines_whose_work_is_due_at_one_instant_do_not_both_give_way(make_engine):
+    ran, engines = [], {"a": make_engine(), "b": make_engine()}
+    for hosted, each in engines.items():
+        for queue in engines:
+            each.on("go", name=queue, lock="heavy", queue=queue)(ran.append)
+        each.start(queues=[hosted])
+    engines["a"].emit("go")
+    wait_until(lambda: len(ran) == 2)
+
+
+def test_replace_lets_a_run_by_hand_that_is_due_with_a_tick_go_first(engine, clock):
+    seen = []
+
+    @engine.scheduled(Every("1m"), overlap="replace")
+    def build(signal):
+        seen.append((signal.cause, engine.deliveries.get(current_attempt().delivery_id).ended_at))
+
+    engine.run_until_idle()
+    engine.rhythms.run_now("build")
+    clock.advance("1m")
+    engine.run_until_idle()
+    assert seen == [("run_now", None), ("tick", None)]
+
+
+def test_a_child_that_is_due_as_its_parent_is_replaced_does_not_start(engine, clock):
+    ran = []
+    child = engine.task(name="child")(lambda: ran.append("child"))
+
+    @engine.on("go", overlap="replace")
+    def parent(signal):
+        if signal.payload["first"]:
+            current_attempt().start_children([Child("child", Call("child", "{}", later))])
+            raise Snooze("1d")
+
+    later = CallOptions(delay=60_000_000)
+    engine.emit("go", {"first": True})
+    engine.run_until_idle()
+    clock.advance("1m")
+    engine.emit("go", {"first": False})
+    engine.run_until_idle()
+    assert ran == []
+    assert engine.deliveries.list(receptor=child.name)[0].state == "cancelled"
+
+
+def test_what_a_rate_has_given_out_still_counts_after_a_rename(make_engine, clock):
+    old, new, ran = make_engine(), make_engine(), []
+    task = old.task(name="old", rate=Rate(1, "1h"))(lambda n: ran.append(n))
+    _, second = task.enqueue_many([(1,), (2,)])
+    old.run_until_idle()
+    old.stop()
+    new.task(name="new", renamed_from="old", rate=Rate(1, "1h"))(lambda n: ran.append(n))
+    new.run_until(clock.now() + timedelta(minutes=59))
+    assert ran == [1]
+    assert second.status().waits_for == "the rate of 1 in 1h"
+    new.run_until(clock.now() + timedelta(minutes=1))
+    assert ran == [1, 2]

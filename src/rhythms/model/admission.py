@@ -112,7 +112,9 @@ def _has_turn(claim: Claim, lane: Lane, holder: int | None, admission: Admission
         holder = lane.suspended
     if holder is not None:
         blocked = holder != claim.id
-        if blocked and replaces and not begun:
+        # A holder that only starts in this claim is a run by hand, which is never dropped.
+        has_begun = holder in (lane.running, lane.retrying, lane.suspended)
+        if blocked and replaces and not begun and has_begun:
             admission.cancel.add(holder)
     else:
         blocked = any(

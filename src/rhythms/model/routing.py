@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from rhythms.model.signal import (
     key_lane,
     rhythm_lane,
 )
-from rhythms.model.throttling import partition_fields, partition_key
+from rhythms.model.throttling import Bucket, Throttle, buckets_of, partition_fields, partition_key
 from rhythms.schedule.instants import Micros
 
 _NEVER_DROPPED = (Cause.RUN_NOW, Cause.BACKFILL)
@@ -101,6 +101,9 @@ class Routes:
                     self._wild.append((pattern, subscription))
                 else:
                     self._exact.setdefault(name, []).append(subscription)
+        self._names: dict[str, list[str]] = {}
+        for each in sorted(self._named.values()):
+            self._names.setdefault(each.renamed_to or each.name, []).append(each.name)
         # Whether runs may wait for signals, those of a retired receptor included.
         self.has_waits = any(each.may_wait for each in self._named.values())
         self.receivers = lru_cache(maxsize=4_096)(self._receivers)
@@ -113,6 +116,17 @@ class Routes:
             if fire.name is not None
             for subscription in self.receivers(fire.name)
         ]
+
+    def names_of(self, receptor: str) -> Sequence[str]:
+        """All the names that a receptor has had, the oldest first, given any of them."""
+        found = self._named.get(receptor)
+        return self._names[found.renamed_to or receptor] if found else [receptor]
+
+    def buckets(
+        self, receptor: str, throttles: tuple[Throttle, ...], key: str
+    ) -> tuple[Bucket, ...]:
+        """A partition's buckets. They go by the oldest name, so that a rename empties none."""
+        return buckets_of(self.names_of(receptor)[0], throttles, key)
 
     def _receivers(self, name: str) -> tuple[Subscription, ...]:
         if name.startswith(CALL_PREFIX):

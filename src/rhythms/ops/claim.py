@@ -2,11 +2,11 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from rhythms.model.admission import Admission, Room, admit
-from rhythms.model.delivery import Claim, Partition
+from rhythms.model.delivery import OPEN_STATES, Claim, Partition
 from rhythms.model.fairness import Candidates, RoundRobin
 from rhythms.model.signal import is_key_lane
 from rhythms.model.throttling import partition_fields, partition_key
@@ -96,6 +96,7 @@ class Claimer:
                     most = min(room.deliveries, 1) if receptor.at_most_once else room.deliveries
                     truncated = {each: len(due.get(each, ())) == n for each, n in page.items()}
                     limited.append(Limited(receptor, admission, most, truncated))
+        _cancel_replaced(tx, admissions.values())
         if limited:
             self._advance(limited, throttle(tx, limited, backlogs, self._round_robin))
         tx.call_keys.delete([c for each in admissions.values() for c in _keyed(each.start)])
@@ -151,8 +152,6 @@ class Claimer:
                 tx.outbox.post(Topic.ENDED, admission.drop)
                 tx.wakes |= Wake.RESULT | Wake.DISPATCH
             log.info("%s: %d deliveries gave way to others", receptor.name, len(admission.drop))
-        for replaced in admission.cancel:
-            cancel(tx, tx.deliveries.get(replaced), "a newer delivery has replaced it")
 
         # If half the page could not start, work that can may lie behind it, so read more next time.
         set_aside = len(admission.queue) + len(admission.drop) + len(read) - len(due)
@@ -174,6 +173,19 @@ def _set_membership(receptors: set[int], receptor_id: int, belongs: bool) -> boo
     is_new = belongs and receptor_id not in receptors
     (receptors.add if belongs else receptors.discard)(receptor_id)
     return is_new
+
+
+def _cancel_replaced(tx: Transaction, admissions: Collection[Admission]) -> None:
+    """Cancel what newer deliveries replace. Neither that nor its children may then start."""
+    replaced = [delivery for each in admissions for delivery in each.cancel]
+    if not replaced:
+        return
+    for delivery in replaced:
+        found = [each for each in tx.deliveries.get(delivery) if each.state in OPEN_STATES]
+        cancel(tx, found, "a newer delivery has replaced it")
+    ended = tx.leases.cancelled(claim.id for each in admissions for claim in each.start)
+    for each in admissions:
+        each.start = [claim for claim in each.start if claim.id not in ended]
 
 
 def _keyed(claims: Sequence[Claim]) -> list[Claim]:

@@ -9,7 +9,8 @@ from rhythms.model.admission import Admission
 from rhythms.model.delivery import Partition
 from rhythms.model.fairness import Candidates, RoundRobin, full
 from rhythms.model.receptor import ReceptorRow
-from rhythms.model.throttling import Bucket, buckets_of, decode_throttles, shared_names
+from rhythms.model.routing import Routes
+from rhythms.model.throttling import Bucket, decode_throttles, shared_names
 from rhythms.ops.workers import serving_workers
 from rhythms.schedule import Micros
 from rhythms.store.permits import Grant, Window
@@ -39,9 +40,12 @@ class Usage:
         rates = [each.name for each in wanted if each.throttle.period]
         self.windows = {each.bucket: each for each in tx.permits.windows(rates)}
         self.used = Counter({name: _in_use(each) for name, each in self.windows.items()})
-        for each in tx.permits.running() if len(rates) < len(wanted) else ():
+        if len(rates) == len(wanted) or not (running := tx.permits.running()):
+            return
+        routes = tx.deployments.routes()
+        for each in running:
             throttles = decode_throttles(each.concurrency, each.limits)
-            for bucket in buckets_of(each.receptor, throttles, each.partition_key):
+            for bucket in routes.buckets(each.receptor, throttles, each.partition_key):
                 if not bucket.throttle.period:
                     self.used[bucket.name] += each.attempts
 
@@ -63,10 +67,10 @@ def throttle(
     """
     shared = shared_names(t for each in limited for t in each.receptor.throttles)
     busy = shared - tx.permits.lock_shared(shared)
-    ours = []
+    ours, routes = [], tx.deployments.routes()
     for each in limited:
         each.admission.contended = bool(busy & shared_names(each.receptor.throttles))
-        ours += [] if each.admission.contended else _candidates(each)
+        ours += [] if each.admission.contended else _candidates(each, routes)
     rooms = {each.receptor.id: each.room for each in limited}
     theirs = _reservations(tx, shared, [b for b in backlogs if b.receptor_id not in rooms])
     rooms |= {each.partition.receptor_id: 1 for each in theirs}
@@ -88,8 +92,9 @@ def is_throttled(tx: Transaction, receptor: ReceptorRow) -> bool:
     """Whether a limit is full for the first of each of the receptor's backlogs that is due."""
     if not receptor.throttles:
         return False
+    routes = tx.deployments.routes()
     buckets = [
-        buckets_of(receptor.name, receptor.throttles, each.partition_key)
+        routes.buckets(receptor.name, receptor.throttles, each.partition_key)
         for each in tx.receptors.backlogs()
         if each.receptor_id == receptor.id and each.due_at <= tx.now
     ]
@@ -97,10 +102,12 @@ def is_throttled(tx: Transaction, receptor: ReceptorRow) -> bool:
     return all(usage.full(each) for each in buckets)
 
 
-def _candidates(limited: Limited) -> list[Candidates]:
+def _candidates(limited: Limited, routes: Routes) -> list[Candidates]:
     name, throttles = limited.receptor.name, limited.receptor.throttles
     found = {
-        partition: Candidates(partition, buckets_of(name, throttles, partition.key), deque(), more)
+        partition: Candidates(
+            partition, routes.buckets(name, throttles, partition.key), deque(), more
+        )
         for partition, more in limited.partitions.items()
     }
     for claim in limited.admission.start:
@@ -122,14 +129,22 @@ def _reservations(
     sharing = {row.id: row for row in rows if shared_names(row.throttles).intersection(shared)}
     workers = serving_workers(tx) if sharing else []
     hosted = {name for worker in workers for name in json.loads(worker.receptors)}
-    return [
-        Candidates(
-            Partition(each.receptor_id, each.priority, each.partition_key),
-            buckets_of(row.name, row.throttles, each.partition_key),
-            deque([(each.due_at, 0)]),
-        )
+    partitions = {
+        Partition(each.receptor_id, each.priority, each.partition_key): row
         for each in backlogs
         if (row := sharing.get(each.receptor_id)) and row.name in hosted
+    }
+    if not partitions:
+        return []
+    # Its id breaks a tie just as it does on its own host, or each would give way to the other.
+    first, routes = tx.deliveries.due(dict.fromkeys(partitions, 1)), tx.deployments.routes()
+    return [
+        Candidates(
+            partition,
+            routes.buckets(row.name, row.throttles, partition.key),
+            deque((claim.due_at or 0, claim.id) for claim in first.get(partition, ())),
+        )
+        for partition, row in partitions.items()
     ]
 
 

@@ -6,7 +6,6 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.signal import is_key_lane
 from rhythms.model.throttling import (
     Bucket,
-    buckets_of,
     decode_throttles,
     partition_fields,
     partition_key,
@@ -42,4 +41,4 @@ def _buckets(tx: Transaction, row: DeliveryRow) -> Sequence[Bucket]:
     key, fields = row.partition_key, partition_fields(row.limits)
     if fields and not key:
         key = partition_key(fields, tx.signals.payload(row.signal_id) or "{}")
-    return buckets_of(row.receptor, throttles, key)
+    return tx.deployments.routes().buckets(row.receptor, throttles, key)

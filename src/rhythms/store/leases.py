@@ -120,6 +120,16 @@ class Leases(Table):
         )
         return found
 
+    def cancelled(self, ids: Iterable[int]) -> set[int]:
+        """Those of the deliveries that must be given no lease, since they have been cancelled."""
+        return set(
+            self.db.values(
+                """SELECT id FROM rhythms_deliveries
+                WHERE id @in_integers(ids) AND state || '' = 'cancelled'""",
+                ids=listed(ids),
+            )
+        )
+
     def cancelled_while_running(self, ids: Iterable[int]) -> set[int]:
         return set(
             self.db.values(
