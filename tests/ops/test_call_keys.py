@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from rhythms import Limit, Snooze
-from tests.support.sql import connect
+from rhythms.store.pool import DEFAULT_SIZE
+from tests.support.sql import connect, execute
+from tests.support.waiting import wait_until
 
 on_postgres = pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
 
@@ -114,3 +116,28 @@ def test_pruning_leaves_no_key(engine, clock, sync):
         clock.advance("5d")
         engine.run_until_idle()
     assert '"call_key"' not in "".join(engine.export())
+
+
+@on_postgres
+def test_those_who_wait_for_a_key_leave_a_connection_for_its_holder(engine, database, sync):
+    keyed, waiting = sync.using(key="a"), "SELECT 1 FROM pg_locks WHERE NOT granted"
+    first = keyed.enqueue(1)
+    with ThreadPoolExecutor(DEFAULT_SIZE + 1) as threads, connect(database) as connection:
+        keyed.using(connection=connection).enqueue(2)
+        others = [threads.submit(keyed.enqueue, 3) for _ in range(DEFAULT_SIZE)]
+        wait_until(lambda: len(execute(database, waiting)) >= DEFAULT_SIZE)
+        assert threads.submit(first.status).result(10).state == "waiting"
+        assert not any(each.done() for each in others)
+    assert {each.result() for each in others} == {first}
+
+
+def test_a_call_is_joined_under_either_name_of_a_renamed_task(make_engine, clock, ran):
+    old = make_engine().task(name="old")(lambda value: None)
+    first = old.using(key="a").enqueue(1)
+    engine = make_engine()
+    new = engine.task(name="new", renamed_from="old")(lambda value: ran.append(value))
+    engine.apply()
+    assert new.using(key="a", debounce="1s").enqueue(2) == first
+    assert new.using(key="b").enqueue(3) == old.using(key="b").enqueue(4)
+    engine.run_until(clock.now() + timedelta(seconds=1))
+    assert ran == [3, 2]

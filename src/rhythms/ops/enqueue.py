@@ -59,6 +59,10 @@ def write_calls(tx: Transaction, calls: Sequence[Call]) -> list[str]:
         else:
             tx.publish(fires, routes)
             fires = []
+            if len(names := routes.names_of(call.receptor)) > 1:
+                # The call that waits may have been enqueued under another of its receptor's names.
+                used = tx.call_keys.name_in_use([CALL_PREFIX + n for n in names], call.options.key)
+                fire = fire._replace(name=used or fire.name)
             ids.append(_join(tx, call, call.options.key, fire))
     tx.publish(fires, routes)
     return ids
@@ -100,7 +104,8 @@ def _fire(call: Call, now: Micros) -> Fire:
 
 def _join(tx: Transaction, call: Call, key: str, fire: Fire) -> str:
     """Join the call that waits under `key`, or else become that call."""
-    name = CALL_PREFIX + call.receptor
+    name = fire.name
+    assert name is not None
     waiting = tx.call_keys.take(name, key, fire.id)
     if waiting is None:
         tx.publish([fire])

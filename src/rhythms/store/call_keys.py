@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rhythms.model.delivery import Claim
 from rhythms.schedule.instants import Micros
+from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import OF_SIGNAL
 from rhythms.store.table import Table
 
@@ -37,6 +38,16 @@ class _Start(NamedTuple):
 
 class CallKeys(Table):
     __slots__ = ()
+
+    def name_in_use(self, names: Sequence[str], key: str) -> str | None:
+        """One of those signal names under which `key` points to a call, if there is any."""
+        found: str | None = self.db.value(
+            """SELECT name FROM rhythms_call_keys WHERE deployment = :deployment
+                AND name @in_texts(names) AND key = :key ORDER BY name LIMIT 1""",
+            names=listed(names),
+            key=key,
+        )
+        return found
 
     def take(self, name: str, key: str, signal_id: str) -> WaitingCall | None:
         """Lock a key and return the call that waits under it. If none does, `signal_id` will."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import orjson
 
-from rhythms.model.errors import InvalidInput
+from rhythms.model.errors import InvalidInput, Outage
 from rhythms.store.dialect import SQLITE, Dialect, render
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
@@ -17,6 +17,10 @@ LARGEST_BATCH_BYTES = 32 << 20
 
 _COLUMNS = [f"column{index}" for index in range(64)]
 _PARAMETER = re.compile(r"(?<![:\w%]):(\w+)")
+
+
+class LockTimeout(Outage):
+    """A statement has given up waiting for a row that another transaction has locked."""
 
 
 class Result(Protocol):

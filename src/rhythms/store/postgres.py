@@ -17,7 +17,7 @@ from rhythms.model.errors import DatabaseError, Deadlock, Outage
 from rhythms.model.secrets import SHORTEST_SECRET, keep_secret, redact
 from rhythms.schedule.instants import Micros
 from rhythms.store.appends import SHARED_LOCK_TIMEOUT
-from rhythms.store.connection import Result, SqlConnection, in_pyformat
+from rhythms.store.connection import LockTimeout, Result, SqlConnection, in_pyformat
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.pool import DEFAULT_SIZE, Pool
 from rhythms.store.postgres_connection import IDENTIFY, Connection, Probe, ServerFull
@@ -271,6 +271,8 @@ class Postgres:
         message = f"{self.describe()}: {redact(reason)}"
         if isinstance(error, psycopg.errors.DeadlockDetected):
             return Deadlock(message)
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return LockTimeout(message)
         if isinstance(error, psycopg.OperationalError) and _SERVER_FULL.search(reason):
             return ServerFull(message)
         transient = error.diag.severity_nonlocalized == "FATAL" or isinstance(

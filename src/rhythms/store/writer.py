@@ -13,12 +13,17 @@ from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
 from rhythms.model.errors import Outage
+from rhythms.store.connection import LockTimeout
 from rhythms.store.database import Database
 from rhythms.store.dialect import POSTGRESQL
 from rhythms.store.transaction import Transaction
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# A write that waits for a locked row gives its pooled connection to the next in line this often.
+# It is longer than PostgreSQL takes to find a deadlock.
+LOCK_WAIT = "2s"
 
 # Writes a batch of items, and returns a result for each.
 Operation = Callable[[Transaction, list[Item]], Sequence[Result]]
@@ -146,9 +151,21 @@ class Writer:
             if request.state is _State.COMMITTED:
                 result: Result = request.result
                 return result
+            if self._store.database.dialect is POSTGRESQL:
+                return self._write_alone(operation, item)
         with self._store.write(connection) as tx:
             results = shortcut(tx, [item]) if shortcut and tx.external else None
             return (results or operation(tx, [item]))[0]
+
+    def _write_alone(self, operation: Operation[Item, Result], item: Item) -> Result:
+        """Write an item that has met a locked row, for however long that stays locked.
+
+        Such writes may fill the pool, while the thread that has the lock needs it for a read.
+        """
+        while True:
+            with suppress(LockTimeout), self._store.write() as tx:
+                tx.db.run(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'")
+                return operation(tx, [item])[0]
 
     def _take_part(self, queue: _Queue, request: _Request) -> None:
         try:
