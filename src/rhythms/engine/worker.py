@@ -64,6 +64,9 @@ class ReceptorWorker:
         self.receptor = receptor
         self.executor = executor
         self.width = receptor.width(executor.default_width)
+        # Each claim spends a permit of its rate. If those that wait for a thread or a child process
+        # were released and claimed again, the rate could be used up with nothing having run.
+        self._keeps_claims = any(each.period for each in receptor.throttles)
         timeout = receptor.timeout
         self._timeout = None if timeout is None else checked_duration(timeout, "timeout") / SECOND
 
@@ -111,9 +114,11 @@ class ReceptorWorker:
                 attempt.began = self._clock.micros()
                 # After a suspend, another replica may have been given it.
                 if abs(attempt.began - attempt.claimed_at) > MAX_PREFETCH_AGE:
-                    self.release(attempt)
-                    self._wake()
-                    continue
+                    if not self._keeps_claims:
+                        self.release(attempt)
+                        self._wake()
+                        continue
+                    attempt.check_lease = True
                 attempt.declared = self.receptor
                 began = attempt.began_elapsed = self._clock.elapsed()
                 if self._timeout is not None:
@@ -143,6 +148,8 @@ class ReceptorWorker:
 
     def release_pending(self, *, everything: bool) -> None:
         """Give up the pending deliveries, or those of them that have waited too long."""
+        if self._keeps_claims and not everything:
+            return
         now = self._clock.micros()
         with self.lock:
             while self.pending and (

@@ -8,8 +8,10 @@ import threading
 import time
 from contextvars import ContextVar
 from functools import wraps
+from pathlib import Path
 
 from rhythms import Engine, GiveUp, Retry, Snooze, current_attempt
+from tests.support.waiting import wait_until
 
 tenant = ContextVar("tenant", default=None)
 
@@ -70,6 +72,12 @@ def misbehave(signal):
 def hang(signal):
     current_attempt().progress(1, of=2)
     subprocess.run(["sh", "-c", f"{signal.payload['hold']}; sleep 60"], check=False)
+
+
+def wait_for_file(signal):
+    path = Path(signal.payload["path"])
+    path.with_suffix(".wanted").touch()
+    wait_until(path.exists)
 
 
 def nap(signal):

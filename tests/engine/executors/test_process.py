@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from rhythms import Engine, InvalidInput
+from rhythms import Engine, InvalidInput, Rate
 from rhythms.integrations.testing import isolated
 from tests.actions.lifeline import Lifeline
 from tests.engine.executors import jobs
@@ -262,3 +262,16 @@ def test_a_receptor_can_leave_a_multiprocessing_pool_under_run(program):
         engine.run()
     """)
     assert running.wait(20) == 0
+
+
+def test_work_that_waits_for_a_child_spends_its_rate_once(engine, clock, tmp_path):
+    engine.on("hold", name="hold", executor="process")(jobs.wait_for_file)
+    engine.on("go", name="call", executor="process", rate=Rate(1, "1h"))(jobs.nap)
+    engine.start(processes=1)
+    engine.emit("hold", {"path": str(tmp_path / "done")})
+    wait_until((tmp_path / "done.wanted").exists)
+    engine.emit("go")
+    wait_until(lambda: engine.deliveries.count()["running"] == 2)
+    clock.advance("5s")
+    (tmp_path / "done").touch()
+    wait_until(lambda: len(engine.deliveries.list("succeeded")) == 2)
