@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from rhythms import Conflict, InvalidInput, Receptors, Snooze, current_attempt
+from rhythms import Conflict, GiveUp, InvalidInput, Receptors, Retry, Snooze, current_attempt
 from tests.conftest import START
 from tests.support.waiting import wait_until
 
@@ -238,3 +238,32 @@ def test_work_that_is_cancelled_after_its_claim_does_not_start(
     wait_until(lambda: other.deliveries.get(second.id).ended_at)
     second = other.deliveries.get(second.id)
     assert (ran, second.state, second.attempts, second.started_at) == ([1], "cancelled", 0, None)
+
+
+@pytest.mark.parametrize("kind", [lambda function: function, as_async], ids=["plain", "async"])
+@pytest.mark.parametrize("base", [Retry, Snooze])
+def test_a_retry_or_a_snooze_that_was_never_given_its_time_fails(engine, kind, base):
+    class Busy(base):
+        def __init__(self):
+            self.vendor = "acme"
+
+    def work(signal):
+        raise Busy
+
+    engine.on("go", name="work")(kind(work))
+    engine.emit("go")
+    with engine:
+        (failed,) = wait_until(lambda: engine.deliveries.list("failed"))
+    assert "Busy" in failed.error
+
+
+def test_an_exception_that_is_its_own_cause_fails(engine):
+    @engine.on("go")
+    def work(signal):
+        error = GiveUp("no such user")
+        raise error from error
+
+    engine.emit("go")
+    with engine:
+        (failed,) = wait_until(lambda: engine.deliveries.list("failed"))
+    assert failed.error == "no such user"

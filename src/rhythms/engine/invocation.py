@@ -89,6 +89,15 @@ def released(attempt: RunningAttempt, receptor: str) -> Ending:
 
 def failed(attempt: RunningAttempt, error: BaseException) -> Ending:
     """The ending of an attempt that raised `error`."""
+    try:
+        return _ending(attempt, error)
+    except Exception as fault:
+        # A subclass of `Retry` or `Snooze` may lack its time, and its attempt must still end.
+        fault.__cause__ = error
+        return _ending(attempt, fault)
+
+
+def _ending(attempt: RunningAttempt, error: BaseException) -> Ending:
     receptor, claim = attempt.declared, attempt.claim
     now = attempt.services.store.clock.micros()
     if isinstance(error, Unfit):

@@ -161,8 +161,11 @@ def describe_error(error: BaseException) -> str:
 
 def underlying_exception(error: BaseException | None) -> BaseException | None:
     """The cause behind Rhythms' own exceptions, whose tracebacks add nothing to their text."""
-    cause = error
+    cause, seen = error, set()
     while isinstance(cause, Retry | GiveUp | RhythmsError):
+        if id(cause) in seen:
+            return None
+        seen.add(id(cause))
         cause = cause.__cause__
     return cause
 
