@@ -67,3 +67,26 @@ def test_what_the_program_sets_meanwhile_is_kept():
 def test_a_child_that_is_forked_during_a_round_has_the_usual_interval(usual):
     with short_switch_interval(), multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply(sys.getswitchinterval) == usual
+
+
+def test_no_tick_is_missed_beside_16_threads_that_compute(make_engine):
+    engine, begun, over = make_engine(clock=None), threading.Barrier(17), threading.Event()
+
+    @engine.on("compute", concurrency=16)
+    def compute(signal):
+        begun.wait(20)
+        while not over.is_set():
+            sum(range(2_000))
+
+    engine.emit_many([("compute", {})] * 16)
+    engine.rhythms.put(Rhythm("beat", Every("1s")))
+    engine.start()
+    try:
+        begun.wait(20)
+        first = engine.clock.now()
+        over.wait(5)
+    finally:
+        over.set()
+    fires = [each for each in engine.rhythms.history("beat") if each.intended_at > first]
+    assert len(fires) >= 4
+    assert sum(each.missed_count for each in fires) == 0
