@@ -21,7 +21,7 @@ def database_of(given: Any) -> str | LentDatabase:
     """A URL if the engine can connect by itself, and otherwise the application's connection."""
     if isinstance(given, str | PathLike):
         return fspath(given)
-    engine = getattr(given, "sync_engine", None) or getattr(given, "engine", None)
+    engine: Any = getattr(given, "sync_engine", None) or getattr(given, "engine", None)
     if not hasattr(engine, "raw_connection"):
         raise _refusal(f"give a URL, or a SQLAlchemy engine or connection, not {given!r:.80}")
     url, is_async = engine.url, hasattr(given, "sync_engine")

@@ -8,7 +8,7 @@ from rhythms.engine.worker import Executor, ReceptorWorker
 POLL_SECONDS = 0.0005
 
 
-@dataclass(frozen=True)
+@dataclass
 class SerialExecutor:
     """Unlike the others it blocks, so that the engine leaves the connection alone meanwhile."""
 
