@@ -152,6 +152,25 @@ def test_mistakes_are_refused_at_once_and_by_name(engine):
     assert engine.deliveries.list() == []
 
 
+def test_a_task_has_middleware_retries_and_a_timeout(engine, clock):
+    seen = []
+
+    @engine.around
+    def observe(attempt):
+        seen.append((attempt.receptor, attempt.number, attempt.signal.payload))
+        yield
+
+    @engine.task(retries=1, backoff="1m", timeout="20ms")
+    async def hang(tenant: int):
+        await asyncio.Event().wait()
+
+    handle = hang.enqueue(7)
+    engine.run_until(clock.now() + timedelta(minutes=2))
+    assert seen == [("hang", 1, {"tenant": 7}), ("hang", 2, {"tenant": 7})]
+    with pytest.raises(TaskFailed, match="past its timeout of 20ms"):
+        handle.result()
+
+
 def test_a_call_reaches_only_its_task(engine, received):
     calls, wild = [], []
     engine.on("*", name="everything")(wild.append)

@@ -62,6 +62,32 @@ def test_a_rate_in_a_file_is_shared_with_a_workflow_in_python(deployment, clock)
     assert late - early == timedelta(hours=1)
 
 
+def test_a_newer_run_replaces_one_that_is_open(deployment, tmp_path):
+    (tmp_path / "workflows" / "deploy.yaml").write_text(
+        "name: deploy\non: push\noverlap: replace\nsteps: [{name: rest, sleep: 1h}]"
+    )
+    engine = deployment()
+    engine.run_until_idle()
+    for _ in range(2):
+        engine.emit("push")
+        engine.run_until_idle()
+    assert [each.state for each in engine.deliveries.list()] == ["sleeping", "cancelled"]
+
+
+def test_a_lock_in_a_file_waits_for_a_task_that_holds_it(deployment):
+    engine, seen = deployment(backup="lock: heavy"), []
+
+    @engine.task(lock="heavy")
+    def vacuum():
+        engine.emit("go")
+        seen.extend(each.waits_for for each in engine.deliveries.list(receptor="backup"))
+
+    vacuum.enqueue()
+    engine.run_until_idle()
+    assert seen == ['the limit "heavy" of 1 at once']
+    assert [each.state for each in engine.deliveries.list()] == ["succeeded", "succeeded"]
+
+
 def test_mistakes_have_their_file_and_line(deployment):
     engine = deployment(
         a="lock: heavy",
