@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from rhythms import Cron, Rhythm
 from rhythms.web.pages.timeline import SCALES
 from rhythms.web.server import web_beside
+from tests.support.orders import compensated
 from tests.web.scene import TOKEN
 
 QUIET = [
@@ -88,6 +89,19 @@ def test_an_operator_starts_a_task_by_its_form(engine, page):
     expect(page.get_by_role("heading", name="Arguments")).to_be_visible()
     engine.run_until_idle()
     assert [each.result for each in engine.calls.find("bill:7")] == [[7, "007", True]]
+
+
+def test_an_operator_sees_what_would_run_again_and_has_a_run_go_on(engine, page):
+    run, taken = compensated(engine)
+    page.goto(f"/runs/{run}")
+    button(page, "Go on at a step").click()
+    expect(page.get_by_text('may have undone earlier work: "release"')).to_be_visible()
+    page.get_by_label("Step", exact=True).fill("reserve")
+    expect(page.get_by_text('run again: "reserve"')).to_be_visible()
+    button(page, "Go on").click()
+    expect(page.get_by_text("It will go on.")).to_be_visible()
+    engine.run_until_idle()
+    assert taken == ["reserve", "ship"]
 
 
 def test_an_operator_pauses_runs_and_retimes_a_rhythm_by_keyboard(engine, page):

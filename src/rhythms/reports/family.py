@@ -1,12 +1,16 @@
 """What a run is waiting for, and how it is related to other runs."""
 
-import json
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from rhythms.reports.statuses import DeliveryStatus, instant
+from rhythms.model.delivery import DeliveryState
+from rhythms.model.receptor import Event, EventKind
+from rhythms.reports.statuses import DeliveryStatus, instant, masked_payload
 from rhythms.store.transaction import Transaction
+from rhythms.workflows.journal import StepSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,21 @@ class Family:
     children: tuple[ChildStatus, ...]
     waiting_for: WaitingFor | None
 
+    def tally(self) -> str:
+        """How many children are in each state: "198 succeeded, 2 failed"."""
+        counts = Counter(each.state for each in self.children)
+        return ", ".join(f"{count:,} {state}" for state, count in counts.most_common())
+
+    def notable(self, most: int) -> list[ChildStatus]:
+        """Some of the children, with those that have not succeeded first."""
+        return sorted(self.children, key=lambda each: each.state == DeliveryState.SUCCEEDED)[:most]
+
+
+def without_starts(steps: Iterable[StepSummary], journal: Iterable[Event]) -> list[StepSummary]:
+    """The steps other than those that started a child, for a page that lists the children."""
+    starts = {event.step for event in journal if event.kind == EventKind.CHILD_STARTED}
+    return [step for step in steps if step.name not in starts]
+
 
 def family(tx: Transaction, delivery: DeliveryStatus) -> Family:
     children = tx.children.of(delivery.id)
@@ -48,7 +67,7 @@ def family(tx: Transaction, delivery: DeliveryStatus) -> Family:
         waiting_for = WaitingFor(
             step=wait.step,
             pattern=wait.pattern,
-            match=None if wait.match_values is None else json.loads(wait.match_values),
+            match=None if wait.match_values is None else masked_payload(wait.match_values),
             until=instant(wait.timeout_at),
             children=() if wait.pattern else tuple(each.delivery_id for each in awaited),
         )

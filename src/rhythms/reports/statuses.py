@@ -184,7 +184,7 @@ class DeliveryStatus:
     progress: Progress | None = None
     # The masked traceback of `error`, if an exception caused it.
     traceback: str | None = None
-    # The limit or rate that has no room for it, or the call that has its key.
+    # The limit that has no room for it, the call that has its key, a signal, or its children.
     waits_for: str | None = None
 
     @property

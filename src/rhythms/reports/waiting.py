@@ -1,5 +1,6 @@
-"""What each delivery that has not started is waiting for: a limit, a rate or its key."""
+"""What each delivery is waiting for: a limit, a rate, its key, a signal or its children."""
 
+import json
 from collections.abc import Sequence
 
 from rhythms.model.delivery import DeliveryState
@@ -11,22 +12,36 @@ from rhythms.model.throttling import (
     partition_key,
 )
 from rhythms.ops.throttle import Usage
-from rhythms.reports.statuses import DeliveryStatus
+from rhythms.reports.statuses import DeliveryStatus, masked_payload
 from rhythms.store.listings import DeliveryRow
 from rhythms.store.transaction import Transaction
+from rhythms.store.waits import Wait
 
 
 def delivery_statuses(tx: Transaction, rows: Sequence[DeliveryRow]) -> list[DeliveryStatus]:
     """The statuses of `rows`. Limits are looked at only if one of them may be waiting for one."""
     buckets = {row.id: found for row in rows if (found := _buckets(tx, row))}
     usage = Usage(tx, (bucket for each in buckets.values() for bucket in each))
+    waits = tx.waits.of([row.id for row in rows if row.state == DeliveryState.SLEEPING])
 
     def waits_for(row: DeliveryRow) -> str | None:
         if row.state == DeliveryState.QUEUED and is_key_lane(row.lane):
             return f'the earlier call with the key "{row.key}"'
-        return " and ".join(str(b.throttle) for b in usage.full(buckets.get(row.id, ()))) or None
+        if full := " and ".join(str(b.throttle) for b in usage.full(buckets.get(row.id, ()))):
+            return full
+        # A run that is due has had its signal, or has timed out.
+        is_waiting = row.id in waits and (row.due_at or 0) > tx.now
+        return _wait_in_words(waits[row.id]) if is_waiting else None
 
     return [DeliveryStatus.of(row, waits_for(row)) for row in rows]
+
+
+def _wait_in_words(wait: Wait) -> str:
+    if wait.pattern is None:
+        return "its children"
+    match = masked_payload(wait.match_values or "{}")
+    values = f" with {json.dumps(match, ensure_ascii=False)}" if match else ""
+    return f'the signal "{wait.pattern}"{values}'
 
 
 def _buckets(tx: Transaction, row: DeliveryRow) -> Sequence[Bucket]:

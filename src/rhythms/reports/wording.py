@@ -1,5 +1,6 @@
 """Instants, deliveries and their journals, in the words that every front end uses."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,6 +9,7 @@ from rhythms.model.receptor import Event, EventKind
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule.instants import format_local
 from rhythms.workflows.journal import TRIES_DROPPED
+from rhythms.workflows.retry_plan import RetryPlan
 
 QUOTED_ERROR = 500
 
@@ -35,7 +37,7 @@ _EVENTS: dict[str, str] = {
     EventKind.STUCK: "{subject} outlived its timeout",
     EventKind.SNOOZED: "{subject} snoozed until {wake}",
     EventKind.CANCELLED: "{reason}",
-    EventKind.RETRIED: "retried by hand",
+    EventKind.RETRIED: "retried by hand{from_step}",
     EventKind.HELD: "held, as {reason}",
     EventKind.RELEASED: "no longer held, as its code is back",
     EventKind.STEP_SUCCEEDED: "{subject} succeeded",
@@ -44,6 +46,11 @@ _EVENTS: dict[str, str] = {
     TRIES_DROPPED: "{subject} had more tries, which are not kept ({tries} in all)",
     EventKind.TIMER_SET: "{subject} began to sleep until {wake}",
     EventKind.TIMER_FIRED: "{subject} woke",
+    EventKind.WAIT_STARTED: 'it began to wait for the signal "{pattern}"',
+    EventKind.WAIT_ENDED: "{wait_ended}",
+    EventKind.JOIN_STARTED: "it began to wait for its children",
+    EventKind.JOIN_ENDED: "the children that it waited for had all ended",
+    EventKind.RESTARTED: "it restarted with an empty journal",
 }
 # In a run, these only repeat what one of its steps has just recorded.
 _ECHOES = (EventKind.ATTEMPT_FAILED, EventKind.SNOOZED)
@@ -65,7 +72,7 @@ def event_in_words(delivery: DeliveryStatus, event: Event, zone: str | None) -> 
         return None
     detail = event.detail
     wake = detail.get("wake_at") or detail.get("due_at")
-    words = _EVENTS.get(event.kind)
+    words, signal = _EVENTS.get(event.kind), detail.get("signal")
     return words and words.format(
         subject="it" if event.step is None else f'step "{event.step}"',
         attempt=detail.get("attempt", 1),
@@ -74,6 +81,9 @@ def event_in_words(delivery: DeliveryStatus, event: Event, zone: str | None) -> 
         reason=detail.get("reason"),
         note=detail.get("note"),
         tries=detail.get("tries"),
+        pattern=detail.get("pattern"),
+        wait_ended=f'it took the signal "{signal["name"]}"' if signal else "its wait timed out",
+        from_step=f', from step "{detail["from"]}"' if "from" in detail else "",
     )
 
 
@@ -84,7 +94,8 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
         for instant in (delivery.started_at, delivery.due_at, delivery.ended_at)
     )
     if delivery.waits_for:
-        return f"waits for {delivery.waits_for}"
+        until = f", until {due}" if due and delivery.state == DeliveryState.SLEEPING else ""
+        return f"waits for {delivery.waits_for}{until}"
     if (
         delivery.state == DeliveryState.WAITING
         and (delivery.due_at or delivery.created_at) > delivery.created_at
@@ -102,6 +113,26 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
     if delivery.progress:
         words += f", with {delivery.progress}"
     return f"{words}, and is stuck past its timeout" if delivery.stuck else words
+
+
+def plan_in_words(plan: RetryPlan) -> list[str]:
+    """What a retry would do, as sentences."""
+    sentences = [
+        f'It goes on at "{plan.step}".' if plan.step else "It goes on where it stopped.",
+        f"These finished steps may run again: {_listed(plan.repeats)}."
+        if plan.repeats
+        else "No finished step runs again.",
+    ]
+    if plan.after_failure:
+        sentences.append(
+            "These steps ran after the failure, and may have undone earlier work: "
+            f"{_listed(plan.after_failure)}."
+        )
+    return sentences
+
+
+def _listed(steps: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in steps)
 
 
 def _quoted(error: str | None) -> str:

@@ -56,6 +56,12 @@ class Waits(Table):
             Wait, f"SELECT {columns(Wait)} FROM rhythms_waits WHERE delivery_id = :id", id=run_id
         )
 
+    def of(self, run_ids: Sequence[int]) -> dict[int, Wait]:
+        """The waits of those runs that have one."""
+        sql = f"SELECT {columns(Wait)} FROM rhythms_waits WHERE delivery_id @in_integers(ids)"
+        found = self.db.rows(Wait, sql, ids=listed(run_ids)) if run_ids else []
+        return {each.delivery_id: each for each in found}
+
     def put(self, wait: Wait) -> None:
         """Make this the run's wait, which is not yet met."""
         replaced = ", ".join(f"{name} = excluded.{name}" for name in Wait._fields[1:])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable
 from datetime import datetime
 
@@ -25,10 +26,13 @@ from rhythms.cli.target import Target
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, NotFound
 from rhythms.model.signal import called
+from rhythms.reports.family import Family, without_starts
 from rhythms.reports.statuses import DeliveryStatus, to_plain
-from rhythms.reports.wording import delivery_in_words, local_time
+from rhythms.reports.wording import delivery_in_words, local_time, plan_in_words
 from rhythms.workflows.journal import StepSummary, summarize
+from rhythms.workflows.retry_plan import RetryPlan
 
+_CHILDREN_SHOWN = 20
 _LENGTH_OF_CALL_ID = 32
 _ID = re.compile(rf"\d+|[0-9a-f]{{{_LENGTH_OF_CALL_ID}}}")
 
@@ -98,13 +102,56 @@ def runs(
     hint_next_page(page, limit, "--before", page and page[-1].id)
 
 
-@command("retry 42", "retry 42 43 44")
+@command("retry 42", "retry 42 43 44", "retry 42 --from reserve --dry-run")
 @_ids
+@click.option(
+    "--resume", is_flag=True, help="Go on at the failed step, though other steps ran after it."
+)
+@click.option(
+    "--from", "from_step", metavar="STEP", help="Go on at this step, and repeat those after it."
+)
+@click.option("--dry-run", is_flag=True, help="Say what it would do, and stop.")
 @json_option
-def retry(target: Target, ids: tuple[int, ...], as_json: bool) -> None:
-    """A run resumes at its first unfinished step. "runs --state failed" gives the ids."""
-    engine = target.for_writing()
-    _change_each(target, engine, engine.deliveries.retry, ids, as_json)
+def retry(
+    target: Target,
+    ids: tuple[int, ...],
+    resume: bool,
+    from_step: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """A run resumes at its first unfinished step. "runs --state failed" gives the ids.
+
+    At a terminal, it asks before it repeats a finished step.
+    """
+    engine = target.for_reading() if dry_run else target.for_writing()
+
+    def plan(delivery_id: int) -> RetryPlan:
+        found = engine.deliveries.plan_retry(delivery_id, resume=resume, from_step=from_step)
+        if not as_json and (dry_run or resume or from_step):
+            needs = ["It needs --resume or --from."] if found.refusal else []
+            say(" ".join([f"Delivery {delivery_id}:", *plan_in_words(found), *needs]))
+        return found
+
+    def change(delivery_id: int) -> DeliveryStatus:
+        asks = plan(delivery_id).repeats and not as_json and sys.stdin.isatty()
+        if asks and not _confirmed("Run them again?"):
+            raise Conflict(f"delivery {delivery_id} is left as it was")
+        return engine.deliveries.retry(delivery_id, resume=resume, from_step=from_step)
+
+    if not dry_run:
+        _change_each(target, engine, change, ids, as_json)
+        return
+    plans = [{"id": each, **to_plain(plan(each))} for each in ids]
+    if as_json:
+        print_json(plans)
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False
 
 
 @command("cancel 42")
@@ -141,7 +188,7 @@ def _change_each(
 
 def _remark(delivery: DeliveryStatus, now: datetime) -> str:
     if delivery.waits_for:
-        return f"waits for {delivery.waits_for}"
+        return brief(f"waits for {delivery.waits_for}")
     if delivery.state == DeliveryState.WAITING and (delivery.due_at or now) > now:
         return f"starts {relative(delivery.due_at, now)}"
     if delivery.state == DeliveryState.SLEEPING:
@@ -152,11 +199,13 @@ def _remark(delivery: DeliveryStatus, now: datetime) -> str:
 
 
 def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
-    steps, zone = summarize(engine.deliveries.journal(delivery.id)), engine.timezone
+    journal, zone = engine.deliveries.journal(delivery.id), engine.timezone
+    steps = summarize(journal)
     call = engine.calls.get(delivery.signal_id) if called(delivery.signal) else None
+    family = engine.deliveries.family(delivery.id)
     if as_json:
         of_call = {"arguments": call.arguments, "result": call.result} if call else {}
-        print_json(to_plain(delivery) | of_call | {"steps": steps})
+        print_json(to_plain(delivery) | of_call | {"steps": steps} | to_plain(family))
         return
     when = moment(delivery.created_at, engine.clock.now(), zone)
     facts = [
@@ -164,22 +213,34 @@ def _show_run(engine: Engine, delivery: DeliveryStatus, as_json: bool) -> None:
         ("Called", when) if call else ("Signal", f"{delivery.signal}, {when}"),
         ("Call id" if call else "Signal id", delivery.signal_id),
         ("Key", delivery.key or ""),
+        ("Started by", ", ".join(f"run {each}" for each in family.parents)),
         ("Arguments", _in_brief(call.arguments) if call else ""),
         ("State", f"it {delivery_in_words(delivery, zone)}"),
         ("Attempts", "" if steps else str(delivery.attempts_begun)),
         ("Output", "" if steps or call else brief(delivery.output)),
         ("Result", _in_brief(call.result) if call and call.result is not None else ""),
+        ("Children", family.tally()),
     ]
     table(None, [fact for fact in facts if fact[1]])
-    if steps:
+    if rows := [_step_row(step, zone) for step in without_starts(steps, journal)]:
         say()
-        table(("STEP", "STATE", "TRIES", "TOOK", ""), [_step_row(step, zone) for step in steps])
+        table(("STEP", "STATE", "TRIES", "TOOK", ""), rows)
+    _show_children(family)
     # A `call` step's traceback is its standard error.
     details = [step.stderr for step in steps if step.error and step.stderr]
     if delivery.state != DeliveryState.SUCCEEDED:
         for text in details or filter(None, [delivery.traceback]):
             say()
             show_text(text)
+
+
+def _show_children(family: Family) -> None:
+    if shown := family.notable(_CHILDREN_SHOWN):
+        say()
+        rows = [(str(each.id), each.receptor, each.state, brief(each.error)) for each in shown]
+        table(("CHILD", "RECEPTOR", "STATE", ""), rows)
+    if more := len(family.children) - len(shown):
+        note(f"--json has the other {more:,}.")
 
 
 def _in_brief(value: object) -> str:

@@ -6,14 +6,16 @@ from operator import attrgetter
 from fastapi import APIRouter, Response
 
 from rhythms.model.receptor import Event
+from rhythms.reports.family import Family
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.web.api.openapi import responds_with
-from rhythms.web.api.requests import Cursor, Limit, Since, Write
+from rhythms.web.api.requests import Body, Cursor, Limit, Since, Write
 from rhythms.web.errors import as_json
 from rhythms.web.pagination import Page, page_of
 from rhythms.web.parameters import CurrentEngine, Filter, optional_instant
 from rhythms.workflows.journal import StepSummary, summarize
 from rhythms.workflows.redaction import OMISSIONS
+from rhythms.workflows.retry_plan import RetryPlan
 
 router = APIRouter(prefix="/api", tags=["runs and deliveries"])
 
@@ -24,6 +26,11 @@ class Journal:
 
     steps: list[StepSummary]
     events: list[Event]
+
+
+class Retry(Body):
+    resume: bool = False
+    from_step: str | None = None
 
 
 @router.get("/deliveries", **responds_with(Page[DeliveryStatus]))
@@ -101,11 +108,34 @@ def delivery_journal(engine: CurrentEngine, delivery_id: int) -> Response:
     return as_json(Journal(summarize(events), shown))
 
 
+@router.get("/runs/{delivery_id}/family", name="run_family", **responds_with(Family))
+@router.get("/deliveries/{delivery_id}/family", **responds_with(Family))
+def delivery_family(engine: CurrentEngine, delivery_id: int) -> Response:
+    """Its parents and children, and the signal or the children that it is waiting for."""
+    return as_json(engine.deliveries.family(delivery_id))
+
+
+@router.get("/runs/{delivery_id}/retry-plan", name="run_retry_plan", **responds_with(RetryPlan))
+@router.get("/deliveries/{delivery_id}/retry-plan", **responds_with(RetryPlan))
+def delivery_retry_plan(
+    engine: CurrentEngine, delivery_id: int, resume: bool = False, from_step: Filter = None
+) -> Response:
+    """Where a retry would go on, and which finished steps it would repeat."""
+    return as_json(engine.deliveries.plan_retry(delivery_id, resume=resume, from_step=from_step))
+
+
 @router.post("/runs/{delivery_id}/retry", name="retry_run", **responds_with(DeliveryStatus))
 @router.post("/deliveries/{delivery_id}/retry", **responds_with(DeliveryStatus))
-def retry_delivery(engine: CurrentEngine, write: Write, delivery_id: int) -> Response:
-    """Attempt it again now. A run resumes at its first unfinished step."""
-    return write(lambda connection: engine.deliveries.retry(delivery_id, connection=connection))
+def retry_delivery(
+    engine: CurrentEngine, write: Write, delivery_id: int, body: Retry | None = None
+) -> Response:
+    """Attempt it again now. A run resumes at its first unfinished step, or at `from_step`."""
+    how = body or Retry()
+    return write(
+        lambda connection: engine.deliveries.retry(
+            delivery_id, resume=how.resume, from_step=how.from_step, connection=connection
+        )
+    )
 
 
 @router.post("/runs/{delivery_id}/cancel", name="cancel_run", **responds_with(DeliveryStatus))

@@ -7,11 +7,13 @@ from fastapi.responses import RedirectResponse
 
 from rhythms.app.engine import Engine
 from rhythms.model.delivery import DeliveryState
+from rhythms.model.errors import Conflict, InvalidInput
 from rhythms.model.instance import State
 from rhythms.model.parameters import Parameters
 from rhythms.model.signal import called
+from rhythms.reports.family import without_starts
 from rhythms.reports.statuses import DeliveryStatus
-from rhythms.reports.wording import delivery_in_words, event_in_words
+from rhythms.reports.wording import delivery_in_words, event_in_words, plan_in_words
 from rhythms.web.pages.timeline import Timeline
 from rhythms.web.pages.view import CurrentView
 from rhythms.web.pagination import Page, page_of
@@ -85,16 +87,29 @@ def run_page(view: CurrentView, delivery_id: int) -> Response:
     engine = view.engine
     run, journal = engine.deliveries.get(delivery_id), engine.deliveries.journal(delivery_id)
     events = [(each, words) for each in journal if (words := event_in_words(run, each, view.zone))]
+    steps, family = summarize(journal), engine.deliveries.family(delivery_id)
     return view.page(
         "run",
         run=run,
         state_in_words=delivery_in_words(run, view.zone),
         signal=engine.signals.get(run.signal_id),
         call=engine.calls.get(run.signal_id) if called(run.signal) else None,
-        steps=summarize(journal),
+        steps=without_starts(steps, journal),
+        step_names=[step.name for step in steps],
+        family=family,
+        children=family.notable(ROWS),
         events=events[-EVENTS:],
         omitted=max(len(events) - EVENTS, 0),
     )
+
+
+@router.get("/previews/retry")
+def retry_preview(view: CurrentView, run: int, from_step: Filter = None) -> Response:
+    try:
+        plan = view.engine.deliveries.plan_retry(run, from_step=from_step)
+    except (Conflict, InvalidInput) as error:
+        return view.page("preview", fault=str(error))
+    return view.page("preview", fault=None, preview=None, sentences=plan_in_words(plan))
 
 
 @router.get("/failures")

@@ -1,0 +1,78 @@
+"""A run's steps, children and wait in `runs`, and where `retry` goes on."""
+
+import io
+
+import pytest
+
+from tests.support.orders import SECRET, compensated, waiting
+
+
+@pytest.fixture
+def database(any_database):
+    return any_database
+
+
+def test_a_run_shows_its_results_its_children_and_its_wait(rhythms, engine, monkeypatch):
+    run = waiting(engine, monkeypatch)
+    shown, listed = rhythms("runs", run, engine=engine), rhythms("runs", engine=engine)
+    data = rhythms("runs", run, "--json", engine=engine)
+    wait = 'waits for the signal "paid" with {"order": 7, "token": "[redacted]"}'
+    assert f"{wait}, until 20" in shown.words
+    assert 'waits for the signal "paid"' in listed.words
+    assert '"price":990' in shown.words
+    assert "Children 29 succeeded, 1 failed" in shown.words
+    assert "pack failed ValueError: <b>torn" in shown.words
+    assert "the other 10" in shown.err
+    assert "start:pack" not in shown.out
+    assert data.json["waiting_for"]["match"] == {"order": 7, "token": "[redacted]"}
+    assert SECRET not in shown.out + listed.out + data.out
+    child = data.json["children"][0]["id"]
+    assert f"Started by run {run}" in rhythms("runs", child, engine=engine).words
+
+
+def test_a_run_waits_no_longer_once_its_signal_has_come_or_its_time_is_up(engine, clock):
+    @engine.workflow()
+    def order(run, number: int):
+        run.wait_for("paid", match={"order": number}, timeout="1h")
+        run.sleep("1d")
+
+    paid, late = order.enqueue(1), order.enqueue(2)
+    engine.run_until_idle()
+    engine.emit("paid", {"order": 1})
+    engine.run_until_idle()
+    assert paid.status().waits_for is None
+    assert late.status().waits_for == 'the signal "paid" with {"order": 2}'
+    clock.advance("1h")
+    assert late.status().waits_for is None
+
+
+@pytest.mark.parametrize(
+    ("how", "said", "steps"),
+    [
+        (["--resume"], "No finished step runs again", ["ship"]),
+        (["--from", "reserve"], 'run again: "reserve"', ["reserve", "ship"]),
+    ],
+)
+def test_a_retry_after_a_compensation_must_say_where_to_go_on(rhythms, engine, how, said, steps):
+    run, taken = compensated(engine)
+    refused = rhythms("retry", run, engine=engine)
+    assert (refused.status, '"release" ran after' in refused.err) == (1, True)
+    assert "needs --resume or --from" in rhythms("retry", run, "--dry-run", engine=engine).words
+    assert said in rhythms("retry", run, *how, "--dry-run", engine=engine).words
+    (plan,) = rhythms("retry", run, *how, "--dry-run", "--json", engine=engine).json
+    assert (plan["id"], plan["step"], plan["after_failure"]) == (run, steps[0], ["release"])
+    assert engine.deliveries.get(run).state == "failed"
+    assert said in rhythms("retry", run, *how, engine=engine).words
+    engine.run_until_idle()
+    assert (engine.deliveries.get(run).state, taken) == ("succeeded", steps)
+
+
+@pytest.mark.parametrize(("answer", "status"), [("y\n", 0), ("\n", 1), ("", 1)])
+def test_a_terminal_is_asked_before_a_repeat(rhythms, engine, monkeypatch, answer, status):
+    run, taken = compensated(engine)
+    terminal = io.StringIO(answer)
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+    assert rhythms("retry", run, "--from", "reserve", engine=engine).status == status
+    engine.run_until_idle()
+    assert taken == ([] if status else ["reserve", "ship"])

@@ -1,0 +1,41 @@
+"""A run's steps, children and wait, and where a retry goes on, in the API and on the pages."""
+
+import html
+
+import pytest
+
+from tests.support.orders import SECRET, compensated, waiting
+
+
+def test_a_run_shows_its_results_its_children_and_its_wait(client, engine, monkeypatch):
+    run = waiting(engine, monkeypatch)
+    paths = [f"/runs/{run}", "/runs", *(f"/api/runs/{run}{x}" for x in ("", "/journal", "/family"))]
+    page, listed, status, journal, family = answers = [client.get(path) for path in paths]
+    for answer in answers:
+        assert SECRET not in answer.raise_for_status().text, answer.url
+    wait = 'the signal "paid" with {"order": 7, "token": "[redacted]"}'
+    assert status.json()["waits_for"] == wait
+    assert wait in html.unescape(listed.text)
+    for words in wait, '"price":990', "29 succeeded, 1 failed", "ValueError: <b>torn", "Times out":
+        assert words in html.unescape(page.text)
+    assert "<b>torn" not in page.text
+    assert '"price":990' in journal.json()["steps"][0]["output"]
+    assert family.json()["waiting_for"]["pattern"] == "paid"
+    child = family.json()["children"][-1]["id"]
+    assert f'href="/runs/{child}"' in page.text
+    assert f'href="/runs/{run}"' in client.get(f"/runs/{child}").text
+
+
+@pytest.mark.parametrize(
+    ("how", "steps"),
+    [({"resume": True}, ["ship"]), ({"from_step": "reserve"}, ["reserve", "ship"])],
+)
+def test_a_retry_after_a_compensation_must_say_where_to_go_on(client, engine, how, steps):
+    run, taken = compensated(engine)
+    assert client.post(f"/api/runs/{run}/retry").status_code == 409
+    assert client.post(f"/api/runs/{run}/retry", json={"from": "ship"}).status_code == 422
+    plan = client.get(f"/api/runs/{run}/retry-plan", params=how).json()
+    assert (plan["step"], plan["after_failure"], plan["refusal"]) == (steps[0], ["release"], None)
+    client.post(f"/api/runs/{run}/retry", json=how).raise_for_status()
+    engine.run_until_idle()
+    assert (engine.deliveries.get(run).state, taken) == ("succeeded", steps)
