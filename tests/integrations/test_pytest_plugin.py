@@ -6,12 +6,12 @@ import pytest
 pytest_plugins = ["pytester"]
 
 
-@pytest.mark.parametrize("name", ["pytest", "tasks"])
-def test_the_example_passes_with_no_set_up(pytester, example, name):
+@pytest.mark.parametrize(("name", "tests"), [("pytest", 3), ("tasks", 3), ("workflows", 7)])
+def test_the_example_passes_with_no_set_up(pytester, example, name, tests):
     folder = example(name)
     pytester.syspathinsert(folder)
     others = [f"-pno:{name}" for name in ("hypothesispytest", "schemathesis", "timeout")]
-    pytester.runpytest(folder, *others).assert_outcomes(passed=3)
+    pytester.runpytest(folder, *others).assert_outcomes(passed=tests)
     assert list(pytester.path.glob("*.db")) == []
 
 
