@@ -2,10 +2,12 @@ import functools
 import itertools
 import subprocess
 import sys
+import threading
 from decimal import Decimal
 
 import pytest
 
+from rhythms import RhythmsError
 from tests.support.sql import execute
 
 
@@ -92,3 +94,17 @@ def test_a_decorated_generator_does_not_succeed_without_running(engine):
         yield
 
     assert "remove its yield" in ending(engine, never).error
+
+
+def test_results_arrive_after_a_wait_for_which_no_thread_could_start(engine, clock, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    handle = engine.task(name="answer")(lambda: 42).using(delay="1m").enqueue()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with pytest.raises(RhythmsError, match="no thread can start"):
+            handle.result("1s")
+    engine.start()
+    threading.Timer(0.1, clock.advance, ["1m"]).start()
+    assert handle.result("20s") == 42

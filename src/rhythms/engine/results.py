@@ -8,6 +8,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 
 from rhythms.engine.supervisor import Loop, Supervisor
+from rhythms.model.errors import RhythmsError
 from rhythms.store.calls import CallRow
 from rhythms.store.store import Store
 from rhythms.store.wake import Wake
@@ -40,9 +41,9 @@ class ResultWatcher:
         """A future for the end of a call. `wakes` was read before the call was seen to be open."""
         outcome: Outcome = Future()
         with self._lock:
-            self._waiting[outcome] = call_id
             if self._stopped.is_set():
                 self._start()
+            self._waiting[outcome] = call_id
         if wakes != self.wakes:
             self._woken.set()
         self.store.database.expect_change()
@@ -57,9 +58,7 @@ class ResultWatcher:
         """End the threads, unless somebody is waiting."""
         with self._lock:
             if not self._waiting and not self._stopped.is_set():
-                self._stopped.set()
-                self.store.listeners.remove(self._wake)
-                self._woken.set()
+                self._end()
 
     def _start(self) -> None:
         stopped = self._stopped = threading.Event()
@@ -70,12 +69,18 @@ class ResultWatcher:
             self.store.database.listen(self._wake, stopped)
             return 0
 
-        Supervisor(self.store.clock).start(
-            [
-                Loop("result reader", self._read, self._woken, stopped),
-                Loop("result listener", listen, stopped, stopped, essential=False),
-            ]
-        )
+        reader = Loop("result reader", self._read, self._woken, stopped)
+        listener = Loop("result listener", listen, stopped, stopped, essential=False)
+        Supervisor(self.store.clock).start([reader, listener])
+        if reader.thread is None:
+            # Nothing would restart it, and every wait in this process would then last for ever.
+            self._end()
+            raise RhythmsError(f"cannot wait for a result, as no thread can start: {reader.error}")
+
+    def _end(self) -> None:
+        self._stopped.set()
+        self.store.listeners.remove(self._wake)
+        self._woken.set()
 
     def _wake(self, wakes: Wake) -> None:
         if wakes & Wake.RESULT:
