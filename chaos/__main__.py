@@ -8,9 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from chaos.checker import FIGURES, STANDSTILL, VIOLATIONS, Verdict
+from chaos.checker import STANDSTILL
 from chaos.sabotage import SABOTAGES
 from chaos.trial import Settings, run_trial
+from chaos.verdict import FIGURES, VIOLATIONS, Verdict
 
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 EXAMPLES = 5

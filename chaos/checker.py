@@ -1,55 +1,25 @@
-"""The verdict on a run. It knows the ticks by arithmetic, and imports nothing of the engine."""
+"""The verdict on ticks, which it knows by arithmetic. It imports nothing of the engine."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from chaos.ledger import Call, Life
+from chaos.ledger import Call, Life, crowded, live_until
 from chaos.standstill import Span, standstills
-from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP, Listener, Workload
-
-TICKS_LOST = "Ticks lost"
-SIGNALS_DOUBLED = "Signals doubled"
-DELIVERIES_LOST = "Deliveries lost"
-OVERLAPS = "Forbidden overlaps"
-EARLY = "Early fires or wakes"
-EFFECTS = "Transactional effects not exactly once"
-REPEATED_ONCE = "`at_most_once` work repeated"
-STANDSTILLS = "Standstills of due work while health was green"
-EXITS = "Replicas that crashed or hung"
-VIOLATIONS = (
-    TICKS_LOST,
-    SIGNALS_DOUBLED,
+from chaos.verdict import (
     DELIVERIES_LOST,
-    OVERLAPS,
     EARLY,
     EFFECTS,
+    OVERLAPS,
     REPEATED_ONCE,
+    SIGNALS_DOUBLED,
     STANDSTILLS,
-    EXITS,
+    TICKS_LOST,
+    Verdict,
 )
-FIGURES = (
-    "Ticks",
-    "Ticks coalesced or missed, by policy",
-    "Deadlines",
-    "Deadlines moved or cancelled",
-    "Signals",
-    "Deliveries",
-    *(
-        f"Deliveries {state}, with the reason"
-        for state in ("superseded", "skipped", "cancelled", "failed")
-    ),
-    "Deliveries repeated",
-    "Runs that slept",
-    "Replicas that poison killed",
-)
+from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP, Listener, Workload
 
-# A lease lasts 20 s and is renewed every 4, so a freeze that nears their difference may cost it.
-PRESUMED_DEAD_AFTER = 15 * SECOND
-# A process that thaws may begin what it was about to when it froze.
-THAWING = SECOND
 CRASH_LIMIT = 5
 # Seconds for which due work may stand still before health must say so.
 STANDSTILL = 60
@@ -87,22 +57,15 @@ class Evidence(NamedTuple):
     ended_at: int = 0
 
 
-@dataclass
-class Verdict:
-    """The figures of a run, and each violation in words."""
-
-    figures: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(FIGURES, 0)))
-    faults: Counter[str] = field(default_factory=Counter)
-    violations: dict[str, list[str]] = field(default_factory=lambda: {v: [] for v in VIOLATIONS})
-
-    @property
-    def passed(self) -> bool:
-        return not any(self.violations.values())
-
-
 def check(evidence: Evidence, standstill: int = STANDSTILL) -> Verdict:
     """Hold a finished run to the promises."""
-    verdict = Verdict()
+    # The calls of tasks and of Python workflows answer to no tick, and have their own checkers.
+    ours = {"welcome", *(each.name for each in LISTENERS)}
+    lives = [
+        life._replace(calls=[call for call in life.calls if call.receptor in ours])
+        for life in evidence.lives
+    ]
+    evidence, verdict = evidence._replace(lives=lives), Verdict()
     _check_ticks(evidence, verdict)
     _check_deliveries(evidence, verdict)
     _check_overlaps(evidence, verdict)
@@ -226,18 +189,16 @@ def _check_overlaps(evidence: Evidence, verdict: Verdict) -> None:
     spans: dict[tuple[str, str, int], list[tuple[int, int]]] = defaultdict(list)
     for life in evidence.lives:
         for call in life.calls:
-            if (end := _live_until(call, life)) > call.began:
+            if (end := live_until(call, life)) > call.began:
                 # Even where a lane may overlap, a delivery must not overlap itself.
                 scope = call.lane if call.receptor in one_a_lane else call.signal_id
                 spans[call.receptor, scope, 1].append((call.began, end))
                 if call.receptor == "limited":
                     spans[call.receptor, "all signals", CONCURRENCY].append((call.began, end))
     for (receptor, scope, limit), found in spans.items():
-        running: list[int] = []
-        for began, end in sorted(found):
-            running = [*(each for each in running if each > began), end]
-            if len(running) > limit:
-                verdict.violations[OVERLAPS].append(f"{receptor} on {scope} at {began}")
+        verdict.violations[OVERLAPS] += [
+            f"{receptor} on {scope} at {at}" for at in crowded(found, limit)
+        ]
 
 
 def _check_standstills(evidence: Evidence, verdict: Verdict, limit: int) -> None:
@@ -245,7 +206,7 @@ def _check_standstills(evidence: Evidence, verdict: Verdict, limit: int) -> None
     began: dict[tuple[str, str], int] = {}
     for life in evidence.lives:
         for call in life.calls:
-            calls[call.receptor].append(Span(call.began, max(call.began, _live_until(call, life))))
+            calls[call.receptor].append(Span(call.began, max(call.began, live_until(call, life))))
             key = call.receptor, call.signal_id
             began[key] = min(call.began, began.get(key, call.began))
     unhealthy_at = [at for life in evidence.lives for at in life.unhealthy_at]
@@ -260,16 +221,6 @@ def _check_standstills(evidence: Evidence, verdict: Verdict, limit: int) -> None
         verdict.violations[STANDSTILLS] += [
             f"{listener.name} for {(end - start) // SECOND} s from {start}" for start, end in found
         ]
-
-
-def _live_until(call: Call, life: Life) -> int:
-    """When the call ended, or its process was killed or frozen for so long as to seem dead."""
-    ends = [
-        freeze.start
-        for freeze in life.freezes
-        if freeze.end - freeze.start > PRESUMED_DEAD_AFTER and call.began < freeze.end + THAWING
-    ]
-    return min([*ends, *filter(None, (call.ended, life.killed_at))], default=call.began)
 
 
 def _calls(evidence: Evidence) -> Iterator[Call]:

@@ -1,7 +1,7 @@
 """The application's side of a run, all through the public API: asking, then reading history."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 from chaos.checker import Ending, Record
 from chaos.instants import MICROSECOND, to_datetime, to_micros
 from chaos.ledger import now
+from chaos.orders import KEYED, Order
+from chaos.task_checker import Outcome
 from chaos.workload import SECOND, Promise, Workload
-from rhythms import Between, DatabaseError, Deadline, Engine, Every, ManualClock, Rhythm
+from rhythms import Between, DatabaseError, Deadline, Engine, Every, ManualClock, NotFound, Rhythm
 
 PAGE = 1_000
 # A delivery that is told to wait longer counts as lost.
@@ -56,6 +58,22 @@ def edit_deadlines(engine: Engine, workload: Workload, stopped: Callable[[], boo
                     each.edited_at = now()
         waiting = [each for each in waiting if each.edited_at is None]
         time.sleep(0.1)
+
+
+def enqueue(tasks: Mapping[str, Any], orders: Sequence[Order], stopped: Callable[[], bool]) -> None:
+    """Enqueue calls as their times come, trying each until it is confirmed."""
+    for order in orders:
+        task = tasks[order.task].using(
+            key=order.tenant if order.task == KEYED else None, delay=order.delay / SECOND or None
+        )
+        time.sleep(max(order.at - now(), 0) / SECOND)
+        while order.call_id is None and not stopped():
+            order.asked_at = now()
+            try:
+                order.call_id = task.enqueue(order.number, order.tenant).id
+                order.confirmed_at = now()
+            except DatabaseError:
+                time.sleep(0.1)
 
 
 def work_left(engine: Engine) -> int:
@@ -104,6 +122,18 @@ def read_endings(engine: Engine) -> dict[tuple[str, str], Ending]:
         for state in states
         for each in _pages(partial(engine.deliveries.list, state), "id")
     }
+
+
+def read_outcomes(tasks: Mapping[str, Any], orders: Sequence[Order]) -> dict[str, Outcome]:
+    """By id, what the handles say of the confirmed calls."""
+    outcomes = {}
+    for call_id, name in {each.call_id: each.task for each in orders if each.call_id}.items():
+        with suppress(NotFound):
+            handle = tasks[name].handle(call_id)
+            status = handle.status()
+            result = handle.result() if status.state == "succeeded" else None
+            outcomes[call_id] = Outcome(status.state, result)
+    return outcomes
 
 
 def _deadline(promise: Promise, at: int) -> Deadline:

@@ -8,7 +8,17 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from chaos.ledger import POISONED, READY, UNHEALTHY, Freeze, Life, now, read_calls, read_instants
+from chaos.ledger import (
+    POISONED,
+    READY,
+    UNHEALTHY,
+    Freeze,
+    Life,
+    now,
+    read_calls,
+    read_claims,
+    read_instants,
+)
 from chaos.replica import NO_DATABASE
 
 ROOT = Path(__file__).parent.parent
@@ -80,7 +90,13 @@ class Replica:
         self._reader.join()
         killed_at = next(iter(read_instants(self._lines, POISONED)), self._killed_at)
         unhealthy_at = read_instants(self._lines, UNHEALTHY)
-        return Life(read_calls(self._lines), self._freezes, killed_at, unhealthy_at)
+        return Life(
+            read_calls(self._lines),
+            self._freezes,
+            killed_at,
+            unhealthy_at,
+            read_claims(self._lines),
+        )
 
     def complaint(self) -> str | None:
         """What was wrong with its exit. One that is told to stop while it boots just dies."""

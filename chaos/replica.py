@@ -1,21 +1,19 @@
 """One replica: an ordinary program that declares the receptors and runs the engine."""
 
 import asyncio
-import itertools
 import logging
 import os
 import random
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from signal import SIGKILL
 from typing import Any
 
-from chaos.instants import to_micros
 from chaos.ledger import POISONED, READY, UNHEALTHY, now, tell
 from chaos.sabotage import SABOTAGES
+from chaos.tasks import declare_tasks
+from chaos.witness import is_fresh, note_admissions, witnessed
 from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP
 from rhythms import DatabaseError, Engine, Signal, Step, Workflow
 
@@ -23,26 +21,6 @@ from rhythms import DatabaseError, Engine, Signal, Step, Workflow
 NO_DATABASE = 3
 # Longer than a lease.
 MARATHON = 30 * SECOND
-
-_numbers = itertools.count()
-
-
-@contextmanager
-def witnessed(receptor: str, signal: Signal) -> Iterator[None]:
-    """Put a call in the ledger."""
-    number, lane = next(_numbers), signal.rhythm or signal.key
-    tell("began", number, now(), receptor, signal.id, lane, to_micros(signal.intended_at))
-    try:
-        yield
-    except BaseException:
-        tell("raised", number, now())
-        raise
-    tell("returned", number, now())
-
-
-def is_fresh(signal: Signal) -> bool:
-    """Receptors dawdle and fail only on fresh signals, so that a backlog always drains."""
-    return now() - to_micros(signal.intended_at) < 2 * SECOND
 
 
 def declare(engine: Engine) -> None:
@@ -110,8 +88,10 @@ def main(url: str, standstill: str, sabotage: str) -> int:
     logging.basicConfig(format="%(asctime)s %(process)d %(message)s")
     if sabotage:
         SABOTAGES[sabotage](int(standstill))
+    note_admissions()
     engine = Engine(url)
     declare(engine)
+    declare_tasks(engine)
     over = threading.Event()
     watcher = threading.Thread(target=watch_health, args=(engine, int(standstill) / 20, over))
 

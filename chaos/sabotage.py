@@ -1,4 +1,4 @@
-"""Ways to break the engine on purpose, inside a replica, to show that the checker notices.
+"""Ways to break the engine on purpose, in every process, to show that the checker notices.
 
 Each is given the seconds for which due work may stand still.
 """
@@ -8,12 +8,16 @@ from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
+from chaos.orders import POOLED
 from rhythms import Engine, Health
 from rhythms.model import admission
 from rhythms.model.catchup import plan
 from rhythms.model.routing import Routes
+from rhythms.model.signal import CALL_PREFIX, Fire, is_key_lane
 from rhythms.ops import fire as firing
 from rhythms.ops.claim import Claimer
+from rhythms.store.call_keys import CallKeys
+from rhythms.store.permits import Permits
 
 
 def _is_unlucky(signal_id: str) -> bool:
@@ -38,19 +42,62 @@ def double_signals(_standstill: int) -> None:
     _rewrite_plans(lambda fire: [fire, fire._replace(id=fire.id[:-1] + "x")])
 
 
-def lose_deliveries(_standstill: int) -> None:
-    """Write a signal without its deliveries."""
+def _drop_deliveries(is_lost: Callable[[Fire], bool]) -> None:
     postings = Routes.postings
 
-    def fewer(routes: Routes, fires: Any) -> Any:
-        return postings(routes, [fire for fire in fires if not _is_unlucky(fire.id)])
+    def fewer(routes: Routes, fires: Any, *rest: Any) -> Any:
+        return postings(routes, [fire for fire in fires if not is_lost(fire)], *rest)
 
     patch.object(Routes, "postings", fewer).start()
 
 
+def lose_deliveries(_standstill: int) -> None:
+    """Write a signal without its deliveries."""
+    _drop_deliveries(lambda fire: _is_unlucky(fire.id) and not fire.name.startswith(CALL_PREFIX))
+
+
+def _ignore_turns(*, of_keys: bool) -> None:
+    has_turn = admission._has_turn
+
+    def barges_in(claim: Any, lane: Any, *rest: Any) -> bool:
+        return is_key_lane(lane.name) == of_keys or has_turn(claim, lane, *rest)
+
+    patch.object(admission, "_has_turn", barges_in).start()
+
+
 def overlap(_standstill: int) -> None:
     """Start a delivery whatever else its lane has running."""
-    patch.object(admission, "_has_turn", lambda *_: True).start()
+    _ignore_turns(of_keys=False)
+
+
+def lose_calls(_standstill: int) -> None:
+    """Confirm a call that has no delivery."""
+    _drop_deliveries(lambda fire: fire.name == CALL_PREFIX + "export")
+
+
+def overlap_keys(_standstill: int) -> None:
+    """Start a call while another with its key is running."""
+    _ignore_turns(of_keys=True)
+
+
+def never_join(_standstill: int) -> None:
+    """Add a call although one with its key is waiting."""
+    patch.object(CallKeys, "take", return_value=None).start()
+
+
+def pass_limits(_standstill: int) -> None:
+    """Count no running task against its limits."""
+    running = Permits.running
+
+    def fewer(permits: Permits) -> Any:
+        return [each for each in running(permits) if each.receptor not in POOLED]
+
+    patch.object(Permits, "running", fewer).start()
+
+
+def pass_rates(_standstill: int) -> None:
+    """Forget what a rate has admitted."""
+    patch.object(Permits, "grant").start()
 
 
 def wedge(standstill: int) -> None:
@@ -66,5 +113,16 @@ def wedge(standstill: int) -> None:
 
 SABOTAGES = {
     each.__name__.replace("_", "-"): each
-    for each in (lose_ticks, double_signals, lose_deliveries, overlap, wedge)
+    for each in (
+        lose_ticks,
+        double_signals,
+        lose_deliveries,
+        overlap,
+        wedge,
+        lose_calls,
+        overlap_keys,
+        never_join,
+        pass_limits,
+        pass_rates,
+    )
 }

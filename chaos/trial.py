@@ -4,23 +4,35 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from chaos import client
-from chaos.checker import EXITS, STANDSTILL, Evidence, Verdict, check
+from chaos.checker import STANDSTILL, Evidence, check
 from chaos.cluster import Cluster
 from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.ledger import now
+from chaos.orders import make_orders
+from chaos.sabotage import SABOTAGES
+from chaos.task_checker import check_tasks
+from chaos.tasks import declare_tasks
+from chaos.verdict import EXITS, Verdict
 from chaos.workload import SECOND, Workload, make_workload
 from rhythms import DatabaseError, Engine
 from tests.support.sql import execute
 
 # Seconds without progress after which what is left counts as lost. A standstill must fit in them.
 PATIENCE = STANDSTILL + 15
+# The threads that enqueue, so that calls with one key race each other.
+CALLERS = 3
+
+# Part of the application. It works until it is done, or until its argument returns true.
+Client = Callable[[Callable[[], bool]], None]
 
 
 class Settings(NamedTuple):
@@ -60,9 +72,18 @@ def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
             now() + SECOND // 4, settings.seconds, settings.ticks, chance, poison=settings.faults
         )
         client.submit(url, workload)
+        if settings.sabotage:
+            # Calls are written by this process, so its engine is broken too.
+            stack.callback(patch.stopall)
+            SABOTAGES[settings.sabotage](settings.standstill)
         engine = stack.enter_context(closing(Engine(url)))
         faults = Faults(fleet, database, workload, chance) if settings.faults else None
-        _endure(engine, workload, fleet, faults)
+        tasks, orders = declare_tasks(engine), make_orders(workload.start, settings.seconds, chance)
+        clients = [
+            partial(client.edit_deadlines, engine, workload),
+            *(partial(client.enqueue, tasks, orders[n::CALLERS]) for n in range(CALLERS)),
+        ]
+        _endure(engine, workload, clients, fleet, faults)
         ended_at = now()
         complaints = _shut_down(fleet)
 
@@ -78,17 +99,26 @@ def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
             Counter(signal_id for (signal_id,) in effects),
             ended_at,
         )
+        outcomes = client.read_outcomes(tasks, orders)
     verdict = check(evidence, settings.standstill)
+    check_tasks(orders, outcomes, evidence.lives, verdict)
     verdict.violations[EXITS] += complaints
     verdict.faults.update(faults.counts if faults else {})
     return verdict
 
 
-def _endure(engine: Engine, workload: Workload, fleet: Fleet, faults: Faults | None) -> None:
-    """Inflict every fault while deadlines are edited, and then let the fleet finish its work."""
+def _endure(
+    engine: Engine,
+    workload: Workload,
+    clients: Sequence[Client],
+    fleet: Fleet,
+    faults: Faults | None,
+) -> None:
+    """Inflict every fault while the clients work, and then let the fleet finish its work."""
     over = threading.Event()
-    editor = threading.Thread(target=client.edit_deadlines, args=(engine, workload, over.is_set))
-    editor.start()
+    threads = [threading.Thread(target=each, args=(over.is_set,), daemon=True) for each in clients]
+    for each in threads:
+        each.start()
     try:
         while (faults and faults.advance()) or now() < workload.end:
             fleet.replenish()
@@ -100,7 +130,7 @@ def _endure(engine: Engine, workload: Workload, fleet: Fleet, faults: Faults | N
                 # Work in backoff is not lost. A new amount each time keeps the wait going.
                 if client.is_backing_off(engine):
                     return now()
-                return editor.is_alive() + client.work_left(engine)
+                return sum(each.is_alive() for each in threads) + client.work_left(engine)
             except DatabaseError:
                 # The last fault may have cut this process's connection too.
                 return -1

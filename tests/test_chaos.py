@@ -7,8 +7,11 @@ from collections import Counter
 import pytest
 
 from chaos import checker
+from chaos import verdict as counted
 from chaos.fleet import ROOT
 from chaos.ledger import Call, Freeze, Life
+from chaos.orders import RATE, RATE_PERIOD, Order
+from chaos.task_checker import Outcome, check_tasks
 from chaos.trial import Settings, run_trial
 from chaos.workload import LISTENERS, SECOND, Beat, Workload
 from tests.support.postgres import find_program
@@ -33,6 +36,7 @@ def test_nothing_is_lost_or_doubled_under_faults(database, faults, tmp_path):
     verdict = run_trial(database, Settings(ticks=1_500, seconds=5, replicas=4, seed=1), tmp_path)
     assert found(verdict) == {}
     assert verdict.figures["Runs that slept"] > 0
+    assert verdict.figures["Calls that joined one with their key"] > 0
     assert verdict.figures["Replicas that poison killed"] > 1
     everywhere = {
         "`kill -9`",
@@ -46,19 +50,24 @@ def test_nothing_is_lost_or_doubled_under_faults(database, faults, tmp_path):
 @pytest.mark.parametrize(
     ("sabotage", "count"),
     [
-        ("lose-ticks", checker.TICKS_LOST),
-        ("double-signals", checker.SIGNALS_DOUBLED),
-        ("lose-deliveries", checker.DELIVERIES_LOST),
-        ("overlap", checker.OVERLAPS),
-        ("wedge --standstill 1", checker.STANDSTILLS),
+        ("lose-ticks", counted.TICKS_LOST),
+        ("double-signals", counted.SIGNALS_DOUBLED),
+        ("lose-deliveries", counted.DELIVERIES_LOST),
+        ("overlap", counted.OVERLAPS),
+        ("wedge --standstill 1", counted.STANDSTILLS),
+        ("lose-calls", counted.CALLS_LOST),
+        ("overlap-keys", counted.KEY_RUNNING),
+        ("never-join", counted.KEY_WAITING),
+        ("pass-limits", counted.LIMITS),
+        ("pass-rates", counted.RATES),
     ],
 )
 def test_the_checker_catches_an_engine_that_is_broken(sabotage, count):
     options = "--database sqlite --ticks 300 --seconds 1 --replicas 1 --seed 1 --no-faults"
     command = [sys.executable, "-m", "chaos", *options.split(), "--sabotage", *sabotage.split()]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    zeros = {name for name in checker.VIOLATIONS if f"| **{name}** | **0** |" in run.stdout}
-    assert (run.returncode, set(checker.VIOLATIONS) - zeros) == (1, {count}), run.stderr
+    zeros = {name for name in counted.VIOLATIONS if f"| **{name}** | **0** |" in run.stdout}
+    assert (run.returncode, set(counted.VIOLATIONS) - zeros) == (1, {count}), run.stderr
 
 
 def judged(*lives, effects=1):
@@ -77,20 +86,20 @@ def call(receptor, began, ended):
 
 def test_the_checker_catches_the_lesser_faults_too():
     assert judged() == set()
-    assert judged(effects=0) == judged(effects=2) == {checker.EFFECTS}
-    assert judged(Life([call("once", 2, 3)], [], None)) == {checker.REPEATED_ONCE}
-    assert judged(Life([call("queue", 0, 3)], [], None)) == {checker.EARLY}
+    assert judged(effects=0) == judged(effects=2) == {counted.EFFECTS}
+    assert judged(Life([call("once", 2, 3)], [], None)) == {counted.REPEATED_ONCE}
+    assert judged(Life([call("queue", 0, 3)], [], None)) == {counted.EARLY}
 
 
 @pytest.mark.parametrize(
     ("ticks", "superseded", "counts"),
     [
         ((1, 2), "a", set()),
-        ((1, 2), "b", {checker.DELIVERIES_LOST}),
+        ((1, 2), "b", {counted.DELIVERIES_LOST}),
         # A tick's two signals may supersede each other, which loses nothing unless both go.
-        ((1, 1), "a", {checker.SIGNALS_DOUBLED}),
-        ((1, 1), "b", {checker.SIGNALS_DOUBLED}),
-        ((1, 1), "ab", {checker.SIGNALS_DOUBLED, checker.DELIVERIES_LOST}),
+        ((1, 1), "a", {counted.SIGNALS_DOUBLED}),
+        ((1, 1), "b", {counted.SIGNALS_DOUBLED}),
+        ((1, 1), "ab", {counted.SIGNALS_DOUBLED, counted.DELIVERIES_LOST}),
     ],
 )
 def test_a_delivery_may_be_superseded_only_by_one_that_stands(ticks, superseded, counts):
@@ -108,7 +117,7 @@ def test_a_delivery_may_be_superseded_only_by_one_that_stands(ticks, superseded,
     assert set(found(checker.check(evidence))) == counts
 
 
-@pytest.mark.parametrize(("seconds", "counts"), [(2, {checker.OVERLAPS}), (24, set())])
+@pytest.mark.parametrize(("seconds", "counts"), [(2, {counted.OVERLAPS}), (24, set())])
 def test_only_a_freeze_that_may_cost_the_lease_excuses_an_overlap(seconds, counts):
     freeze = Freeze(20 * SECOND, (20 + seconds) * SECOND)
     assert judged(Life([call("queue", 2, 50)], [freeze], None)) == counts
@@ -118,11 +127,11 @@ def test_only_a_freeze_that_may_cost_the_lease_excuses_an_overlap(seconds, count
     ("began", "unhealthy_at", "counts"),
     [
         (60, [], set()),
-        (62, [], {checker.STANDSTILLS}),
+        (62, [], {counted.STANDSTILLS}),
         (62, [40], set()),
-        (110, [40], {checker.STANDSTILLS}),
-        (None, [], {checker.STANDSTILLS, checker.DELIVERIES_LOST}),
-        (None, [40, 80], {checker.DELIVERIES_LOST}),
+        (110, [40], {counted.STANDSTILLS}),
+        (None, [], {counted.STANDSTILLS, counted.DELIVERIES_LOST}),
+        (None, [40, 80], {counted.DELIVERIES_LOST}),
     ],
 )
 def test_due_work_may_stand_still_for_a_minute_only_if_health_says_so(began, unhealthy_at, counts):
@@ -135,6 +144,56 @@ def test_due_work_may_stand_still_for_a_minute_only_if_health_says_so(began, unh
     assert set(found(checker.check(evidence))) == counts
 
 
+def judged_tasks(orders, outcomes, calls, claims=()):
+    verdict = counted.Verdict()
+    check_tasks(orders, outcomes, [Life(calls, [], None, claims=claims)], verdict)
+    return set(found(verdict))
+
+
+@pytest.mark.parametrize(
+    ("began", "delay", "result", "counts"),
+    [
+        (11, 0, "big:0", set()),
+        (11, 0, "big:1", {counted.CALLS_LOST}),
+        (9, 0, "big:0", {counted.CALLS_LOST}),
+        (11, 5, "big:0", {counted.EARLY}),
+    ],
+)
+def test_a_call_must_run_after_its_enqueue_and_give_its_own_result(began, delay, result, counts):
+    order = Order("sync", 0, "big", 0, delay, asked_at=10, confirmed_at=11, call_id="id")
+    calls = [Call("sync", "id", "big", 0, began, 20, True)]
+    assert judged_tasks([order], {"id": Outcome("succeeded", result)}, calls) == counts
+
+
+@pytest.mark.parametrize(
+    ("admitted", "began", "counts"),
+    [
+        (RATE_PERIOD - 1, RATE_PERIOD - 1, {counted.RATES}),
+        (RATE_PERIOD, RATE_PERIOD, set()),
+        # It was admitted a period before the others, and its process was slow to call it.
+        (-RATE_PERIOD, 1, set()),
+    ],
+)
+def test_a_rate_is_passed_by_one_admission_too_many_in_a_period(admitted, began, counts):
+    calls = [
+        Call("charge", str(n), "big", 0, SECOND + called, admitted_at=SECOND + claimed)
+        for n, (claimed, called) in enumerate([*[(0, 0)] * RATE, (admitted, began)])
+    ]
+    assert judged_tasks([], {}, calls) == counts
+
+
+@pytest.mark.parametrize(("admitted", "counts"), [(15, set()), (25, {counted.KEY_WAITING})])
+def test_a_call_stops_waiting_when_it_is_first_claimed_however_late_it_is_called(admitted, counts):
+    orders = [Order("sync", 0, "big", 0, confirmed_at=at, call_id=str(at)) for at in (10, 20)]
+    calls = [
+        Call("sync", "10", "big", 0, 30, 31, True, 30),
+        Call("sync", "20", "big", 0, 40, 41, True, 40),
+    ]
+    claims = [(admitted, "10"), (30, "10"), (40, "20")]
+    outcomes = {each.signal_id: Outcome("succeeded", "big:0") for each in calls}
+    assert judged_tasks(orders, outcomes, calls, claims) == counts
+
+
 def test_the_checker_imports_nothing_of_the_engine():
-    code = "import sys, chaos.checker; sys.exit('rhythms' in sys.modules)"
+    code = "import sys, chaos.checker, chaos.task_checker; sys.exit('rhythms' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
