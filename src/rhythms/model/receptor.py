@@ -208,6 +208,8 @@ class EventKind(StrEnum):
     STEP_SUCCEEDED = "step_succeeded"
     STEP_FAILED = "step_failed"
     STEP_SKIPPED = "step_skipped"
+    # It stands for the middle tries of a step that was tried many times.
+    TRIES_DROPPED = "tries_dropped"
     TIMER_SET = "timer_set"
     TIMER_FIRED = "timer_fired"
     WAIT_STARTED = "wait_started"

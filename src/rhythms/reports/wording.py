@@ -8,7 +8,6 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.receptor import Event, EventKind
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule.instants import format_local
-from rhythms.workflows.journal import TRIES_DROPPED
 from rhythms.workflows.retry_plan import RetryPlan
 
 QUOTED_ERROR = 500
@@ -43,7 +42,7 @@ _EVENTS: dict[str, str] = {
     EventKind.STEP_SUCCEEDED: "{subject} succeeded",
     EventKind.STEP_FAILED: "{subject} failed: {error}",
     EventKind.STEP_SKIPPED: "{subject} was skipped: {note}",
-    TRIES_DROPPED: "{subject} had more tries, which are not kept ({tries} in all)",
+    EventKind.TRIES_DROPPED: "{subject} had more tries, which are not kept ({tries} in all)",
     EventKind.TIMER_SET: "{subject} began to sleep until {wake}",
     EventKind.TIMER_FIRED: "{subject} woke",
     EventKind.WAIT_STARTED: 'it began to wait for the signal "{pattern}"',

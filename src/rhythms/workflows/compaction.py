@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rhythms.model.attempt import Compaction
 from rhythms.model.receptor import Event, EventKind
-from rhythms.workflows.journal import TRIES_DROPPED, summarize
+from rhythms.workflows.journal import summarize
 
 # The journal keeps a step's first try, and this many of those before the one that is next.
 KEPT_TRIES = 10
@@ -21,10 +21,10 @@ def compaction(journal: Sequence[Event]) -> Compaction | None:
     for index, event in enumerate(journal):
         if event.step != step and event.kind not in _BETWEEN_TRIES:
             tries = []
-        elif event.kind in (EventKind.STEP_STARTED, TRIES_DROPPED):
+        elif event.kind in (EventKind.STEP_STARTED, EventKind.TRIES_DROPPED):
             tries.append(index)
     dropped = [journal[index] for index in tries[1:-KEPT_TRIES]]
-    if all(event.kind == TRIES_DROPPED for event in dropped):
+    if all(event.kind == EventKind.TRIES_DROPPED for event in dropped):
         return None
     start, stop = tries[1], tries[-KEPT_TRIES]
     summary = next(each for each in summarize(journal[:stop]) if each.name == step)
@@ -34,5 +34,5 @@ def compaction(journal: Sequence[Event]) -> Compaction | None:
         "failures": summary.failures,
         "progress": summary.progress,
     }
-    replacement = Event(journal[stop - 1].at, TRIES_DROPPED, step, detail)
+    replacement = Event(journal[stop - 1].at, EventKind.TRIES_DROPPED, step, detail)
     return Compaction(len(journal), start, stop, replacement)

@@ -10,8 +10,6 @@ from rhythms.model.receptor import Event, EventKind
 from rhythms.workflows.display import shown_output, waits_for
 from rhythms.workflows.redaction import stored_stream
 
-# The kind of event that stands for the middle tries of a step that was tried many times.
-TRIES_DROPPED = "tries_dropped"
 # The key in the detail of a Python step that has the digest of its arguments.
 ARGUMENTS = "arguments"
 PASSED_OVER = "the run was told to go on at a later step"
@@ -131,7 +129,7 @@ class StepRecord:
             # Progress resets the count of failures, so each part of a step has all its retries.
             self.progress, self.failures = detail, 0
             return
-        if kind == TRIES_DROPPED:
+        if kind == EventKind.TRIES_DROPPED:
             self.attempts, self.failures = detail["attempts"], detail["failures"]
             self.progress = detail["progress"]
             return
