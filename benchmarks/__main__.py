@@ -14,7 +14,7 @@ from benchmarks import peers, tasks
 from benchmarks.bench import DATABASES, Bench
 from benchmarks.report import Report, machine
 
-SUITES = ["peers", "tasks", "growth", "shapes", "processes", "schedules"]
+SUITES = ["peers", "tasks", "growth", "shapes", "processes", "output", "schedules"]
 
 
 def words(text: str) -> list[str]:

@@ -82,7 +82,7 @@ class Context:
     shared: dict[str, Any]
     """Memory for all runs of this workflow in this process, by step name."""
     made_progress: bool = False
-    _values_used: set[str] = field(default_factory=set, repr=False)
+    values_used: set[str] = field(default_factory=set, repr=False)
     """The variables' values and the restored secrets that the step used, to mask in its output."""
 
     @cached_property
@@ -145,7 +145,7 @@ class Context:
         """`text` fit to store: without secrets or this step's variables, and within the limit."""
         if isinstance(text, Redacted):
             return text
-        redacted, values = redact_output(text, self._values_used, lambda: self.environment, cut=cut)
+        redacted, values = redact_output(text, self.values_used, lambda: self.environment, cut=cut)
         self.masked_values.update(values)
         return redacted
 
@@ -153,18 +153,18 @@ class Context:
         """`error` fit to store, also where it quotes only the start of a value and then "..."."""
         starts = {
             start
-            for value in (self._values_used if "..." in error else ())
+            for value in (self.values_used if "..." in error else ())
             for length in range(1, min(len(value), _LONGEST_QUOTE))
             if (start := f"{value[:length]}...") in error
         }
-        return redact_output(error, self._values_used | starts)[0]
+        return redact_output(error, self.values_used | starts)[0]
 
     def _names(self, access: Access) -> dict[str, Any]:
         reader = OutputReader(
             access=access,
             environment=lambda: self.environment,
             other_texts=lambda: [*self.masked_values, to_json(self.attempt.signal.payload)],
-            restored=self._values_used,
+            restored=self.values_used,
         )
         return {**self.names(reader), ZONE: self.workspace.timezone}
 
@@ -184,7 +184,7 @@ class Context:
     def _resolve(self, name: str, default: str | None = None) -> str:
         if value := self.environment.get(name):
             if len(value) >= SHORTEST_SECRET:
-                self._values_used.add(value)
+                self.values_used.add(value)
             return value
         if default is None:
             raise ActionFailed(

@@ -4,7 +4,7 @@ import shlex
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Annotated
 
@@ -16,6 +16,7 @@ from rhythms.actions.environment import inherited_environment, signal_environmen
 from rhythms.actions.fields import Setting, Text, plain_text, setting, validate_each
 from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, run_process
+from rhythms.actions.recording import recording
 from rhythms.actions.run import captured_result, raise_if_failed
 from rhythms.actions.spawning import command_slot, retry_on_shortage, run_for_step
 from rhythms.model.limits import NAME_LENGTH
@@ -99,13 +100,18 @@ class Flow(Action):
                     process = retry_on_shortage(
                         context.attempt, lambda: self._process(run_id, context)
                     )
-                    evaluation.ending = run_for_step(process, context, context.timeout, self.runner)
+                    evaluation.ending = self._evaluate(process, context)
                 evaluation.started, evaluation.used_by = started, set()
             evaluation.used_by.add(context.id)
             ending = evaluation.ending
         finally:
             evaluation.lock.release()
         return raise_if_failed(ending, captured_result(ending, context))
+
+    def _evaluate(self, process: Process, context: Context) -> Ending:
+        with recording(context) as recorder:
+            process = replace(process, on_output=recorder.write)
+            return run_for_step(process, context, context.timeout, self.runner)
 
     def _process(self, run_id: str, context: Context) -> Process:
         return Process(

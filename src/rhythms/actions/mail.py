@@ -7,7 +7,7 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
-from rhythms.actions.action import ActionFailed, Context, Result
+from rhythms.actions.action import ActionFailed, Context
 from rhythms.actions.process import Process
 from rhythms.actions.spawning import run_for_step
 from rhythms.model.receptor import Interrupted, Snooze
@@ -19,10 +19,10 @@ log = logging.getLogger(__name__)
 
 
 def mail(
-    recipients: str, result: Result, fault: str | None, command: Process, context: Context
+    recipients: str, body: str, fault: str | None, command: Process, context: Context
 ) -> str | None:
     """Mail the output, if there is any. Returns what went wrong: lost mail never fails a job."""
-    if not (body := "\n".join(filter(None, (result.output, result.stderr)))):
+    if not body:
         return None
     subject = f"Rhythms <{socket.gethostname()}> {context.workflow}: {fault or 'succeeded'}"
     try:

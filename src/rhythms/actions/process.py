@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from rhythms.actions.descendants import descendant_groups
-from rhythms.actions.streams import Streams
+from rhythms.actions.streams import Listener, Streams
+from rhythms.model.ansi import plain
 from rhythms.model.limits import OUTPUT_BYTES
 from rhythms.model.receptor import Interrupted
 
@@ -22,6 +23,8 @@ GRACE = 3.0
 LINGER = 0.2
 QUOTED_LINES = 3
 QUOTED_LENGTH = 300
+# The lines to quote are looked for in this many characters at the end.
+_SEARCHED_LENGTH = 128 * 1024
 # The errors that say that the engine or its host has run out of descriptors, processes or memory.
 SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM})
 
@@ -50,6 +53,7 @@ class Process:
     user: Account | None = None
     should_stop: Callable[[], bool] = lambda: False
     stdout_limit: int = OUTPUT_BYTES
+    on_output: Listener = lambda stream, data: None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +93,7 @@ def run_process(process: Process) -> Ending:
             if isinstance(error, OSError) and error.errno in SHORTAGES:
                 raise
             return Ending(_not_started(process, error))
-        streams = Streams(child, process.stdin, process.stdout_limit)
+        streams = Streams(child, process.stdin, process.stdout_limit, process.on_output)
         try:
             with suppress(OSError):
                 guard.write(b"%d\n" % child.pid)
@@ -172,7 +176,7 @@ def with_last_lines(fault: str, *streams: str) -> str:
 
 
 def _last_lines(printed: str) -> list[str]:
-    lines = [line for line in printed.splitlines() if line.strip()]
+    lines = [line for line in plain(printed[-_SEARCHED_LENGTH:]).splitlines() if line.strip()]
     # An indented line is a detail of another, such as a frame of a traceback.
     main = [line for line in lines if not line.startswith((" ", "\t", "Traceback ("))] or lines
     return [_shortened(line.strip()) for line in main[-QUOTED_LINES:]]

@@ -16,8 +16,10 @@ from rhythms.actions.keys import Fault, validation_error
 from rhythms.actions.mail import mail
 from rhythms.actions.outputs import Access
 from rhythms.actions.process import Ending, Process, with_last_lines
+from rhythms.actions.recording import recording
 from rhythms.actions.spawning import command_slot, retry_on_shortage, run_for_step
 from rhythms.actions.templates.sandbox import to_json
+from rhythms.model.output import Stream
 from rhythms.workflows.redaction import Redacted
 
 SHELL = "/bin/sh"
@@ -109,13 +111,17 @@ class Command(Action):
     def perform(self, context: Context) -> Result:
         with command_slot(context.attempt):
             process = retry_on_shortage(context.attempt, lambda: self._process(context))
-            ending = run_for_step(process, context, context.timeout)
-            result = captured_result(ending, context)
-            mailto = self.mailto if ending.fault or self.mail_on == "output" else None
-            if mailto and (fault := mail(mailto, result, ending.fault, process, context)):
-                stderr = context.redact(result.stderr)
-                noted = Redacted(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
-                result = replace(result, stderr=noted)
+            with recording(context, transcribe=bool(self.mailto)) as recorder:
+                process = replace(process, on_output=recorder.write)
+                ending = run_for_step(process, context, context.timeout)
+                result = captured_result(ending, context)
+                mailto = self.mailto if ending.fault or self.mail_on == "output" else None
+                printed = recorder.transcript()
+                if mailto and (fault := mail(mailto, printed, ending.fault, process, context)):
+                    recorder.write(Stream.STDERR, f"[{fault}]\n".encode())
+                    stderr = context.redact(result.stderr)
+                    noted = Redacted(f"{stderr}\n[{fault}]".lstrip(), stderr.omissions)
+                    result = replace(result, stderr=noted)
         return raise_if_failed(ending, result)
 
     def _process(self, context: Context) -> Process:

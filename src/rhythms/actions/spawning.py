@@ -18,8 +18,8 @@ from rhythms.model.receptor import Interrupted, Snooze
 T = TypeVar("T")
 
 MAX_COMMANDS = 512
-# A command holds up to four descriptors and counts as three processes, with its guard and its
-# thread. At one for every eight that are allowed, half is left to the rest of the program.
+# A command holds up to four descriptors and counts as four processes, with its guard and two
+# threads. At one for every eight that are allowed, half is left to the rest of the program.
 LIMIT_PER_COMMAND = 8
 # Seconds between tries, and between checks that a waiting step is still wanted.
 WAIT_INTERVAL = 0.25

@@ -5,16 +5,23 @@ import selectors
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 from rhythms.model.limits import CUT_MARK, MEBIBYTE
+from rhythms.model.output import Stream
 
 STDERR_BYTES = 64 * 1024
 _POLL = 0.05
 
 
-class _Capture:
+# Is given each piece of output as it is read.
+Listener = Callable[[Stream, bytes], None]
+
+
+class Capture:
     """Up to `limit` bytes of a stream: its start, and its end, where a failure's cause is."""
 
     def __init__(self, limit: int) -> None:
@@ -25,18 +32,14 @@ class _Capture:
         self._start_limit = limit // 4
         self._end_limit = limit - self._start_limit
 
-    def read(self, descriptor: int) -> bool:
-        """Take what has arrived, and say whether the stream is still open."""
-        data = os.read(descriptor, MEBIBYTE)
-        if data:
-            self.last_read_at = time.perf_counter_ns()
+    def add(self, data: bytes) -> None:
+        self.last_read_at = time.perf_counter_ns()
         room = self._start_limit - len(self._start)
         self._start += data[:room]
         self._end += data[room:]
         if len(self._end) > self._end_limit:
             del self._end[: -self._end_limit]
             self.cut = True
-        return bool(data)
 
     def text(self) -> str:
         mark = CUT_MARK.encode() if self.cut else b""
@@ -44,19 +47,22 @@ class _Capture:
 
 
 class Streams:
-    """Feeds a child's input and keeps a bounded part of its output, without ever blocking."""
+    """Feeds a child's input and keeps a bounded part of its output, and waits for neither."""
 
-    def __init__(self, child: subprocess.Popen[bytes], stdin: bytes, stdout_limit: int) -> None:
-        self.stdout = _Capture(stdout_limit)
-        self.stderr = _Capture(STDERR_BYTES)
+    def __init__(
+        self, child: subprocess.Popen[bytes], stdin: bytes, stdout_limit: int, listener: Listener
+    ) -> None:
+        self.stdout = Capture(stdout_limit)
+        self.stderr = Capture(STDERR_BYTES)
+        self._listener = listener
         self._child = child
         self._unsent = memoryview(stdin)
         # Unlike epoll, this needs no descriptor, so it cannot fail once the child is running.
         self._selector = selectors.PollSelector()
         for pipe, event, move in (
             (child.stdin, selectors.EVENT_WRITE, self._feed),
-            (child.stdout, selectors.EVENT_READ, self.stdout.read),
-            (child.stderr, selectors.EVENT_READ, self.stderr.read),
+            (child.stdout, selectors.EVENT_READ, partial(self._read, Stream.STDOUT, self.stdout)),
+            (child.stderr, selectors.EVENT_READ, partial(self._read, Stream.STDERR, self.stderr)),
         ):
             assert pipe is not None
             os.set_blocking(pipe.fileno(), False)
@@ -100,6 +106,12 @@ class Streams:
                     continue
             pipe.close()
         self._selector.close()
+
+    def _read(self, stream: Stream, capture: Capture, descriptor: int) -> bool:
+        if data := os.read(descriptor, MEBIBYTE):
+            capture.add(data)
+            self._listener(stream, data)
+        return bool(data)
 
     def _feed(self, descriptor: int) -> bool:
         try:

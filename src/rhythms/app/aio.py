@@ -10,6 +10,7 @@ from rhythms.app.calls import CallOperations
 from rhythms.app.deadlines import DeadlineOperations
 from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.operations import EngineOperations
+from rhythms.app.output import OutputOperations
 from rhythms.app.pings import PingOperations
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
@@ -101,6 +102,14 @@ class AsyncDeliveries(_AsyncGroup):
     cancel = _awaitable(DeliveryOperations.cancel)
 
 
+class AsyncOutput(_AsyncGroup):
+    """`engine.output`, awaitable."""
+
+    list = _awaitable(OutputOperations.list)
+    read = _awaitable(OutputOperations.read)
+    search = _awaitable(OutputOperations.search)
+
+
 class AsyncCalls(_AsyncGroup):
     """`engine.calls`, awaitable."""
 
@@ -148,6 +157,7 @@ class AsyncEngine(_AsyncGroup):
         self.deadlines = AsyncDeadlines(engine.deadlines, engine)
         self.signals = AsyncSignals(engine.signals, engine)
         self.deliveries = AsyncDeliveries(engine.deliveries, engine)
+        self.output = AsyncOutput(engine.output, engine)
         self.calls = AsyncCalls(engine.calls, engine)
         self.receptors = AsyncReceptors(engine.receptors, engine)
         self.statistics = AsyncStatistics(engine.statistics, engine)

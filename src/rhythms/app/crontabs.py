@@ -18,10 +18,12 @@ class CrontabOrigin:
         workspace: Callable[[], Workspace],
         *,
         system: bool = False,
+        inherit_env: bool = False,
     ) -> None:
         self._paths = [Path(path).absolute() for path in paths]
         self._workspace = workspace
         self._system = system
+        self._inherit_env = inherit_env
 
     def paths(self) -> list[Path]:
         return list(self._paths)
@@ -31,4 +33,9 @@ class CrontabOrigin:
         return {}
 
     def load(self, *, templates: bool) -> list[Loaded]:
-        return load_crontabs(self._paths, system=self._system, workspace=self._workspace())
+        return load_crontabs(
+            self._paths,
+            system=self._system,
+            workspace=self._workspace(),
+            inherit_env=self._inherit_env,
+        )

@@ -15,6 +15,7 @@ from rhythms.app.deliveries import DeliveryOperations
 from rhythms.app.foreground import Foreground
 from rhythms.app.host import Host
 from rhythms.app.idempotency import once
+from rhythms.app.output import OutputOperations
 from rhythms.app.pings import PingOperations
 from rhythms.app.receptors import ReceptorOperations
 from rhythms.app.rhythms import RhythmOperations
@@ -48,6 +49,7 @@ class EngineOperations:
         self.deadlines = DeadlineOperations(self._context)
         self.signals = SignalOperations(self._context)
         self.deliveries = DeliveryOperations(self._context)
+        self.output = OutputOperations(self._context)
         self._call_client = CallClient(self._context)
         self.calls = CallOperations(self._call_client)
         self.receptors = ReceptorOperations(self._context)

@@ -1,8 +1,10 @@
-"""Prints the journals of deliveries as they grow, for `logs` and `run-now --wait`."""
+"""Prints deliveries' journals and output as they grow, for `logs` and `run-now --wait`."""
 
 from rhythms.app.engine import Engine
 from rhythms.cli.output import print_json, say, show_text
-from rhythms.model.receptor import Event
+from rhythms.cli.tail import Tail, show_journalled
+from rhythms.model.output import numbered_tries
+from rhythms.model.receptor import Event, EventKind
 from rhythms.model.signal import called
 from rhythms.reports.statuses import DeliveryStatus, Progress, to_plain
 from rhythms.reports.wording import delivery_in_words, event_in_words, local_time
@@ -23,6 +25,7 @@ class Follower:
         self._zone = zone
         self._as_json = as_json
         self._seen: dict[int, tuple[list[Event], str, Progress | None]] = {}
+        self._tails: dict[int, dict[tuple[str | None, int], Tail]] = {}
         self._heading: int | None = None
 
     def print_new(self, delivery: DeliveryStatus) -> None:
@@ -32,13 +35,11 @@ class Follower:
         self._seen[delivery.id] = journal[-1:], delivery.state, delivery.progress
         # Compaction drops events from the middle, so a count cannot say where the new ones start.
         printed = max((n for n, event in enumerate(journal, 1) if event in last), default=0)
-        if (last, state, progress) == self._seen[delivery.id]:
-            return
         if self._as_json:
-            print_json(to_plain(delivery) | {"journal": journal[printed:]}, indent=None)
+            if (last, state, progress) != self._seen[delivery.id]:
+                print_json(to_plain(delivery) | {"journal": journal[printed:]}, indent=None)
             return
-        for event in journal[printed:]:
-            self._print_event(delivery, event)
+        self._print_steps(delivery, list(numbered_tries(journal))[printed:])
         advanced = delivery.progress not in (None, progress)
         if advanced or (delivery.state != state and (delivery.ended_at or not journal)):
             self._print_heading(delivery)
@@ -47,15 +48,46 @@ class Follower:
             say(f"It {delivery_in_words(delivery, self._zone)}.", "  ")
 
     def forget(self, delivery_id: int) -> None:
+        """Print the lines that the delivery has left unfinished, and let go of it."""
         self._seen.pop(delivery_id, None)
+        for tail in self._tails.pop(delivery_id, {}).values():
+            tail.flush()
 
-    def _print_event(self, delivery: DeliveryStatus, event: Event) -> None:
+    def _print_steps(self, delivery: DeliveryStatus, events: list[tuple[Event, int]]) -> None:
+        # This is read after the journal, so it has all the output of each try that has ended there.
+        tries = self._engine.output.list(delivery.id) if delivery.kind == "workflow" else []
+        sizes: dict[tuple[str | None, int], int] = {
+            (each.step, each.try_number): each.size for each in tries if not each.in_journal
+        }
+        tails = self._tails.setdefault(delivery.id, {})
+
+        def catch_up() -> None:
+            for key, tail in tails.items():
+                if tail.offset < sizes.get(key, 0):
+                    self._print_heading(delivery)
+                    tail.print_until(sizes[key])
+
+        for event, number in events:
+            catch_up()
+            if event.kind == EventKind.STEP_STARTED and event.step is not None:
+                tails[event.step, number] = Tail(self._engine, delivery.id, event.step, number)
+            elif event.kind != EventKind.STEP_PROGRESS:
+                for (step, _), tail in tails.items():
+                    if event.step in (step, None):
+                        tail.flush()
+            self._print_event(delivery, event, with_output=(event.step, number) not in sizes)
+        catch_up()
+        for tail in tails.values() if delivery.state != "running" else ():
+            tail.flush()
+
+    def _print_event(self, delivery: DeliveryStatus, event: Event, *, with_output: bool) -> None:
         if words := event_in_words(delivery, event, self._zone):
             self._print_heading(delivery)
             say(f"{local_time(event.at, self._zone)}  {words}", "  ")
-            for key, margin in (("output", "    "), ("stderr", "  ! "), ("traceback", "  ! ")):
-                if text := event.detail.get(key):
-                    show_text(text, margin)
+            if with_output:
+                show_journalled(event)
+            if text := event.detail.get("traceback"):
+                show_text(text, "  ! ")
 
     def _print_heading(self, delivery: DeliveryStatus) -> None:
         if self._heading != delivery.id:

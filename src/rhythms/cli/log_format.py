@@ -54,6 +54,18 @@ def log_to_stderr(zone: str, style: str = "text", level: str = "info") -> Iterat
 
 
 @contextmanager
+def log_printed_lines() -> Iterator[None]:
+    """Log each line that a command prints, whatever the level of the rest of the log."""
+    log = logging.getLogger("rhythms.output")
+    before = log.level
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
+
+
+@contextmanager
 def suppress_log() -> Iterator[None]:
     """Drop the engine's log, for a command that prints the same things in its own way."""
     with _only_handler(logging.NullHandler(), "critical"):

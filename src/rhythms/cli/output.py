@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from rhythms.model.ansi import Colours
 from rhythms.model.secrets import redact
 
 GAP = "  "
@@ -52,6 +53,17 @@ def show_text(text: str, indent: str = "") -> None:
     """Print captured output, line by line."""
     for line in text.removesuffix("\n").split("\n"):
         _write(indent + safe(line.removesuffix("\r")))
+
+
+def show_printed(lines: Iterable[tuple[str, str, Colours]]) -> None:
+    """Print a command's lines in their colours. Each comes with its margin and its decoder."""
+    shown = [
+        margin
+        + "".join(style.render(text) if style else text for text, style in colours.spans(line))
+        for margin, line, colours in lines
+    ]
+    if shown:
+        _write("\n".join(shown))
 
 
 def note(text: str) -> None:

@@ -61,7 +61,9 @@ class Target:
             note("Applied the deployment's files first, as that had never been done.")
         return engine
 
-    def with_declarations(self, crontabs: Sequence[str] = (), *, system: bool = False) -> "Engine":
+    def with_declarations(
+        self, crontabs: Sequence[str] = (), *, system: bool = False, inherit_env: bool = False
+    ) -> "Engine":
         """The engine with any `crontabs` added, for a command that needs its files or its code."""
         from rhythms.deployment import Deployment
 
@@ -69,8 +71,12 @@ class Target:
             from rhythms.app.crontabs import CrontabOrigin
 
             engine = self.open(may_be_new=True)
-            engine.add_origin(CrontabOrigin(crontabs, engine.workspace, system=system))
+            engine.add_origin(
+                CrontabOrigin(crontabs, engine.workspace, system=system, inherit_env=inherit_env)
+            )
             return engine
+        if inherit_env:
+            raise InvalidInput("--inherit-env is for the jobs of a crontab; add --crontab FILE")
         if system:
             raise InvalidInput("--system says how to read a crontab; add --crontab FILE")
         if not (self.embedded or self._names_a_module() or Deployment.is_deployment(self.folder)):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rhythms.engine.clients import SharedClients
 from rhythms.engine.journal_buffer import JournalBuffer
+from rhythms.engine.output_writer import OutputWriter
 from rhythms.model.attempt import (
     CallInChild,
     Client,
@@ -252,6 +253,9 @@ class RunningAttempt:
             if self.buffer is None:
                 self.buffer = JournalBuffer(self.lease)
             return self.buffer
+
+    def open_output(self, step: str) -> OutputWriter:
+        return OutputWriter(self.services.store, self.claim.id, step, self.stopping)
 
     def compact_journal(self, compaction: Compaction) -> None:
         lease = Lease(self.claim.id, self.lease)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rhythms.model.calls import Child
 from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.output import OutputSink
 from rhythms.model.receptor import Event, EventKind
 from rhythms.model.signal import Signal
 from rhythms.model.waits import Wanted
@@ -104,6 +105,9 @@ class EngineAttempt(Attempt, Protocol):
 
     def commit_events(self) -> None:
         """Commit the events that have been deferred."""
+
+    def open_output(self, step: str) -> OutputSink:
+        """Where to write what the step's try prints. Its start must have been committed."""
 
     def compact_journal(self, compaction: Compaction) -> None:
         """Commit a compaction, unless the journal has changed since it was read."""

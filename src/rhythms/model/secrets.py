@@ -25,6 +25,8 @@ _SECRET_SHAPES = re.compile(
 )
 # Each of those shapes holds one of these, which are far quicker to look for.
 _SHAPE_HINTS = ("://", "webhooks/", "hooks.slack.com/", "whsec_")
+# And each begins with one of these.
+SHAPE_STARTS = ("://", "/api/", "hooks.slack.com/", "whsec_")
 _MASK = re.compile(re.escape(REDACTED))
 
 _known: frozenset[str] = frozenset()

@@ -4,6 +4,7 @@ import logging
 
 from rhythms.model.clock import DAY, interval_elapsed
 from rhythms.model.jumps import may_prune
+from rhythms.model.limits import MEBIBYTE
 from rhythms.model.retention import DEFAULT_RETENTION, FOREVER, restated
 from rhythms.ops.edit import prune_edits
 from rhythms.schedule import Micros
@@ -13,6 +14,8 @@ from rhythms.store.transaction import Transaction
 log = logging.getLogger("rhythms")
 
 PRUNE_BATCH = 500
+PRUNE_CHUNKS = 2_000
+PRUNE_OUTPUT_BYTES = 16 * MEBIBYTE
 _START = (-(1 << 62), 0)
 
 
@@ -48,7 +51,11 @@ def prune(store: Store, stated: int | None) -> tuple[int, bool]:
             tx.receptors.lock(receptors, wait=True)
             old = tx.pruning.old(cutoff, position["place"], PRUNE_BATCH)
         if expired := [each for each in old if not each.kept]:
-            tx.pruning.delete([each.id for each in expired])
+            ids = [each.id for each in expired]
+            # Output can be gigabytes, which one transaction would take too long to delete.
+            if receptors and tx.output.prune(ids, PRUNE_CHUNKS, PRUNE_OUTPUT_BYTES):
+                return retention, True
+            tx.pruning.delete(ids)
             position["until"] = max(
                 position.get("until", expired[-1].actual_at), expired[-1].actual_at
             )

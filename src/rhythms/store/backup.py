@@ -25,8 +25,6 @@ from rhythms.store.store import Store
 from rhythms.store.transaction import Transaction
 from rhythms.store.transfer import IN_DEPLOYMENT, KINDS, Kind, kinds_in
 
-PAGE = 250
-
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 # Definitions are compared as text, so an import formats the JSON as it was first stored.
@@ -87,7 +85,7 @@ def restore_lines(tx: Transaction, lines: Iterable[str]) -> dict[str, int]:
                 ended = record["rows"] == counts.total()
             else:
                 kind = kinds[record["type"]]
-                if batch and (len(batch) == PAGE or type(batch[0]) is not kind.row):
+                if batch and (len(batch) == kind.page or type(batch[0]) is not kind.row):
                     _insert(tx.db, kinds, batch)
                 batch.append(_storable(kind, record))
                 counts[kind.name] += 1
@@ -120,7 +118,9 @@ def _rows(db: SqlConnection, kind: Kind) -> Iterator[dict[str, Any]]:
         page: list[Any] = []
         for condition in conditions:
             page = page or db.rows(
-                page_row, f"{select}{condition} ORDER BY {', '.join(keys)} LIMIT {PAGE}", **place
+                page_row,
+                f"{select}{condition} ORDER BY {', '.join(keys)} LIMIT {kind.page}",
+                **place,
             )
         if not page:
             return

@@ -73,7 +73,7 @@ class Pruning(Table):
             *(
                 f"""DELETE FROM rhythms_{table}
                 WHERE delivery_id @among SELECT id FROM {_THEIR_DELIVERIES} @end"""
-                for table in ("events", "waits", "takes", "children")
+                for table in ("events", "output", "waits", "takes", "children")
             ),
             *(
                 f"DELETE FROM rhythms_{table} WHERE signal_id @in_texts(ids)"

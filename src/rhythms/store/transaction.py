@@ -27,6 +27,7 @@ from rhythms.store.leases import Leases
 from rhythms.store.listings import Listings
 from rhythms.store.origins import Origins
 from rhythms.store.outbox import Outbox
+from rhythms.store.output import Output
 from rhythms.store.partitions import Partitions
 from rhythms.store.permits import Permits
 from rhythms.store.pruning import Pruning
@@ -75,6 +76,7 @@ class Transaction:
     listings = _OnDemand(Listings)
     origins = _OnDemand(Origins)
     outbox = _OnDemand(Outbox)
+    output = _OnDemand(Output)
     partitions = _OnDemand(Partitions)
     permits = _OnDemand(Permits)
     pruning = _OnDemand(Pruning)

@@ -49,6 +49,8 @@ class Kind:
     ids: tuple[tuple[str, str], ...] = (("deployment", ":deployment"),)
     # Whether a deployment that has never run may already have such rows. An import keeps them.
     may_exist: bool = False
+    # How many rows an export or an import holds in memory at once.
+    page: int = 250
 
     @cached_property
     def stored(self) -> list[str]:
@@ -139,6 +141,10 @@ KINDS = (
                 WHERE created_at = {_SIGNALLED_AT} AND signal_id = b.signal_id
                     AND receptor_id = {_RECEPTOR_ID})"""),
         ),
+    ),
+    Kind(
+        "output", "output", "id", texts="step data", numbers="try_number start size",
+        belongs=_OF_OUR_DELIVERY, names=_RUN, ids=(("delivery_id", _RUN_ID),), page=16,
     ),
     Kind(
         "notice", "outbox", "id", texts="topic signal_id",

@@ -14,7 +14,7 @@ import click
 from rhythms.app.check import crontabs_left_out
 from rhythms.app.engine import Engine
 from rhythms.cli.formats import moment
-from rhythms.cli.log_format import log_to_stderr
+from rhythms.cli.log_format import log_printed_lines, log_to_stderr
 from rhythms.cli.options import Function, command, crontab_options
 from rhythms.cli.pinger import Pinger
 from rhythms.cli.reaper import continue_under_reaper
@@ -60,6 +60,8 @@ def _log_options(function: Function) -> Function:
     takes_folder=True,
 )
 @crontab_options
+@click.option("--inherit-env", is_flag=True, help="Give the crontabs' jobs this environment.")
+@click.option("--log-output", is_flag=True, help="Copy what commands print to the log.")
 @click.option("--queues", metavar="NAMES", help="Host only these, as in gpu,mail. Default: all.")
 @click.option(
     "--processes", metavar="N", type=int, help="Children for process work. Default: one a core."
@@ -92,6 +94,8 @@ def run(
     target: Target,
     crontabs: tuple[str, ...],
     system: bool,
+    inherit_env: bool,
+    log_output: bool,
     queues: str | None,
     processes: int | None,
     no_seed: bool,
@@ -107,7 +111,7 @@ def run(
     under way, and a second one interrupts it.
     """
     _start_reaper_if_pid_1()
-    engine = target.with_declarations(crontabs, system=system)
+    engine = target.with_declarations(crontabs, system=system, inherit_env=inherit_env)
     loops: list[Loop] = [Reloader(engine)] if engine.origins and not no_reload else []
     if url := ping or engine.workspace().environment().get("RHYTHMS_PING_URL"):
         seconds = checked_duration(ping_every, "--ping-every") / SECOND
@@ -115,6 +119,8 @@ def run(
             raise InvalidInput("--ping-every must be at least 1s")
         loops.append(Pinger(engine, url, seconds))
     with log_to_stderr(engine.timezone, log_format, log_level), ExitStack() as stack:
+        if log_output:
+            stack.enter_context(log_printed_lines())
         if address is not None:
             from rhythms.web.server import web_beside
 

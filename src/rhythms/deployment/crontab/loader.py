@@ -20,7 +20,11 @@ _LEFTOVER = re.compile(r"(?:~|\.(?:bak|orig|swp|disabled|dpkg-\w+|ucf-\w+|rpm\w+
 
 
 def load_crontabs(
-    paths: Iterable[str | os.PathLike[str]], *, system: bool, workspace: Workspace
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    system: bool,
+    workspace: Workspace,
+    inherit_env: bool = False,
 ) -> list[Loaded]:
     """What each file, or folder of files, declares. A user's mistake is never raised.
 
@@ -29,7 +33,10 @@ def load_crontabs(
     taken: Counter[str] = Counter()
     # Links stay as they are: a mounted file's target changes at each update, but not its origin.
     absolute = dict.fromkeys(Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100
-    return [_load(path, Translator(system, here=True, taken=taken), workspace) for path in absolute]
+    return [
+        _load(path, Translator(system, here=True, inherit_env=inherit_env, taken=taken), workspace)
+        for path in absolute
+    ]
 
 
 def _load(path: Path, translator: Translator, workspace: Workspace) -> Loaded:

@@ -34,12 +34,14 @@ class Translator:
     """Translates the crontabs that run together, so that no two of their jobs share a name.
 
     `timezone` stands in for the host's. If the jobs are to run `here`, a user that this process
-    cannot become is a problem; otherwise it is a warning.
+    cannot become is a problem; otherwise it is a warning. With `inherit_env` the jobs get this
+    process's environment, and not cron's few variables.
     """
 
     system: bool
     here: bool
     timezone: str | None = None
+    inherit_env: bool = False
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     taken: Counter[str] = field(default_factory=Counter)
@@ -63,7 +65,7 @@ class Translator:
                     if user == "root":
                         raise InvalidInput(message)
                     warnings.append(Problem(message, file, job.line))
-                keys = _keys(job, name_of(job, self.taken), job.timezone or zone)
+                keys = _keys(job, name_of(job, self.taken), job.timezone or zone, self.inherit_env)
                 translated.append(Translated(job, keys, Workflow.model_validate(keys)))
             except InvalidInput as error:
                 problems.append(Problem(str(error), file, job.line))
@@ -76,7 +78,7 @@ class Translator:
         return translated
 
 
-def _keys(job: Job, name: str, zone: str | None) -> dict[str, Any]:
+def _keys(job: Job, name: str, zone: str | None, inherit_env: bool) -> dict[str, Any]:
     step: dict[str, Any] = {"name": "job", "run": job.command}
     keys: dict[str, Any] = {"name": name}
     if job.when == REBOOT:
@@ -91,6 +93,9 @@ def _keys(job: Job, name: str, zone: str | None) -> dict[str, Any]:
         keys["schedule"] = {"cron": job.when, "timezone": zone, "catchup": "skip"}
     # Cron lets no crontab change LOGNAME, and `shell` sets SHELL.
     env = {name: value for name, value in job.variables.items() if name not in ("LOGNAME", "SHELL")}
+    if inherit_env:
+        # A step would put the engine's own Python first, where a job expects the container's.
+        env.setdefault("PATH", os.environ.get("PATH", CRON_PATH))
     optional = {
         "user": job.user,
         "shell": job.variables.get("SHELL"),
@@ -99,7 +104,12 @@ def _keys(job: Job, name: str, zone: str | None) -> dict[str, Any]:
         "env": env,
     }
     step |= {key: value for key, value in optional.items() if value}
-    step |= {"cwd": _directory(job), "stdin": job.stdin, "clean_env": True, "literal": True}
+    step |= {
+        "cwd": _directory(job),
+        "stdin": job.stdin,
+        "clean_env": not inherit_env,
+        "literal": True,
+    }
     return keys | {"overlap": "allow", "at_most_once": True, "steps": [step]}
 
 

@@ -174,3 +174,16 @@ CREATE TABLE rhythms_children (
 CREATE INDEX rhythms_children_by_child ON rhythms_children (signal_id);
 
 CREATE INDEX rhythms_children_awaited ON rhythms_children (awaited_by) WHERE awaited_by IS NOT NULL;
+
+-- What each try at a step printed. A chunk holds `size` bytes from the offset `start`, compressed.
+CREATE TABLE rhythms_output (
+    id @id,
+    delivery_id BIGINT NOT NULL,
+    step @name NOT NULL,
+    try_number BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    data TEXT NOT NULL
+);
+
+CREATE UNIQUE INDEX rhythms_output_by_try ON rhythms_output (delivery_id, step, try_number, start);

@@ -25,6 +25,11 @@ router = APIRouter()
 LANES = 30
 ROWS = 50
 EVENTS = 200
+# A run's page shows this much of each step's end, and the page of an output this much at a time.
+TAIL_BYTES = 16 * 1024
+OUTPUT_PAGE_BYTES = 128 * 1024
+# The most steps whose stored output a run's page reads. The others have a link.
+TAILS = 20
 
 
 @router.get("/rhythms")
@@ -88,8 +93,16 @@ def run_page(view: CurrentView, delivery_id: int) -> Response:
     run, journal = engine.deliveries.get(delivery_id), engine.deliveries.journal(delivery_id)
     events = [(each, words) for each in journal if (words := event_in_words(run, each, view.zone))]
     steps, family = summarize(journal), engine.deliveries.family(delivery_id)
+    latest = {each.step: each for each in engine.output.list(delivery_id)}
+    stored = [each for each in latest.values() if not each.in_journal]
+    tails = {
+        each.step: engine.output.read(run.id, each.step, each.try_number, limit=TAIL_BYTES)
+        for each in stored[-TAILS:]
+    }
     return view.page(
         "run",
+        printed=latest,
+        tails=tails,
         run=run,
         state_in_words=delivery_in_words(run, view.zone),
         signal=engine.signals.get(run.signal_id),
@@ -110,6 +123,23 @@ def retry_preview(view: CurrentView, run: int, from_step: Filter = None) -> Resp
     except (Conflict, InvalidInput) as error:
         return view.page("preview", fault=str(error))
     return view.page("preview", fault=None, preview=None, sentences=plan_in_words(plan))
+
+
+@router.get("/runs/{delivery_id}/output")
+def output_page(
+    view: CurrentView,
+    delivery_id: int,
+    step: Filter = None,
+    try_number: int | None = None,
+    after: int | None = None,
+    before: int | None = None,
+) -> Response:
+    output = view.engine.output
+    page = output.read(
+        delivery_id, step, try_number, after=after, before=before, limit=OUTPUT_PAGE_BYTES
+    )
+    tries = [each for each in output.list(delivery_id) if each.step == page.step]
+    return view.page("output", run=view.engine.deliveries.get(delivery_id), page=page, tries=tries)
 
 
 @router.get("/failures")

@@ -22,6 +22,7 @@ from rhythms.model.secrets import redact
 from rhythms.model.signal import called, signal_in_words
 from rhythms.schedule import ScheduleError, format_duration, zone_name
 from rhythms.web.access import Access
+from rhythms.web.pages.colours import printed_html
 from rhythms.web.parameters import prefix_of, route_of
 
 ASSETS = {
@@ -64,6 +65,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(
     lasting=length,
+    printed=printed_html,
     counted=counted,
     literal=literal,
     called=called,
