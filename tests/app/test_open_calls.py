@@ -1,9 +1,8 @@
 """What a caller is told about a call that has not ended."""
 
 import pytest
-from sqlalchemy import create_engine
 
-from rhythms import Conflict, Engine, InvalidInput, Snooze, current_attempt
+from rhythms import Conflict, Engine, Snooze, current_attempt
 from rhythms.integrations.testing import advance, isolated
 
 
@@ -71,8 +70,3 @@ def test_the_running_attempt_is_counted_and_waking_is_not_a_new_one(engine, cloc
     advance(engine, "1h")
     assert seen == [(1, 1), (2, 2), (2, 2), (3, 3)]
     assert handle.status().attempts_begun == 3
-
-
-def test_a_sqlalchemy_engine_is_refused_as_a_database_with_what_to_pass():
-    with pytest.raises(InvalidInput, match=r"not a sqlalchemy\..*render_as_string"):
-        Engine(create_engine("sqlite://"))

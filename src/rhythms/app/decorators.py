@@ -28,7 +28,7 @@ from rhythms.app.workflows import (
     check_workflow,
 )
 from rhythms.model.attempt import Middleware, active_attempt
-from rhythms.model.errors import Conflict, InvalidInput
+from rhythms.model.errors import Conflict, InvalidInput, did_you_mean
 from rhythms.model.importable import Importable
 from rhythms.model.receptor import Receptor
 from rhythms.model.rhythm import OptionKeywords, Rhythm
@@ -105,6 +105,7 @@ class Receptors:
         """Call the function with each signal whose name matches. `*` stands for any text."""
         if callable(pattern):
             raise InvalidInput('say which signals it responds to: @engine.on("digest.*")', "on")
+        _check_options(options, ReceptorOptions)
         patterns = (pattern,) if isinstance(pattern, str) else tuple(pattern)
 
         def declare(handler: Handler) -> Handler:
@@ -127,6 +128,7 @@ class Receptors:
 
         The rhythm, its signal and the receptor all take `name`, by default the function's own.
         """
+        _check_options(options, ScheduledOptions)
         when = _schedule(schedule, timezone)
         given: dict[str, Any] = dict(options)
         own = {key: given.pop(key) for key in ReceptorOptions.__annotations__ if key in given}
@@ -157,6 +159,7 @@ class Receptors:
         **options: Unpack[ReceptorOptions],
     ) -> Any:
         """Make the function a task, whose calls can be enqueued for a worker to run."""
+        _check_options(options, ReceptorOptions)
 
         def declare(function: Callable[..., object]) -> object:
             if not callable(function):
@@ -209,6 +212,7 @@ class Receptors:
         It is enqueued as a task is. With `on` or `schedule`, it is called with each signal instead.
         `retries` and `backoff` are the defaults of its steps.
         """
+        _check_options(options, ScheduledOptions)
         patterns = (on,) if isinstance(on, str) else tuple(on)
         own = {key: options.pop(key) for key in ReceptorOptions.__annotations__ if key in options}
         if schedule is None and (options or timezone):
@@ -317,7 +321,13 @@ class Receptors:
             limited_by = [each.per for each in receptor.throttles if each.per]
             signature.check_names(limited_by, "per")
         except InvalidInput as error:
-            raise InvalidInput(f"{name}: {error}", error.field) from None
+            message = f"{name}: {error}"
+            # Other receptors are passed their connection, so a task may be written to expect it.
+            if options.get("transactional") and any(
+                each.name == error.field for each in signature.parameters
+            ):
+                message += ". The transaction's session is current_attempt().connection"
+            raise InvalidInput(message, error.field) from None
         return receptor, Callee(
             name, signature, limited_by, lambda: self._find_calls(receptor.name)
         )
@@ -345,6 +355,14 @@ def _schedule(schedule: Schedule | str, timezone: str | None) -> Schedule:
     if not isinstance(schedule, Schedule):
         raise InvalidInput('say when it runs: @engine.scheduled("0 6 * * *")', "schedule")
     return schedule.in_zone(timezone) if timezone else schedule
+
+
+def _check_options(options: Mapping[str, object], declared: type) -> None:
+    known = declared.__annotations__
+    if unknown := options.keys() - known:
+        name = min(unknown)
+        hint = did_you_mean(name, known) or f"; they are {', '.join(known)}"
+        raise InvalidInput(f'"{name}" is not one of the options{hint}', name)
 
 
 def _name_of(handler: Callable[..., object]) -> str:
