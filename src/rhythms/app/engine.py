@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rhythms.app.aio import AsyncEngine
 from rhythms.app.call_client import CallClient
@@ -34,6 +34,13 @@ if TYPE_CHECKING:
     from rhythms.pipelines import Alerts, Workflow
     from rhythms.sources import Source
     from rhythms.sources.endpoint import Endpoint
+
+
+class LentConnection(NamedTuple):
+    """A test's own sqlite3 or psycopg connection, and where it leads."""
+
+    connection: object
+    description: str
 
 
 class Engine(Receptors, EngineOperations):
@@ -141,7 +148,7 @@ class Engine(Receptors, EngineOperations):
 
     @contextmanager
     def moved_to(
-        self, database: str | LentDatabase, deployment: str, clock: Clock
+        self, database: str | LentConnection, deployment: str, clock: Clock
     ) -> Iterator[None]:
         """Be a deployment in another database, and on another clock, for a while, as in a test."""
         self.close()
@@ -153,7 +160,8 @@ class Engine(Receptors, EngineOperations):
             )
         else:
             # A command could not see what the connection sees, and would wait for its locks.
-            self._context.store, self._url = Store(database, deployment, clock), ":memory:"
+            lent = LentDatabase(database.connection, database.description)
+            self._context.store, self._url = Store(lent, deployment, clock), ":memory:"
         with_children, self._host.steps_with_children = self._host.steps_with_children, False
         try:
             yield

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from os import PathLike, fspath
 from typing import Any
 
+from rhythms.app.engine import LentConnection
 from rhythms.model.errors import InvalidInput
-from rhythms.store.lent import LentDatabase
 
 IN_MEMORY = ":memory:"
 
@@ -17,7 +17,7 @@ _SHARE_IT = (
 )
 
 
-def database_of(given: Any) -> str | LentDatabase:
+def database_of(given: Any) -> str | LentConnection:
     """A URL if the engine can connect by itself, and otherwise the application's connection."""
     if isinstance(given, str | PathLike):
         return fspath(given)
@@ -60,14 +60,14 @@ def _only_connection(given: Any, engine: Any) -> Any:
         return thread.submit(asyncio.run, connect()).result()
 
 
-def _lent(driver: Any, place: str) -> LentDatabase:
+def _lent(driver: Any, place: str) -> LentConnection:
     # aiosqlite has no public way to the sqlite3 connection that it wraps.
     connection = getattr(driver, "_conn", driver)
     if isinstance(connection, sqlite3.Connection):
         with ThreadPoolExecutor(1) as thread:
             if thread.submit(connection.execute, "SELECT 1").exception():
                 raise _refusal(_SHARE_IT)
-    return LentDatabase(connection, place)
+    return LentConnection(connection, place)
 
 
 def _refusal(message: str) -> InvalidInput:
