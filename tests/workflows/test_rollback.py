@@ -1,6 +1,7 @@
 """A rolling deploy and then a rollback, over sleeping runs. Each order is shipped once."""
 
 from collections import defaultdict
+from datetime import timedelta
 
 import pytest
 
@@ -108,3 +109,22 @@ def test_a_restart_of_the_old_code_ships_nothing_again(rolled_back, replica, don
     again = replica(OLD)
     again.run_until_idle()
     assert (states(again)["early"], done["early"]) == ("held", ["reserve", "fraud", "ship_v2"])
+
+
+def test_a_yaml_run_that_sleeps_in_its_last_step_is_not_shipped_again(make_engine, clock):
+    done = []
+
+    def deploy(names):
+        engine = make_engine()
+        in_yaml(names, lambda order, step: done.append(step))(engine)
+        return engine
+
+    new = deploy("reserve wait fraud ship_v2 wait2")
+    new.emit("ordered", key="early")
+    new.run_until(clock.now() + timedelta(hours=36))
+    new.close()
+    back = deploy(OLD)
+    [warning] = check(back).warnings
+    assert 'would pass over the new step "ship"' in str(warning)
+    back.run_until(clock.now() + timedelta(days=1))
+    assert (states(back), done) == ({"early": "succeeded"}, ["reserve", "fraud", "ship_v2"])
