@@ -45,16 +45,33 @@ def either(request):
 )
 def test_an_await_that_a_replay_could_not_repeat_is_refused(shop, concurrently):
     async def order(run):
-        calls = [run.step(shop.step("a")), run.step(shop.step("b"))]
-        try:
-            await concurrently(calls)
-        finally:
-            for call in calls:
-                call.close()
+        await concurrently([run.step(shop.step("a")), run.step(shop.step("b"))])
 
     shop.start(order)
     assert (shop.status.state, shop.done) == ("failed", [])
     assert "use run.start and run.join" in shop.status.error
+
+
+@pytest.mark.parametrize("ships", [True, False])
+def test_a_forgotten_await_fails_the_run_before_its_next_step(shop, ships):
+    async def order(run):
+        run.using(name="cooling_off").sleep("3d")
+        if ships:
+            await run.step(shop.step("ship"))
+
+    shop.start(order)
+    assert (shop.status.state, shop.done) == ("failed", [])
+    assert 'write "await run.sleep(...)"' in shop.status.error
+
+
+def test_calls_may_be_made_first_and_then_awaited_in_their_order(shop):
+    async def order(run):
+        for call in [run.step(shop.step("a")), run.sleep("1h"), run.step(shop.step("b"))]:
+            await call
+
+    shop.start(order)
+    shop.wait("1h")
+    assert (shop.status.state, shop.done) == ("succeeded", ["a", "b"])
 
 
 def test_a_suspension_passes_except_exception(shop, either):

@@ -15,7 +15,7 @@ from rhythms.model.errors import InvalidInput
 from rhythms.model.receptor import GiveUp, Unfit
 from rhythms.model.signal import Signal
 from rhythms.model.signature import Signature
-from rhythms.workflows.async_run import AsyncRun, drive
+from rhythms.workflows.async_run import drive
 from rhythms.workflows.execution import Execution, Rehearsed
 from rhythms.workflows.journal import Journal
 from rhythms.workflows.run import Run, Setting
@@ -79,7 +79,7 @@ class FunctionWorkflow:
         )
         if is_async:
             return execution.perform(
-                lambda: drive(self.function(AsyncRun(run), *args, **kwargs), execution)
+                lambda: drive(lambda face: self.function(face, *args, **kwargs), run, execution)
             )
         return execution.perform(lambda: self.function(run, *args, **kwargs))
 
