@@ -1,6 +1,7 @@
 """A run's steps, children and wait in `runs`, and where `retry` goes on."""
 
 import io
+import logging
 
 import pytest
 
@@ -44,6 +45,23 @@ def test_a_run_waits_no_longer_once_its_signal_has_come_or_its_time_is_up(engine
     assert late.status().waits_for == 'the signal "paid" with {"order": 2}'
     clock.advance("1h")
     assert late.status().waits_for is None
+
+
+@pytest.mark.parametrize("pattern", ["invoice.paid", "invoice.*"])
+def test_a_waiting_run_counts_as_a_listener(rhythms, engine, caplog, pattern):
+    @engine.workflow()
+    def order(run):
+        run.wait_for(pattern)
+
+    handle = order.enqueue()
+    with caplog.at_level(logging.INFO, "rhythms"):
+        engine.run_until_idle()
+    assert "order waits for a signal" in caplog.text
+    assert "No receptor listens" in rhythms("emit", "invoce.paid", engine=engine).err
+    assert "No receptor listens" not in rhythms("emit", "invoice.paid", engine=engine).err
+    engine.run_until_idle()
+    assert handle.status().state == "succeeded"
+    assert "No receptor listens" in rhythms("emit", "invoice.paid", engine=engine).err
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from rhythms.app.context import Context
 from rhythms.model.declarations import FOLDER
 from rhythms.model.errors import Conflict
 from rhythms.model.limits import checked_name
+from rhythms.model.routing import literal, matches
 from rhythms.ops.cancel import cancel
 from rhythms.ops.lookup import find_receptor
 from rhythms.ops.seed import retire_rhythms
@@ -27,9 +28,13 @@ class ReceptorOperations:
             return receptor_statuses(tx)
 
     def any_receives(self, signal: str) -> bool:
-        """Whether a signal of that name would be delivered to any receptor."""
+        """Whether a signal of that name would reach any receptor, or any run that waits for one."""
         with self._context.read() as tx:
-            return bool(tx.deployments.routes().receivers(checked_name(signal, "signal")))
+            if tx.deployments.routes().receivers(checked_name(signal, "signal")):
+                return True
+            wildcards = {each.pattern for each in tx.signal_index.shapes_for([signal])}
+            patterns = [literal(signal), *(each for each in wildcards if matches(each, signal))]
+            return any(map(tx.waits.any_has, patterns))
 
     def remove(self, name: str, *, connection: Any = None) -> None:
         """Retire a receptor whose code has gone, with its own rhythm, and cancel its deliveries."""

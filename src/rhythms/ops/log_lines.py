@@ -8,6 +8,7 @@ from rhythms.model.delivery import DeliveryState, Ending
 from rhythms.model.formats import iso, span
 from rhythms.model.receptor import EventKind
 from rhythms.model.signal import Fire, called, signal_in_words
+from rhythms.model.waits import NEVER
 from rhythms.schedule import Micros
 
 log = logging.getLogger("rhythms")
@@ -88,6 +89,8 @@ def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:
         case DeliveryState.SUCCEEDED:
             took = (ended.ended_at or now) - (ended.started_at or now) - (ending.claim.idle or 0)
             return logging.INFO, f"succeeded in {span(max(took, 0))}"
+        case DeliveryState.SLEEPING if ended.due_at == NEVER:
+            return logging.INFO, "waits for a signal or for its children"
         case DeliveryState.SLEEPING:
             return logging.INFO, f"sleeps for {wait}"
         case DeliveryState.RETRYING if ending.event == EventKind.CUT_OFF:

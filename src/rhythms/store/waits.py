@@ -62,6 +62,18 @@ class Waits(Table):
         found = self.db.rows(Wait, sql, ids=listed(run_ids)) if run_ids else []
         return {each.delivery_id: each for each in found}
 
+    def any_has(self, pattern: str) -> bool:
+        """Whether an open run waits with exactly this pattern."""
+        found = self.db.row(
+            _Run,
+            """SELECT d.id, d.receptor_id FROM rhythms_waits AS w
+            CROSS JOIN rhythms_deliveries AS d CROSS JOIN rhythms_receptors AS r
+            WHERE w.pattern = :pattern AND d.id = w.delivery_id AND d.ended_at IS NULL
+                AND r.id = d.receptor_id AND r.deployment = :deployment LIMIT 1""",
+            pattern=pattern,
+        )
+        return found is not None
+
     def put(self, wait: Wait) -> None:
         """Make this the run's wait, which is not yet met."""
         replaced = ", ".join(f"{name} = excluded.{name}" for name in Wait._fields[1:])

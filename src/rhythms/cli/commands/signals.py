@@ -19,6 +19,7 @@ from rhythms.cli.options import (
 from rhythms.cli.output import note, print_json, say, table
 from rhythms.cli.target import Target
 from rhythms.model.errors import did_you_mean
+from rhythms.model.limits import checked_name
 from rhythms.model.signal import signal_in_words
 from rhythms.model.trouble import ALERT, TROUBLE_NAMES
 from rhythms.reports.receptors import ReceptorStatus
@@ -47,13 +48,15 @@ def emit(
     """
     given = read_payload(words + payload)
     engine = target.for_writing()
+    # Ask first, since a run that the signal wakes is soon no longer waiting.
+    is_received = engine.receptors.any_receives(checked_name(name))
     signal_id = engine.emit(name, given, key=key)
     if as_json:
         print_json(engine.signals.get(signal_id))
     else:
         say(signal_id)
     is_alerted = name in TROUBLE_NAMES and ALERT in _patterns(engine)
-    if is_alerted or engine.deliveries.list(signal_id=signal_id, limit=1):
+    if is_alerted or is_received or engine.deliveries.list(signal_id=signal_id, limit=1):
         target.warn_if_stopped(engine, "the work waits until one starts")
     elif not engine.rhythms.any_cued_by(name):
         hint = did_you_mean(name, _patterns(engine)) or "."
