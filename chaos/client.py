@@ -9,7 +9,7 @@ from typing import Any
 from chaos.checker import Ending, Record
 from chaos.instants import MICROSECOND, to_datetime, to_micros
 from chaos.ledger import now
-from chaos.orders import KEYED, Order
+from chaos.orders import FULFIL, KEYED, PAID, Order
 from chaos.task_checker import Outcome
 from chaos.workload import SECOND, Promise, Workload
 from rhythms import Between, DatabaseError, Deadline, Engine, Every, ManualClock, NotFound, Rhythm
@@ -74,6 +74,18 @@ def enqueue(tasks: Mapping[str, Any], orders: Sequence[Order], stopped: Callable
                 order.confirmed_at = now()
             except DatabaseError:
                 time.sleep(0.1)
+
+
+def pay(engine: Engine, orders: Sequence[Order], stopped: Callable[[], bool]) -> None:
+    """Emit the signal that each run waits for, once its enqueue is confirmed."""
+    unpaid = {each.number: each for each in orders if each.task == FULFIL}
+    while unpaid and not stopped():
+        for order in list(unpaid.values()):
+            if order.confirmed_at and order.confirmed_at + order.paid_after <= now():
+                with suppress(DatabaseError):
+                    engine.emit(PAID, {"number": order.number})
+                    del unpaid[order.number]
+        time.sleep(0.01)
 
 
 def work_left(engine: Engine) -> int:

@@ -17,6 +17,13 @@ RATE_PERIOD = SECOND // 2
 KEYED = "sync"
 DELAY = SECOND // 2
 
+# This workflow waits for its signal `PAID`, and joins a task for each parcel and a workflow.
+FULFIL = "fulfil"
+PAID = "paid"
+PARCELS = 2
+# What the ledger calls a step, the return of its `run.step`, and a child.
+STEP, STEP_ENDED, CHILD = "step", "step-ended", "child"
+
 TENANTS = ("big", "big", "big", "medium", "medium", "small")
 
 
@@ -29,6 +36,8 @@ class Order:
     tenant: str
     at: int
     delay: int = 0
+    # How long after a workflow's enqueue its signal is emitted.
+    paid_after: int = 0
     # The enqueue that the engine confirmed. One that raised may have stored a call too.
     asked_at: int = 0
     confirmed_at: int = 0
@@ -54,4 +63,8 @@ def make_orders(start: int, seconds: int, chance: random.Random) -> list[Order]:
             order(chance.choice(METERED), second)
             order(KEYED, second + chance.randrange(SECOND))
         order("render", second, DELAY)
+        # A payment comes before the wait for it, as that begins, or when the run is asleep.
+        for latest in (SECOND // 5, SECOND // 5, SECOND):
+            order(FULFIL, second + chance.randrange(SECOND))
+            orders[-1].paid_after = chance.randrange(latest)
     return sorted(orders, key=lambda each: each.at)

@@ -14,6 +14,7 @@ from chaos.ledger import POISONED, READY, UNHEALTHY, now, tell
 from chaos.sabotage import SABOTAGES
 from chaos.tasks import declare_tasks
 from chaos.witness import is_fresh, note_admissions, witnessed
+from chaos.workflows import declare_workflows
 from chaos.workload import CONCURRENCY, LISTENERS, SECOND, SLEEP
 from rhythms import DatabaseError, Engine, Signal, Step, Workflow
 
@@ -92,6 +93,7 @@ def main(url: str, standstill: str, sabotage: str) -> int:
     engine = Engine(url)
     declare(engine)
     declare_tasks(engine)
+    declare_workflows(engine)
     over = threading.Event()
     watcher = threading.Thread(target=watch_health, args=(engine, int(standstill) / 20, over))
 

@@ -9,15 +9,18 @@ from typing import Any
 from unittest.mock import patch
 
 from chaos.orders import POOLED
-from rhythms import Engine, Health
+from rhythms import Engine, Health, Run
 from rhythms.model import admission
 from rhythms.model.catchup import plan
 from rhythms.model.routing import Routes
 from rhythms.model.signal import CALL_PREFIX, Fire, is_key_lane
+from rhythms.ops import children
 from rhythms.ops import fire as firing
 from rhythms.ops.claim import Claimer
+from rhythms.ops.enqueue import write_calls
 from rhythms.store.call_keys import CallKeys
 from rhythms.store.permits import Permits
+from rhythms.store.waits import Waits
 
 
 def _is_unlucky(signal_id: str) -> bool:
@@ -53,7 +56,7 @@ def _drop_deliveries(is_lost: Callable[[Fire], bool]) -> None:
 
 def lose_deliveries(_standstill: int) -> None:
     """Write a signal without its deliveries."""
-    _drop_deliveries(lambda fire: _is_unlucky(fire.id) and not fire.name.startswith(CALL_PREFIX))
+    _drop_deliveries(lambda fire: _is_unlucky(fire.id) and CALL_PREFIX not in str(fire.name))
 
 
 def _ignore_turns(*, of_keys: bool) -> None:
@@ -100,6 +103,32 @@ def pass_rates(_standstill: int) -> None:
     patch.object(Permits, "grant").start()
 
 
+def repeat_steps(_standstill: int) -> None:
+    """Call a step's function on each replay."""
+    step = Run.step
+
+    def repeated(run: Run, function: Any, *arguments: Any) -> Any:
+        function(*arguments)
+        return step(run, function, *arguments)
+
+    patch.object(Run, "step", repeated).start()
+
+
+def lose_wakes(_standstill: int) -> None:
+    """Leave a run asleep although its wait is met."""
+    patch.object(Waits, "wake_if_met", return_value=0).start()
+
+
+def double_children(_standstill: int) -> None:
+    """Enqueue each child again under another id."""
+
+    def twice(tx: Any, calls: Any) -> list[str]:
+        write_calls(tx, [each._replace(id=None) for each in calls])
+        return write_calls(tx, calls)
+
+    patch.object(children, "write_calls", twice).start()
+
+
 def wedge(standstill: int) -> None:
     """Claim nothing for longer than is allowed, and call that healthy."""
     admit, until = Claimer.admit, time.monotonic() + standstill + 4
@@ -124,5 +153,8 @@ SABOTAGES = {
         never_join,
         pass_limits,
         pass_rates,
+        repeat_steps,
+        lose_wakes,
+        double_children,
     )
 }

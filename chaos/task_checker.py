@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from chaos.ledger import Call, Life, crowded, live_until
 from chaos.orders import (
+    FULFIL,
     KEYED,
     METERED,
     POOL_LIMIT,
@@ -30,6 +31,7 @@ def check_tasks(
     orders: Sequence[Order], outcomes: Mapping[str, Outcome], lives: list[Life], verdict: Verdict
 ) -> None:
     """`outcomes` has, by id, the confirmed calls that the engine knows of."""
+    orders = [each for each in orders if each.task != FULFIL]
     _check_calls(orders, outcomes, lives, verdict)
     _check_waiting(orders, lives, verdict)
     _check_limits(lives, verdict)

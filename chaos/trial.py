@@ -22,12 +22,14 @@ from chaos.sabotage import SABOTAGES
 from chaos.task_checker import check_tasks
 from chaos.tasks import declare_tasks
 from chaos.verdict import EXITS, Verdict
+from chaos.workflow_checker import check_workflows
+from chaos.workflows import declare_workflows
 from chaos.workload import SECOND, Workload, make_workload
 from rhythms import DatabaseError, Engine
 from tests.support.sql import execute
 
-# Seconds without progress after which what is left counts as lost. A standstill must fit in them.
-PATIENCE = STANDSTILL + 15
+# What is left counts as lost once nothing has moved for a standstill and this many seconds more.
+MARGIN = 15
 # The threads that enqueue, so that calls with one key race each other.
 CALLERS = 3
 
@@ -78,12 +80,14 @@ def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
             SABOTAGES[settings.sabotage](settings.standstill)
         engine = stack.enter_context(closing(Engine(url)))
         faults = Faults(fleet, database, workload, chance) if settings.faults else None
-        tasks, orders = declare_tasks(engine), make_orders(workload.start, settings.seconds, chance)
+        tasks = declare_tasks(engine) | declare_workflows(engine)
+        orders = make_orders(workload.start, settings.seconds, chance)
         clients = [
             partial(client.edit_deadlines, engine, workload),
+            partial(client.pay, engine, orders),
             *(partial(client.enqueue, tasks, orders[n::CALLERS]) for n in range(CALLERS)),
         ]
-        _endure(engine, workload, clients, fleet, faults)
+        _endure(engine, workload, clients, fleet, faults, settings.standstill + MARGIN)
         ended_at = now()
         complaints = _shut_down(fleet)
 
@@ -102,6 +106,7 @@ def run_trial(kind: str, settings: Settings, folder: Path) -> Verdict:
         outcomes = client.read_outcomes(tasks, orders)
     verdict = check(evidence, settings.standstill)
     check_tasks(orders, outcomes, evidence.lives, verdict)
+    check_workflows(orders, outcomes, evidence.lives, verdict)
     verdict.violations[EXITS] += complaints
     verdict.faults.update(faults.counts if faults else {})
     return verdict
@@ -113,6 +118,7 @@ def _endure(
     clients: Sequence[Client],
     fleet: Fleet,
     faults: Faults | None,
+    patience: int,
 ) -> None:
     """Inflict every fault while the clients work, and then let the fleet finish its work."""
     over = threading.Event()
@@ -135,7 +141,7 @@ def _endure(
                 # The last fault may have cut this process's connection too.
                 return -1
 
-        _wait(left)
+        _wait(left, patience)
     finally:
         over.set()
 
@@ -153,10 +159,10 @@ def _shut_down(fleet: Fleet) -> list[str]:
     ]
 
 
-def _wait(left: Callable[[], int]) -> None:
+def _wait(left: Callable[[], int], patience: int = STANDSTILL + MARGIN) -> None:
     """Wait until nothing is left, or until the amount has stood still for too long."""
     last, since = None, time.monotonic()
-    while (amount := left()) and time.monotonic() - since < PATIENCE:
+    while (amount := left()) and time.monotonic() - since < patience:
         if amount != last:
             last, since = amount, time.monotonic()
         time.sleep(0.2)

@@ -16,6 +16,9 @@ KEY_RUNNING = "Keys with two calls running"
 KEY_WAITING = "Keys with two calls waiting"
 LIMITS = "Limits passed"
 RATES = "Rates passed"
+STEPS_REPEATED = "Finished steps repeated"
+WAKES_LOST = "Wakes lost"
+CHILDREN_DOUBLED = "Children started twice"
 EXITS = "Replicas that crashed or hung"
 VIOLATIONS = (
     TICKS_LOST,
@@ -31,6 +34,9 @@ VIOLATIONS = (
     KEY_WAITING,
     LIMITS,
     RATES,
+    STEPS_REPEATED,
+    WAKES_LOST,
+    CHILDREN_DOUBLED,
     EXITS,
 )
 FIGURES = (
@@ -48,6 +54,8 @@ FIGURES = (
     "Runs that slept",
     "Calls enqueued",
     "Calls that joined one with their key",
+    "Runs that waited and joined",
+    "Children",
     "Replicas that poison killed",
 )
 

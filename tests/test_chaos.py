@@ -37,6 +37,7 @@ def test_nothing_is_lost_or_doubled_under_faults(database, faults, tmp_path):
     assert found(verdict) == {}
     assert verdict.figures["Runs that slept"] > 0
     assert verdict.figures["Calls that joined one with their key"] > 0
+    assert verdict.figures["Children"] > 0
     assert verdict.figures["Replicas that poison killed"] > 1
     everywhere = {
         "`kill -9`",
@@ -60,6 +61,9 @@ def test_nothing_is_lost_or_doubled_under_faults(database, faults, tmp_path):
         ("never-join", counted.KEY_WAITING),
         ("pass-limits", counted.LIMITS),
         ("pass-rates", counted.RATES),
+        ("repeat-steps", counted.STEPS_REPEATED),
+        ("lose-wakes --standstill 10", counted.WAKES_LOST),
+        ("double-children", counted.CHILDREN_DOUBLED),
     ],
 )
 def test_the_checker_catches_an_engine_that_is_broken(sabotage, count):
@@ -195,5 +199,5 @@ def test_a_call_stops_waiting_when_it_is_first_claimed_however_late_it_is_called
 
 
 def test_the_checker_imports_nothing_of_the_engine():
-    code = "import sys, chaos.checker, chaos.task_checker; sys.exit('rhythms' in sys.modules)"
+    code = "import sys, chaos.checker, chaos.workflow_checker; sys.exit('rhythms' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
