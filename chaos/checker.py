@@ -206,7 +206,9 @@ def _check_standstills(evidence: Evidence, verdict: Verdict, limit: int) -> None
     began: dict[tuple[str, str], int] = {}
     for life in evidence.lives:
         for call in life.calls:
-            calls[call.receptor].append(Span(call.began, max(call.began, live_until(call, life))))
+            # A workflow moves when any of its steps is called.
+            receptor = "onboarding" if call.receptor == "welcome" else call.receptor
+            calls[receptor].append(Span(call.began, max(call.began, live_until(call, life))))
             key = call.receptor, call.signal_id
             began[key] = min(call.began, began.get(key, call.began))
     unhealthy_at = [at for life in evidence.lives for at in life.unhealthy_at]

@@ -148,6 +148,20 @@ def test_due_work_may_stand_still_for_a_minute_only_if_health_says_so(began, unh
     assert set(found(checker.check(evidence))) == counts
 
 
+@pytest.mark.parametrize(("welcomed", "counts"), [(40, set()), (65, {counted.STANDSTILLS})])
+def test_a_workflow_that_takes_its_first_step_is_not_standing_still(welcomed, counts):
+    workload = Workload(0, SECOND, [Beat("lane.0", "joined", "all", SECOND, SECOND, 1)], [])
+    history = [checker.Record("lane.0", "joined", "id", SECOND, SECOND, 0, SECOND)]
+    calls = [
+        call("transactional", 2, 3),
+        call("welcome", welcomed, welcomed),
+        call("onboarding", 70, 71),
+    ]
+    lives = [Life(calls, [], None)]
+    evidence = checker.Evidence(workload, history, {}, lives, Counter(id=1), 120 * SECOND)
+    assert set(found(checker.check(evidence))) == counts
+
+
 def judged_tasks(orders, outcomes, calls, claims=()):
     verdict = counted.Verdict()
     check_tasks(orders, outcomes, [Life(calls, [], None, claims=claims)], verdict)
