@@ -10,11 +10,11 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import peers, tasks
+from benchmarks import peers, races
 from benchmarks.bench import DATABASES, Bench
 from benchmarks.report import Report, machine
 
-SUITES = ["peers", "tasks", "growth", "shapes", "processes", "output", "schedules"]
+SUITES = ["peers", "tasks", "workflows", "growth", "shapes", "processes", "output", "schedules"]
 
 
 def words(text: str) -> list[str]:
@@ -30,7 +30,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     add("-d", "--databases", type=words, default=list(DATABASES), help="sqlite,postgres")
-    add("-s", "--subjects", type=words, help=",".join(peers.NAMES | tasks.NAMES))
+    add("-s", "--subjects", type=words, help=",".join(peers.NAMES | races.NAMES))
     add("-r", "--rows", type=words, help="names of rows, with commas between; see --list")
     add("-n", "--repeats", type=int, help="runs of every trial (default: 3, or fewer if slow)")
     add("--scale", type=float, default=1, help="multiply every size by this")
@@ -42,7 +42,7 @@ def parse() -> argparse.Namespace:
     for given, known in [
         (options.suites, SUITES),
         (options.databases, DATABASES),
-        (options.subjects, peers.NAMES | tasks.NAMES),
+        (options.subjects, peers.NAMES | races.NAMES),
         (options.rows, [row for suite in options.suites for row in rows_of(suite)]),
     ]:
         for unknown in set(given or ()) - set(known):

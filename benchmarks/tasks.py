@@ -1,70 +1,18 @@
 """Background tasks beside other queues: who runs what with which settings, and the targets."""
 
 import sqlite3
-from importlib.metadata import version
-from typing import Any, NamedTuple
 
-from benchmarks.bench import DATABASES, REPEATS, Bench, Runs
+from benchmarks.bench import DATABASES, REPEATS, Bench
+from benchmarks.races import DURABLE, OURS, REDIS, SQL, Entrant, Race, Target, run_race
 from benchmarks.report import TIMES, Report, cell, number, ratio, table
 from rhythms.store.sqlite import wal_is_safe
-
-OURS = "rhythms"
-NAMES = {
-    OURS: "Rhythms",
-    "bare": "The bare statements",
-    "celery": "Celery",
-    "dbos": "DBOS",
-    "dramatiq": "Dramatiq",
-    "huey": "Huey",
-    "pgqueuer": "PgQueuer",
-}
-STORES = {**DATABASES, "redis-synced": "Redis, synced", "redis": "Redis, **not synced**"}
-FIGURES = {"rate": "A second", "cpu": "Caller's CPU, µs", "p50": "p50", "p99": "p99"}
-DURABLE = ("celery", "dbos", "dramatiq", "huey", "pgqueuer")
-SQL = tuple(DATABASES)
-REDIS = ("redis-synced", "redis")
-
-
-class Entrant(NamedTuple):
-    subject: str
-    stores: tuple[str, ...]
-    repeats: int = 1
-    settings: dict[str, Any] = {}  # noqa: RUF012
-    # Of the row's size, for a slow peer.
-    share: float = 1
-
-    def label(self) -> str:
-        name = NAMES[self.subject]
-        name += f" {version(self.subject)}" if self.subject in DURABLE else ""
-        return ", ".join([name, *(f"`{key}={value}`" for key, value in self.settings.items())])
-
-
-class Target(NamedTuple):
-    """The product is `times` better than the best of the `rivals`, on that database or on Redis."""
-
-    kind: str
-    times: float
-    rivals: tuple[str, ...]
-    database: str | None = None
-    redis: str = "redis-synced"
-
-
-class Race(NamedTuple):
-    title: str
-    method: str
-    trial: str
-    size: int
-    figures: tuple[str, ...]
-    entrants: list[Entrant]
-    targets: list[Target]
-    given: dict[str, Any] = {}  # noqa: RUF012
 
 
 def _crowd(callers: str, method: str) -> Race:
     return Race(
         f"`enqueue` from 32 {callers}",
         f"{{size:,}} calls in all, each committed before it returns. {method}",
-        "enqueue",
+        "tasks.enqueue",
         4_000,
         ("rate", "cpu"),
         [
@@ -85,7 +33,7 @@ RACES = {
     "drain": Race(
         "Draining stored calls",
         "{size:,} calls of an empty function. Calls a second, from the worker's start to the last.",
-        "drain",
+        "tasks.drain",
         20_000,
         ("rate",),
         [
@@ -108,7 +56,7 @@ RACES = {
         "`enqueue` from one thread",
         "{size:,} calls, each with its own commit. Huey uses a write-ahead log on any SQLite, and "
         "Rhythms only where that is safe, so the aim over Huey is judged only there.",
-        "enqueue",
+        "tasks.enqueue",
         2_000,
         ("rate", "cpu"),
         [
@@ -134,7 +82,7 @@ RACES = {
         "{size:,} calls, one after another, with the worker in another process. Milliseconds. "
         "`poll` is the seconds between a peer's looks, for work and for the result. PgQueuer keeps "
         "no result, so it is timed until its caller hears of the success.",
-        "result",
+        "tasks.result",
         100,
         ("p50", "p99"),
         [
@@ -160,8 +108,6 @@ LIMITS = {
     "keyed": "Each with its own `key`, stored from 32 threads",
 }
 
-Results = list[tuple[Entrant, str, Runs]]
-
 
 def run(bench: Bench, report: Report, rows: list[str]) -> None:
     print(
@@ -172,54 +118,11 @@ def run(bench: Bench, report: Report, rows: list[str]) -> None:
     )
     for row in rows:
         if row in RACES:
-            results = _race(bench, RACES[row])
-            _print(bench, RACES[row], results)
-            _judge(bench, report, RACES[row], results)
+            run_race(bench, report, RACES[row])
         elif row == "tenant":
             _tenant(bench, report)
         else:
             _limits(bench)
-
-
-def _race(bench: Bench, race: Race) -> Results:
-    results: Results = []
-    for store in (*bench.databases, *REDIS):
-        for each in race.entrants:
-            if store in each.stores and each.subject in (bench.options.subjects or NAMES):
-                given = {"size": bench.size(race.size * each.share), **race.given, **each.settings}
-                trial = f"tasks.{race.trial}"
-                runs = bench.measure(trial, store, each.repeats, subject=each.subject, **given)
-                results.append((each, store, runs))
-    return results
-
-
-def _print(bench: Bench, race: Race, results: Results) -> None:
-    lines = []
-    for each, store, runs in results:
-        smaller = f" (of {bench.size(race.size * each.share):,})" if each.share != 1 else ""
-        cells = [cell(runs, figure) for figure in race.figures]
-        lines.append([STORES[store], each.label() + smaller, *cells, len(runs)])
-    head = ["Store", "Subject", *(FIGURES[figure] for figure in race.figures), "Runs"]
-    table(race.title, race.method.format(size=bench.size(race.size)), head, lines)
-
-
-def _judge(bench: Bench, report: Report, race: Race, results: Results) -> None:
-    figure = race.figures[0]
-
-    def best(subjects: tuple[str, ...], *stores: str) -> float | None:
-        found = [
-            r.median(figure) for e, s, r in results if r and e.subject in subjects and s in stores
-        ]
-        return (max if figure == "rate" else min)(found, default=None)
-
-    for database in bench.databases:
-        for target in race.targets:
-            if target.database in (None, database):
-                ours, theirs = best((OURS,), database), best(target.rivals, database, target.redis)
-                lead = ratio(ours, theirs) if figure == "rate" else ratio(theirs, ours)
-                rivals = " / ".join(NAMES[each] for each in target.rivals)
-                work = f"{race.title}, {DATABASES[database]}: lead over {rivals}"
-                report.target(target.kind, work, lead, "at least", target.times)
 
 
 def _tenant(bench: Bench, report: Report) -> None:
