@@ -55,5 +55,6 @@ def current_parent() -> Parent | None:
     """The signal on whose behalf this code is running, in a receptor or in a step's command."""
     if (attempt := active_attempt.get()) is not None:
         return Parent(attempt.signal.depth, attempt.signal.cause)
-    depth, cause = (os.environ.get(f"RHYTHMS_SIGNAL_{each}", "") for each in ("DEPTH", "CAUSE"))
-    return Parent(int(depth), cause) if depth.isdecimal() else None
+    if not (depth := os.environ.get("RHYTHMS_SIGNAL_DEPTH", "")).isdecimal():
+        return None
+    return Parent(int(depth), os.environ.get("RHYTHMS_SIGNAL_CAUSE", ""))

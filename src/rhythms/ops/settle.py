@@ -74,13 +74,20 @@ def settle(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
         if ending.claim.lane is not None
     )
     eventful = [ending for ending in endings if ending.event is not None]
-    deferred = [entry for ending in endings for entry in ending.deferred]
+    deferred = [entry for ending in endings if ending.deferred for entry in ending.deferred]
     tx.events.append([*deferred, *(_entry(ending, tx.now) for ending in eventful)])
     _hold(tx, [ending for ending in eventful if ending.event == EventKind.HELD])
-    if any(e.settlement.ended_at and e.claim.name.startswith(CALL_PREFIX) for e in endings):
+    # A batch has few distinct names and states, so most of these look at no single ending.
+    names = {ending.claim.name for ending in endings}
+    calls = {name for name in names if name.startswith(CALL_PREFIX)}
+    states = {ending.settlement.state for ending in endings}
+    if calls and any(e.settlement.ended_at and e.claim.name in calls for e in endings):
         tx.wakes |= Wake.RESULT
-    _tell_waits(tx, endings)
-    return _count_streaks(tx, endings)
+    if _SLEEPING in states:
+        _wake_if_met(tx, endings)
+    if calls or _CANCELLED in states:
+        _post_awaited(tx, endings)
+    return _count_streaks(tx, endings, any_failed=_FAILED in states)
 
 
 def wake_others(
@@ -126,11 +133,13 @@ def quarantine_failing(store: Store, streaks: dict[str, int]) -> None:
         )
 
 
-def _tell_waits(tx: Transaction, endings: Sequence[Ending]) -> None:
-    """Wake the runs whose waits were met before they slept, and post the ends that others await."""
+def _wake_if_met(tx: Transaction, endings: Sequence[Ending]) -> None:
+    """Wake the runs whose waits were met before they slept."""
     sleepers = [Lease(e.claim.id, e.lease) for e in endings if e.settlement.state == _SLEEPING]
-    if sleepers:
-        tx.waits.wake_if_met(tx.waits.met_under(sleepers))
+    tx.waits.wake_if_met(tx.waits.met_under(sleepers))
+
+
+def _post_awaited(tx: Transaction, endings: Sequence[Ending]) -> None:
     if ended := [e.claim.id for e in endings if e.settlement.ended_at and _may_be_awaited(e)]:
         tx.outbox.post(Topic.ENDED, ended)
         tx.wakes |= Wake.DISPATCH
@@ -177,10 +186,13 @@ def _entry(ending: Ending, now: Micros) -> Entry:
     return Entry(ended.id, now, str(ending.event), None, json.dumps(known))
 
 
-def _count_streaks(tx: Transaction, endings: Sequence[Ending]) -> dict[str, int]:
+def _count_streaks(
+    tx: Transaction, endings: Sequence[Ending], *, any_failed: bool
+) -> dict[str, int]:
     """Count failures in a row, emit failures and recoveries, and return the counts by rhythm."""
     watched = tx.streaks.failing({ending.claim.receptor_id for ending in endings})
-    watched.update(e.claim.receptor_id for e in endings if e.settlement.state == _FAILED)
+    if any_failed:
+        watched.update(e.claim.receptor_id for e in endings if e.settlement.state == _FAILED)
     if not watched:
         return {}
     final = [

@@ -16,6 +16,7 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 LARGEST_BATCH_BYTES = 32 << 20
 
 _COLUMNS = [f"column{index}" for index in range(64)]
+_PLAIN_TYPES = frozenset({str, int, type(None)})
 _PARAMETER = re.compile(r"(?<![:\w%]):(\w+)")
 
 
@@ -113,7 +114,8 @@ def _pack(batch: Sequence[tuple[Any, ...]]) -> tuple[tuple[int, ...] | None, dic
     The rows of a burst agree in most columns, and each of those is sent and parsed only once.
     """
     if len(batch) == 1:
-        return None, dict(zip(_COLUMNS, map(_plain, batch[0]), strict=False))
+        row = [each if type(each) in _PLAIN_TYPES else _plain(each) for each in batch[0]]
+        return None, dict(zip(_COLUMNS, row, strict=False))
     varying, columns, parameters = [], [], {}
     for index, column in enumerate(zip(*batch, strict=True)):
         value = column[0]
