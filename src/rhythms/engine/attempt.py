@@ -26,7 +26,7 @@ from rhythms.model.delivery import Claim, DeliveryState, Entry
 from rhythms.model.errors import Conflict, Outage
 from rhythms.model.formats import timed_out
 from rhythms.model.receptor import Event, EventKind, Interrupted, Receptor
-from rhythms.model.signal import YIELDED, Cause, Overlap, Signal
+from rhythms.model.signal import YIELDED, Cause, Overlap, Signal, signal_of
 from rhythms.model.waits import Wanted
 from rhythms.ops import children as children_ops
 from rhythms.ops import waits
@@ -137,20 +137,21 @@ class RunningAttempt:
                     raise Interrupted
                 payload = payload or tx.signals.payload(claim.signal_id)
             self.read_for = self.services.store.clock.elapsed() - self.began_elapsed
-        # Positional, because keywords cost a measurable share of a burst's delivery.
-        self.signal = Signal(
-            claim.signal_id,
-            claim.name,
-            {} if payload == "{}" else _decode(payload)[0],
-            _instant(claim.intended_at),
-            _instant(claim.actual_at),
-            claim.rhythm,
-            claim.key,
-            claim.was_catchup == 1,
-            claim.missed_count,
-            None if claim.covers_from is None else _instant(claim.covers_from),
-            claim.cause,
-            claim.depth,
+        self.signal = signal_of(
+            {
+                "id": claim.signal_id,
+                "name": claim.name,
+                "payload": {} if payload == "{}" else _decode(payload)[0],
+                "intended_at": _instant(claim.intended_at),
+                "actual_at": _instant(claim.actual_at),
+                "rhythm": claim.rhythm,
+                "key": claim.key,
+                "was_catchup": claim.was_catchup == 1,
+                "missed_count": claim.missed_count,
+                "covers_from": None if claim.covers_from is None else _instant(claim.covers_from),
+                "cause": claim.cause,
+                "depth": claim.depth,
+            }
         )
 
     @property

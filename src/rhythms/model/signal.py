@@ -45,7 +45,7 @@ CALL_PREFIX = "rhythms.call."
 DELAYED = "delayed"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Signal:
     """An immutable, stored fact. Its `id` is the same on every attempt: an idempotency key."""
 
@@ -62,6 +62,13 @@ class Signal:
     cause: str = Cause.EMIT
     # How many receptors' emits lie between this signal and the tick or call that began the chain.
     depth: int = 0
+
+
+def signal_of(every_field: dict[str, Any]) -> Signal:
+    """`Signal(**every_field)` for a burst. A frozen dataclass sets each field by a slow call."""
+    signal = object.__new__(Signal)
+    object.__setattr__(signal, "__dict__", every_field)
+    return signal
 
 
 class Fire(NamedTuple):
