@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import django
 import pytest
 
 TASKS = """
@@ -71,3 +72,20 @@ def test_a_worker_finds_the_tasks_of_the_installed_apps(manage):
     assert "the sum is 42" in output(manage("shell", "-c", script))
     worker.terminate()
     assert "Traceback" not in output(worker)
+
+
+def test_the_manuals_settings_and_task_store_a_call(example, launch):
+    page = (Path(__file__).parents[2] / "docs" / "django-tasks.md").read_text()
+    settings, code = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    if django.VERSION < (6,):
+        code = code.replace("django.tasks", "django_tasks")
+    project = example("django")
+    (project / "manual.py").write_text(f"from config.settings import *\n{settings}")
+    (project / "receipts.py").write_text(f"class order: pk = 7\n{code}")
+    output(launch(project, "manage.py", "migrate", "--settings", "manual"))
+    script = (
+        "from receipts import result, send_receipt\n"
+        "stored = send_receipt.get_result(result.id); print(stored.status, stored.kwargs)"
+    )
+    shell = launch(project, "manage.py", "shell", "-c", script, "--settings", "manual")
+    assert "READY {'order_id': 7}" in output(shell)
