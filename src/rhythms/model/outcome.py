@@ -12,8 +12,9 @@ from rhythms.model.results import result_text
 from rhythms.model.retry import retry_delay
 from rhythms.model.secrets import redact
 from rhythms.model.signal import is_key_lane
+from rhythms.model.waits import LATEST_WAKE, NEVER
 from rhythms.schedule.instants import Micros
-from rhythms.schedule.units import FIRST, LAST
+from rhythms.schedule.units import FIRST
 
 _KEPT_TRACEBACK = "_rhythms_traceback"
 _SUCCEEDED = DeliveryState.SUCCEEDED.value
@@ -141,7 +142,7 @@ def can_abort(journal: Sequence[Event]) -> bool:
 
 def _in_calendar(instant: Micros) -> Micros:
     """Clamp to the years that have a date. One past them would fail its whole batch's journal."""
-    return max(FIRST, min(instant, LAST))
+    return instant if instant == NEVER else max(FIRST, min(instant, LATEST_WAKE))
 
 
 def _failed(settlement: Settlement, reason: str, now: Micros) -> Settlement:

@@ -9,8 +9,8 @@ from typing import Any
 from rhythms.model.delivery import Entry
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_duration
+from rhythms.model.waits import LATEST_WAKE
 from rhythms.schedule import Duration, Micros, Schedule, from_micros, schedule_from_json, to_micros
-from rhythms.schedule.units import LAST
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,8 +49,8 @@ class Timer:
 
 
 def after(now: datetime, wait: timedelta) -> datetime:
-    """The end of a wait, or the last instant that has a date if it would end later."""
-    return from_micros(min(to_micros(now) + wait // timedelta(microseconds=1), LAST))
+    """The end of a wait, or the end of the calendar if it would end later."""
+    return from_micros(min(to_micros(now) + wait // timedelta(microseconds=1), LATEST_WAKE))
 
 
 def restarted(entry: Entry, now: Micros) -> tuple[Entry, Micros] | None:

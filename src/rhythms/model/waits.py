@@ -17,6 +17,8 @@ from rhythms.schedule.units import LAST
 # When a run that waits with no timeout is due. Reports show it as no due time.
 NEVER: Micros = LAST
 FOREVER: datetime = from_micros(NEVER)
+# A sleep or a backoff that would end past the calendar ends here, and so still has a due time.
+LATEST_WAKE: Micros = NEVER - 1
 
 _INSTANTS = ("intended_at", "actual_at", "covers_from")
 
