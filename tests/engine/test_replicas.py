@@ -261,10 +261,12 @@ def test_health_fails_when_ticks_fire_but_nothing_is_delivered(engine, clock, mo
         assert held_up.wait(20)
         clock.advance("1m")
         wait_until(lambda: engine.health().last_tick_at == clock.now())
-        problems = engine.health().problems
-        freed.set()
+        try:
+            # Another loop may also have been in a round while the clock jumped. That one ends.
+            wait_until(lambda: engine.health().problems == ("the dispatcher has stalled for 1m",))
+        finally:
+            freed.set()
         wait_until(lambda: engine.health().healthy)
-    assert problems == ("the dispatcher has stalled for 1m",)
 
 
 def test_health_names_a_source_that_no_engine_scans(make_engine):

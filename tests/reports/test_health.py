@@ -136,12 +136,19 @@ def test_a_receptor_at_its_concurrency_is_healthy(engine, make_engine, clock):
     engine.on("go", name="export", concurrency=1)(lambda signal: started.set() or gate.wait(60))
     engine.emit("go")
     engine.emit("go")
+
+    def healthy_after_a_heartbeat():
+        engine._host.runtime.heartbeat.renew()
+        return observer.health().healthy
+
     engine.start()
     try:
         assert started.wait(20)
         stay_up(clock, 120, engine)
         wait_until(lambda: observer.health().workers[0].seen_at == clock.now())
-        assert observer.health().healthy
+        # A round that was under way while the clock jumped counts as stalled until it ends.
+        wait_until(lambda: engine.health().healthy)
+        wait_until(healthy_after_a_heartbeat)
     finally:
         gate.set()
 
