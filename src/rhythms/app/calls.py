@@ -45,7 +45,8 @@ class CallOperations:
         given = {} if arguments is None else arguments
         if not isinstance(given, Mapping):
             raise InvalidInput("arguments must be a mapping of names to values", "arguments")
-        with self._context.write(connection) as tx:
+
+        def write(tx: Transaction) -> str:
             receptor = _callable(tx, name)
             parameters = Parameters(json.loads(receptor.parameters or "{}"))
             values = {
@@ -57,6 +58,8 @@ class CallOperations:
             except InvalidInput as error:
                 raise InvalidInput(f"{name}: {error}", error.field) from None
             return write_calls(tx, [Call(receptor.name, encoded, options, current_cause())])[0]
+
+        return self._context.commit(write, connection)
 
     def get(self, call_id: str) -> CallStatus:
         """The call of that id, with its arguments and its result as they are shown."""
