@@ -1,11 +1,14 @@
+import resource
 import sqlite3
 import stat
 import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rhythms import DatabaseError, Deadline, Engine, Every, InvalidInput, Rhythm, Warn
+from rhythms.model.errors import Outage
 from rhythms.store import sqlite
 from rhythms.store.database import open_database
 from tests.support.postgres import Postgres
@@ -16,6 +19,31 @@ from tests.support.waiting import wait_until
 def test_sqlite_asks_macos_to_flush_the_drives_cache(engine):
     with engine._context.store.write() as tx:
         assert tx.db.value("PRAGMA fullfsync") == 1
+
+
+@contextmanager
+def no_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_want_of_descriptors_for_sqlites_journal_is_an_outage(engine, monkeypatch):
+    monkeypatch.setattr(sqlite, "wal_is_safe", lambda version: False)
+    engine.emit("before")
+    with pytest.raises(Outage, match="unable to open"), no_descriptors():
+        engine.emit("during")
+    engine.emit("after")
+    assert [each.name for each in engine.signals.list()] == ["after", "before"]
+
+
+def test_a_path_that_sqlite_cannot_open_is_no_outage(make_engine, tmp_path):
+    with pytest.raises(DatabaseError, match="unable to open") as raised:
+        make_engine(database=f"sqlite:///{tmp_path}").emit("go")
+    assert not isinstance(raised.value, Outage)
 
 
 def test_reads_never_write(engine, tmp_path):

@@ -25,7 +25,12 @@ log = logging.getLogger("rhythms")
 OLDEST_VERSION = (3, 33)  # UPDATE … FROM
 BUSY_TIMEOUT = 30.0
 
-_TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_TRANSIENT = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PROTOCOL,
+)
 
 
 def wal_is_safe(version: tuple[int, ...]) -> bool:
@@ -80,6 +85,7 @@ class Sqlite:
         self._lock = FairLock()
         self._pace = PollingPace()
         self._connection: sqlite3.Connection | None = None
+        self._has_connected = False
         _instances.add(self)
 
     def describe(self) -> str:
@@ -100,7 +106,7 @@ class Sqlite:
             raise Outage(f"{self.describe()}: another thread's transaction holds it")
         try:
             if self._connection is None:
-                self._connection = self._connect()
+                self._connection, self._has_connected = self._connect(), True
             yield SqlConnection(SQLITE, self._execute, self._connection)
         finally:
             self._lock.release()
@@ -198,7 +204,10 @@ class Sqlite:
                     raise self._translate(error) from error
 
     def _translate(self, error: Exception) -> DatabaseError:
-        transient = _code(error) in _TRANSIENT
+        # Each transaction opens the journal, which fails while there is no descriptor to spare.
+        # At the first connection the same code means a wrong path.
+        cannot_open = _code(error) == sqlite3.SQLITE_CANTOPEN
+        transient = _code(error) in _TRANSIENT or (cannot_open and self._has_connected)
         return (Outage if transient else DatabaseError)(f"{self.describe()}: {error}")
 
     def _connect(self) -> sqlite3.Connection:
