@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rhythms.model.declarations import Declarations
 from rhythms.model.errors import Problem
-from rhythms.model.receptor import Unfit
+from rhythms.model.receptor import ReceptorRow, Unfit
+from rhythms.model.renames import find_renames
 from rhythms.model.secrets import redact
 from rhythms.model.signal import Signal
 from rhythms.store.store import Store
@@ -33,16 +34,45 @@ def rehearse_open_runs(store: Store, declared: Sequence[Declarations]) -> list[P
         if name is not None
     }
     findings: dict[tuple[str, str], list[int]] = defaultdict(list)
-    # A workflow that is missing from an origin with a problem may only be in the broken file.
-    whole = [each.origin for each in declared if not each.problems]
-    with store.read(any_format=True) as tx:
-        for gone in Survey(tx.db).begun_runs(whole, except_of=list(workflows)):
-            findings[gone.receptor, _GONE].append(gone.id)
+    for name, run in _orphans(store, declared, list(workflows)):
+        findings[name, _GONE].append(run)
     for workflow, run, finding in _findings(store, workflows):
         findings[workflow, finding].append(run)
     return [
         Problem(f"{_runs_in_words(workflow, runs)} would {finding}")
         for (workflow, finding), runs in findings.items()
+    ]
+
+
+def _orphans(
+    store: Store, declared: Sequence[Declarations], workflows: Sequence[str]
+) -> list[tuple[str, int]]:
+    """The open runs of the workflows that are no longer declared, and that no rename would move."""
+    # A workflow that is missing from an origin with a problem may only be in the broken file.
+    whole = [each.origin for each in declared if not each.problems]
+    # An older format has no record of renames, so it cannot tell which runs would move.
+    knows_renames = not store.needs_upgrade()
+    with store.read(any_format=True) as tx:
+        survey = Survey(tx.db)
+        runs = {run.id: run.receptor for run in survey.begun_runs(whole, except_of=workflows)}
+        stored = {row.name: row for row in tx.receptors.all()} if knows_renames else {}
+        for name in _removed(stored, declared, whole):
+            runs.update(dict.fromkeys(survey.open_runs([name]), name))
+    return [(runs[run], run) for run in sorted(runs)]
+
+
+def _removed(
+    stored: Mapping[str, ReceptorRow], declared: Sequence[Declarations], origins: Sequence[str]
+) -> list[str]:
+    """The workflows of these origins that have gone with nothing in their place."""
+    receptors = {each.name: each for origin in declared for each in origin.receptors}
+    missing = [r for r in stored.values() if r.origin in origins and r.name not in receptors]
+    gone = [row.name for row in missing if row.retired_at is None]
+    renamed = {each.old for each in find_renames(stored, receptors, gone)}
+    return [
+        row.name
+        for row in missing
+        if row.kind == "workflow" and row.name not in renamed and row.renamed_to not in receptors
     ]
 
 
