@@ -94,3 +94,16 @@ def test_a_terminal_is_asked_before_a_repeat(rhythms, engine, monkeypatch, answe
     assert rhythms("retry", run, "--from", "reserve", engine=engine).status == status
     engine.run_until_idle()
     assert taken == ([] if status else ["reserve", "ship"])
+
+
+def test_a_retry_at_a_step_never_taken_warns_that_it_may_have_been_renamed(rhythms, engine):
+    @engine.workflow()
+    def order(run):
+        run.using(name="ship_v2").step(lambda: None)
+        raise ValueError("torn")
+
+    handle = order.enqueue()
+    engine.run_until_idle()
+    said = rhythms("retry", handle.status().id, "--from", "ship", "--dry-run", engine=engine).words
+    assert 'another name for a step that it has finished ("ship_v2")' in said
+    assert "No finished step runs again" not in said

@@ -130,7 +130,8 @@ def retry(
         found = engine.deliveries.plan_retry(delivery_id, resume=resume, from_step=from_step)
         if not as_json and (dry_run or resume or from_step):
             needs = ["It needs --resume or --from."] if found.refusal else []
-            say(" ".join([f"Delivery {delivery_id}:", *plan_in_words(found), *needs]))
+            sentences = plan_in_words(found, engine.deliveries.journal(delivery_id))
+            say(" ".join([f"Delivery {delivery_id}:", *sentences, *needs]))
         return found
 
     def change(delivery_id: int) -> DeliveryStatus:
