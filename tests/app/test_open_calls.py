@@ -1,8 +1,10 @@
 """What a caller is told about a call that has not ended."""
 
+import asyncio
+
 import pytest
 
-from rhythms import Conflict, Engine, Snooze, current_attempt
+from rhythms import Conflict, Engine, NotFound, Snooze, current_attempt
 from rhythms.integrations.testing import advance, isolated
 
 
@@ -49,6 +51,8 @@ def test_a_test_that_waits_without_letting_time_pass_fails_instead_of_hanging(cl
         handle = outer.enqueue()
         with pytest.raises(Conflict, match=r"would never end; .* rhythms_advance\(\)"):
             handle.result()
+        with pytest.raises(Conflict, match="would never end"):
+            asyncio.run(handle.aio.result())
         assert "rhythms_advance()" in why(handle)
         advance(engine)
         assert handle.result() == 1
@@ -70,3 +74,24 @@ def test_the_running_attempt_is_counted_and_waking_is_not_a_new_one(engine, cloc
     advance(engine, "1h")
     assert seen == [(1, 1), (2, 2), (2, 2), (3, 3)]
     assert handle.status().attempts_begun == 3
+
+
+def test_a_handle_refuses_the_id_of_another_tasks_call(engine):
+    export = engine.task(name="export")(lambda: 1)
+    payout = engine.task(name="payout")(lambda: 2)
+    call = payout.enqueue()
+    wrong = export.handle(call.id)
+    for use in (wrong.cancel, wrong.status, wrong.result, lambda: asyncio.run(wrong.aio.result())):
+        with pytest.raises(NotFound, match='is of "payout", and not of "export"'):
+            use()
+    engine.run_until_idle()
+    assert call.result() == 2
+
+
+def test_a_handle_takes_a_call_from_before_its_task_was_renamed(engine, make_engine):
+    call = engine.task(name="old")(lambda: 1).enqueue()
+    engine.run_until_idle()
+    renamed = make_engine()
+    new = renamed.task(name="new", renamed_from="old")(lambda: 2)
+    renamed.run_until_idle()
+    assert new.handle(call.id).result() == 1

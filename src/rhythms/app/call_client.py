@@ -18,7 +18,7 @@ from rhythms.model.clock import SECOND
 from rhythms.model.delivery import DeliveryState
 from rhythms.model.errors import Conflict, InvalidInput, NotFound, TaskFailed
 from rhythms.model.limits import checked_count, checked_duration, checked_name
-from rhythms.model.signal import Cause
+from rhythms.model.signal import CALL_PREFIX, Cause
 from rhythms.ops.enqueue import enqueue, enqueue_many
 from rhythms.ops.workers import live_workers
 from rhythms.reports.health import what_is_lacking
@@ -26,6 +26,7 @@ from rhythms.reports.statuses import DeliveryStatus
 from rhythms.reports.wording import delivery_in_words
 from rhythms.schedule import Duration
 from rhythms.store.calls import CallRow
+from rhythms.store.transaction import Transaction
 
 HIGHEST_PRIORITY = 100
 
@@ -56,7 +57,10 @@ class Using(NamedTuple):
 
 
 class CallClient:
-    """A call's id is that of its signal. Arguments and results are JSON text here."""
+    """A call's id is that of its signal. Arguments and results are JSON text here.
+
+    Given a `receptor`, a method refuses the id of any other receptor's call.
+    """
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -81,33 +85,36 @@ class CallClient:
         calls = [Call(name, each, options, cause) for each in arguments]
         return enqueue_many(self.context.store, calls, connection)
 
-    def status(self, call_id: str) -> DeliveryStatus:
-        return self.deliveries.get(self._find(call_id).delivery_id)
+    def status(self, call_id: str, receptor: str | None = None) -> DeliveryStatus:
+        return self.deliveries.get(self._find(call_id, receptor).delivery_id)
 
-    def cancel(self, call_id: str, *, connection: Any = None) -> DeliveryStatus:
+    def cancel(self, call_id: str, receptor: str, *, connection: Any = None) -> DeliveryStatus:
         # The call may have been enqueued in the caller's transaction, and show only there.
         with self.context.read() if connection is None else self.context.write(connection) as tx:
-            call = _found(call_id, tx.calls.get([checked_name(call_id, "id")]).get(call_id))
+            call = _read(tx, call_id, receptor)
         return self.deliveries.cancel(call.delivery_id, connection=connection)
 
-    def wait(self, call_id: str, timeout: Duration | None) -> str | None:
+    def wait(
+        self, call_id: str, timeout: Duration | None, receptor: str | None = None
+    ) -> str | None:
         """The result of a call, once it has ended."""
         watcher = self._watch()
         seconds, wakes = _seconds(timeout), watcher.wakes
-        call = self._find(call_id)
-        if call.ended_at is None and seconds is None and self._needs_stepping(call.state):
-            status = self.deliveries.get(call.delivery_id)
-            raise Conflict(f'the call of "{status.receptor}" would never end; {self._why(status)}')
+        call = self._find(call_id, receptor)
+        self._refuse_endless_wait(call, seconds)
         if call.ended_at is None and seconds != 0:
             with watcher.watching(call_id, wakes) as outcome, suppress(TimeoutError):
                 call = _found(call_id, outcome.result(seconds))
         return self._result(call)
 
-    async def wait_async(self, call_id: str, timeout: Duration | None) -> str | None:
+    async def wait_async(
+        self, call_id: str, timeout: Duration | None, receptor: str | None = None
+    ) -> str | None:
         """Like `wait`, but it holds no thread meanwhile."""
         watcher = self._watch()
         seconds, wakes = _seconds(timeout), watcher.wakes
-        call = await self.context.forward(lambda _: self._find(call_id))
+        call = await self.context.forward(lambda _: self._find(call_id, receptor))
+        self._refuse_endless_wait(call, seconds)
         if call.ended_at is None and seconds != 0:
             with watcher.watching(call_id, wakes) as outcome, suppress(TimeoutError):
                 call = _found(
@@ -121,9 +128,14 @@ class CallClient:
         if self._watcher is not None and self._watcher.process == os.getpid():
             self._watcher.stop()
 
-    def _find(self, call_id: str) -> CallRow:
+    def _find(self, call_id: str, receptor: str | None) -> CallRow:
         with self.context.read() as tx:
-            return _found(call_id, tx.calls.get([checked_name(call_id, "id")]).get(call_id))
+            return _read(tx, call_id, receptor)
+
+    def _refuse_endless_wait(self, call: CallRow, seconds: float | None) -> None:
+        if call.ended_at is None and seconds is None and self._needs_stepping(call.state):
+            status = self.deliveries.get(call.delivery_id)
+            raise Conflict(f'the call of "{status.receptor}" would never end; {self._why(status)}')
 
     def _result(self, call: CallRow) -> str | None:
         if call.state == DeliveryState.SUCCEEDED:
@@ -172,6 +184,17 @@ def current_cause() -> str:
 
 def _seconds(timeout: Duration | None) -> float | None:
     return None if timeout is None else checked_duration(timeout, "timeout") / SECOND
+
+
+def _read(tx: Transaction, call_id: str, receptor: str | None) -> CallRow:
+    call = _found(call_id, tx.calls.get([checked_name(call_id, "id")]).get(call_id))
+    if receptor and call.name.startswith(CALL_PREFIX) and call.name != CALL_PREFIX + receptor:
+        # A rename moves the delivery, and leaves its signal's name as it was.
+        (delivery,) = tx.deliveries.get(call.delivery_id)
+        owner = next(each.name for each in tx.receptors.all() if each.id == delivery.receptor_id)
+        if owner not in tx.deployments.routes().names_of(receptor):
+            raise NotFound(f'the call "{call_id}" is of "{owner}", and not of "{receptor}"')
+    return call
 
 
 def _found(call_id: str, call: CallRow | None) -> CallRow:

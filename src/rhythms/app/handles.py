@@ -14,10 +14,11 @@ R_co = TypeVar("R_co", covariant=True)
 class Handle(Generic[R_co]):
     """One call of a task or a workflow. `task.handle(id)` makes it again, in any process."""
 
-    __slots__ = ("_calls", "_codec", "id")
+    __slots__ = ("_calls", "_codec", "_receptor", "id")
 
-    def __init__(self, call_id: str, calls: CallClient, codec: Codec) -> None:
+    def __init__(self, call_id: str, receptor: str, calls: CallClient, codec: Codec) -> None:
         self.id = call_id
+        self._receptor = receptor
         self._calls = calls
         self._codec = codec
 
@@ -27,15 +28,15 @@ class Handle(Generic[R_co]):
         return AsyncHandle(self)
 
     def status(self) -> DeliveryStatus:
-        return self._calls.status(self.id)
+        return self._calls.status(self.id, self._receptor)
 
     def result(self, timeout: Duration | None = None) -> R_co:
         """Wait for the call to end. It raises `TaskFailed`, or `TimeoutError` past `timeout`."""
-        return self.decode(self._calls.wait(self.id, timeout))
+        return self.decode(self._calls.wait(self.id, timeout, self._receptor))
 
     def cancel(self, *, connection: Any = None) -> DeliveryStatus:
         """End the call. One that is running is told to stop."""
-        return self._calls.cancel(self.id, connection=connection)
+        return self._calls.cancel(self.id, self._receptor, connection=connection)
 
     def decode(self, text: str | None) -> R_co:
         """The result that was stored as `text`."""
@@ -63,7 +64,8 @@ class AsyncHandle(Generic[R_co]):
         return await self._calls.context.forward(lambda _: self._handle.status())
 
     async def result(self, timeout: Duration | None = None) -> R_co:
-        return self._handle.decode(await self._calls.wait_async(self._handle.id, timeout))
+        handle = self._handle
+        return handle.decode(await self._calls.wait_async(handle.id, timeout, handle._receptor))
 
     async def cancel(self, *, connection: Any = None) -> DeliveryStatus:
         forward = self._calls.context.forward

@@ -74,7 +74,7 @@ class Enqueuer(Generic[P, R]):
         """Store a call, which a worker then runs."""
         calls, arguments = self._callee.find_calls(), self._encode(args, kwargs)
         call_id = calls.store(self.name, arguments, self._options, self._using.connection)
-        return Handle(call_id, calls, self._callee.signature.result)
+        return Handle(call_id, self.name, calls, self._callee.signature.result)
 
     def enqueue_many(self, arguments: Iterable[Sequence[Any] | dict[str, Any]]) -> list[Handle[R]]:
         """Store a call for each tuple or dict of arguments, all in one transaction."""
@@ -91,7 +91,7 @@ class Enqueuer(Generic[P, R]):
                 raise InvalidInput(f"call {place}: {error}", error.field) from None
         calls, codec = self._callee.find_calls(), self._callee.signature.result
         ids = calls.store_many(self.name, encoded, self._options, self._using.connection)
-        return [Handle(each, calls, codec) for each in ids]
+        return [Handle(each, self.name, calls, codec) for each in ids]
 
     def schedule(
         self, name: str, schedule: Schedule | str, /, *args: P.args, **kwargs: P.kwargs
@@ -109,7 +109,7 @@ class Enqueuer(Generic[P, R]):
 
     def handle(self, call_id: str) -> Handle[R]:
         """The handle of the call that has that id."""
-        return Handle(call_id, self._callee.find_calls(), self._callee.signature.result)
+        return Handle(call_id, self.name, self._callee.find_calls(), self._callee.signature.result)
 
     def as_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         """The call that `enqueue` would store, for `run.start`."""
@@ -148,7 +148,7 @@ class AsyncEnqueuer(Generic[P, R]):
             return await self._forward(lambda it: it.enqueue(*args, **kwargs))
         call = Call(enqueuer.name, enqueuer._encode(args, kwargs), enqueuer._options)
         call_id = await calls.context.batcher.enqueue(call)
-        return Handle(call_id, calls, enqueuer._callee.signature.result)
+        return Handle(call_id, enqueuer.name, calls, enqueuer._callee.signature.result)
 
     async def enqueue_many(
         self, arguments: Iterable[Sequence[Any] | dict[str, Any]]

@@ -13,6 +13,7 @@ class CallRow(NamedTuple):
     """A call, by the id of its signal, and its one delivery."""
 
     id: str
+    name: str
     delivery_id: int
     state: str
     ended_at: Micros | None
@@ -26,7 +27,7 @@ class Calls(Table):
         """Those of the calls that history has."""
         found = self.db.rows(
             CallRow,
-            f"""SELECT s.id, d.id, d.state, d.ended_at, d.output
+            f"""SELECT s.id, s.name, d.id, d.state, d.ended_at, d.output
             FROM rhythms_signals AS s CROSS JOIN rhythms_deliveries AS d
             WHERE s.id @in_texts(ids) AND s.deployment || '' = :deployment AND {OF_SIGNAL}""",
             ids=listed(ids),
