@@ -15,6 +15,7 @@ from rhythms.model.receptor import Interrupted, Snooze
 from rhythms.model.results import clean_exit
 from rhythms.model.signature import Signature
 from rhythms.workflows.arguments import digest_arguments
+from rhythms.workflows.copying import copy_data
 from rhythms.workflows.display import RESULT
 from rhythms.workflows.journal import ARGUMENTS
 from rhythms.workflows.runner import Failure
@@ -41,7 +42,7 @@ class StepCall:
                 "run.step(charge, 7), not run.step(charge(7))",
                 "function",
             )
-        self._call = partial(function, *args, **kwargs)
+        self._function, self._args, self._kwargs = function, args, kwargs
         self.name: str | None = getattr(function, "__name__", None)
         is_method = inspect.ismethod(function)
         self._signature = _signature(getattr(function, "__func__", function), is_method)
@@ -72,6 +73,11 @@ class StepCall:
             traceback = {"stderr": describe_traceback(error)}
             return Failure(describe_error(error), detail | traceback, error)
         return detail
+
+    def _call(self) -> object:
+        values, count = copy_data((*self._args, *self._kwargs.values())), len(self._args)
+        keywords = dict(zip(self._kwargs, values[count:], strict=True))
+        return self._function(*values[:count], **keywords)
 
     def decode(self, text: str | None) -> Any:
         """The value that a journalled result stands for. Each call makes a new copy."""
