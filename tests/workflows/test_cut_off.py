@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from rhythms import StepFailed, TaskFailed, current_attempt
+from rhythms import AsyncRun, StepFailed, TaskFailed, current_attempt
 from rhythms.model.attempt import active_attempt
 from rhythms.model.receptor import Interrupted
 from rhythms.store.writer import Writer
@@ -58,7 +58,7 @@ class Knife:
         raise Interrupted
 
 
-def declare(engine, program, done):
+def declare(engine, program, done, face):
     """`done` counts, for each run, how often each piece of its work has been done."""
 
     def work(place: str, kind: str, total: int) -> int:
@@ -71,6 +71,9 @@ def declare(engine, program, done):
             raise ValueError(total)
         return total * 31 % 1_009 + 1
 
+    async def async_work(place: str, kind: str, total: int) -> int:
+        return work(place, kind, total)
+
     @engine.task
     def child(parent: str, place: str, total: int) -> int:
         done[parent][f"child {place}"] += 1
@@ -78,43 +81,53 @@ def declare(engine, program, done):
             raise ValueError
         return total + 1
 
-    @engine.workflow
-    def flow(run, lap: int, seen: list[int]) -> list[int]:
+    async def flow(run, lap: int, seen: list[int]) -> list[int]:
         children = []
         for index, kind in enumerate((*program, "join")):
             place, total = f"{lap}.{index}", sum(seen)
+            action = async_work if face == "async" and index % 2 else work
             match kind:
                 case "step" | "flaky" | "broken":
                     try:
                         step = run.using(retries=int(kind == "flaky")).step
-                        seen.append(step(work, place, kind, total))
+                        seen.append(await step(action, place, kind, total))
                     except StepFailed as failure:
-                        seen.append(run.step(work, f"undo {place}", "step", len(failure.error)))
+                        undo = run.step(action, f"undo {place}", "step", len(failure.error))
+                        seen.append(await undo)
                 case "sleep":
-                    run.sleep("1h")
+                    await run.sleep("1h")
                 case "signal":
-                    seen.append(run.wait_for("number").payload["value"])
+                    seen.append((await run.wait_for("number")).payload["value"])
                 case "silence":
-                    seen.append(int(run.wait_for("nothing", timeout="1h") is None))
+                    seen.append(int(await run.wait_for("nothing", timeout="1h") is None))
                 case "start":
-                    children.append(run.start(child, run.id, place, total))
+                    children.append(await run.start(child, run.id, place, total))
                 case "join":
-                    results, children = run.join(children, return_exceptions=True), []
+                    results, children = await run.join(children, return_exceptions=True), []
                     seen += [-1 if isinstance(each, TaskFailed) else each for each in results]
                 case "patched":
-                    seen.append(int(run.patched(place)))
+                    seen.append(int(await run.patched(place)))
                 case "now":
-                    run.step(work, place, "step", int(run.now() >= START))
-        return run.restart(lap + 1, seen) if lap < len(program) % 2 else seen
+                    await run.step(action, place, "step", int(await run.now() >= START))
+        return await run.restart(lap + 1, seen) if lap < len(program) % 2 else seen
 
-    return flow
+    def plain(run, lap: int, seen: list[int]) -> list[int]:
+        try:
+            flow(AsyncRun(run), lap, seen).send(None)
+        except StopIteration as returned:
+            return returned.value
+
+    return engine.workflow(name="flow")(flow if face == "async" else plain)
 
 
+@pytest.mark.parametrize("face", ["plain", "async"])
 @pytest.mark.parametrize("seed", range(6))
-def test_a_run_that_is_cut_off_anywhere_ends_as_one_that_is_not(engine, clock, monkeypatch, seed):
+def test_a_run_that_is_cut_off_anywhere_ends_as_one_that_is_not(
+    engine, clock, monkeypatch, seed, face
+):
     chance, done, knife = random.Random(seed), defaultdict(Counter), Knife(monkeypatch)
     program = chance.choices(CALLS, k=chance.randint(5, 10))
-    flow = declare(engine, program, done)
+    flow = declare(engine, program, done, face)
 
     def finish():
         for value in range(2 * program.count("signal")):
