@@ -26,10 +26,22 @@ _SWALLOWED = (
     "the workflow caught the exception by which it is suspended while it waits; "
     'write "except Exception", or raise it again'
 )
+_SWALLOWED_RESTART = (
+    "the workflow caught the exception by which run.restart leaves it; "
+    'write "except Exception", or raise it again'
+)
 
 
 class Suspended(BaseException):
     """Unwinds a workflow's function when its run must wait. `except Exception` lets it pass."""
+
+
+class Restarting(BaseException):
+    """Unwinds a function that has called `restart`. The blocks that it leaves may take steps."""
+
+    def __init__(self, arguments: str | None) -> None:
+        super().__init__()
+        self.arguments = arguments
 
 
 class Rehearsed(Exception):
@@ -48,6 +60,7 @@ class Execution:
         # Why the pass is over. From then on the function is only being unwound.
         self._stop: Exception | None = None
         self._swallowed = 0
+        self._restarting = False
         self._skipped: list[str] = []
         # The failures that calls have raised in the function, each with its step.
         self._raised: list[tuple[Exception, str]] = []
@@ -61,11 +74,17 @@ class Execution:
                 self._caller = None
         except Suspended:
             pass
+        except Restarting as restart:
+            if self._stop is None:
+                self._finish()
+                self._live(None).restart(restart.arguments)
         except Exception as error:
             if self._stop is None:
                 self._fail(error)
             self._note_swallowed()
         else:
+            if self._stop is None and self._restarting:
+                raise GiveUp(_SWALLOWED_RESTART)
             if self._stop is None:
                 self._finish()
                 return result
@@ -103,8 +122,8 @@ class Execution:
 
     def restart(self, arguments: str | None) -> NoReturn:
         def restart() -> NoReturn:
-            self._finish()
-            self._live(None).restart(arguments)
+            self._restarting = True
+            raise Restarting(arguments)
 
         self._exclusively(restart)
 
@@ -134,9 +153,11 @@ class Execution:
             )
         if self._stop is not None:
             # A `finally` or an `__exit__` that a suspension passes through takes no step.
-            if not any(isinstance(each, Suspended) for each in _chain(sys.exception())):
+            if not _is_unwinding(Suspended):
                 self._note_swallowed()
             raise Suspended
+        if self._restarting and not _is_unwinding(Restarting):
+            self.stop(GiveUp(_SWALLOWED_RESTART))
         caller, self._caller = self._caller, None
         try:
             return work()
@@ -220,6 +241,10 @@ class Execution:
         self._swallowed += 1
         if self._swallowed > MOST_SWALLOWED and self._caller is not None:
             _raise_after(self._swallowed % MOST_SWALLOWED)
+
+
+def _is_unwinding(kind: type[BaseException]) -> bool:
+    return any(isinstance(each, kind) for each in _chain(sys.exception()))
 
 
 def _chain(error: BaseException | None) -> list[BaseException]:
