@@ -204,6 +204,119 @@ def test_a_result_is_the_same_on_every_pass_whoever_changes_it(shop, either):
     assert seen == [([1], {"by": "card"}, START)] * 2
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_step_that_changes_its_arguments_changes_only_its_own_copies(shop, either, fails):
+    seen = []
+
+    def fill(items, *, totals):
+        items.append("gift")
+        totals["net"].append(2)
+        shop.done.append((items, totals))
+        if fails:
+            raise ValueError
+
+    async def order(run):
+        items, totals = ["book"], {"net": [1]}
+        with suppress(StepFailed):
+            await run.step(fill, items, totals=totals)
+        seen.append((items, totals))
+        await run.sleep("1h")
+
+    shop.start(either(order))
+    shop.wait("1h")
+    assert shop.done == [(["book", "gift"], {"net": [1, 2]})]
+    assert seen == [(["book"], {"net": [1]})] * 2
+
+
+def test_a_restart_takes_the_steps_of_the_blocks_that_it_leaves(shop, either):
+    async def order(run):
+        await run.step(shop.step("lock"))
+        try:
+            if await run.wait_for("again", timeout="1h"):
+                await run.restart()
+        finally:
+            await run.sleep("1m")
+            await run.step(shop.step("unlock"))
+
+    shop.start(either(order))
+    shop.engine.emit("again")
+    shop.wait("2h")
+    assert (shop.status.state, shop.done) == ("succeeded", ["lock", "unlock"] * 2)
+
+
+@pytest.mark.parametrize("then", ["returns", "steps", "loops"])
+def test_code_that_swallows_a_restart_fails_aloud(shop, either, then):
+    async def order(run):
+        while True:
+            with suppress(BaseException):
+                await run.restart()
+            if then != "loops":
+                return await run.step(shop.step("ship")) if then == "steps" else None
+
+    shop.start(either(order))
+    assert (shop.status.state, shop.done) == ("failed", [])
+    assert "by which run.restart leaves it" in shop.status.error
+
+
+@pytest.mark.parametrize("ended_by", ["cancel", "hold"])
+def test_a_wait_that_a_retry_begins_again_still_times_out(shop, ended_by):
+    def order(run):
+        run.step(shop.step("ask"))
+        return run.wait_for("paid", timeout="1h") is None
+
+    shop.start(order)
+    if ended_by == "cancel":
+        shop.workflow.handle(shop.id).cancel()
+    else:
+        shop.deploy(shop.script("other"))
+        shop.wait("1h")
+    shop.engine.deliveries.retry(shop.status.id, from_step="ask")
+    shop.deploy(order)
+    assert shop.steps["wait_for:paid"].state == "sleeping"
+    shop.wait("1h")
+    assert (shop.result, shop.done) == (True, ["ask", "ask"])
+
+
+def test_a_run_that_is_told_to_go_on_past_a_wait_no_longer_waits(shop):
+    def order(run):
+        run.wait_for("paid")
+        run.step(shop.step("ship"))
+        run.sleep("1d")
+
+    shop.start(order)
+    shop.workflow.handle(shop.id).cancel()
+    shop.retry(from_step="ship")
+    assert (shop.done, shop.status.waits_for) == (["ship"], None)
+
+
+def test_a_retry_keeps_a_signal_that_was_taken_after_the_failure(shop, either):
+    async def order(run):
+        try:
+            await run.step(shop.step("ship"))
+        finally:
+            await run.wait_for("returned")
+            await run.step(shop.step("close"))
+
+    shop.failing = {"ship": 1}
+    shop.start(either(order))
+    shop.engine.emit("returned")
+    shop.wait("1h")
+    shop.retry(resume=True)
+    assert (shop.status.state, shop.done) == ("succeeded", ["ship", "close", "ship"])
+
+
+def test_the_log_tells_a_wait_with_a_timeout_from_a_sleep(shop, caplog):
+    def order(run):
+        run.wait_for("paid", timeout="1h")
+        run.sleep("2h")
+
+    with caplog.at_level("INFO", "rhythms"):
+        shop.start(order)
+        shop.wait("1h")
+    lines = [each.partition(" (")[0] for each in caplog.messages if each.startswith("order ")]
+    assert lines == ["order waits for a signal, for at most 1h", "order sleeps for 2h"]
+
+
 def test_a_caught_failure_is_the_same_on_a_replay(shop, either):
     seen = []
 

@@ -282,6 +282,9 @@ class RunningAttempt:
         lease = Lease(self.claim.id, self.lease)
         return self._write(lambda tx: children_ops.join_children(tx, lease, step, ids))
 
+    def leave_wait(self, retry: Mapping[str, Any]) -> None:
+        self._write(lambda tx: waits.leave_wait(tx, Lease(self.claim.id, self.lease), retry))
+
     def restart(self, detail: Mapping[str, Any]) -> None:
         lease = Lease(self.claim.id, self.lease)
         self._write(lambda tx: children_ops.restart(tx, lease, detail))

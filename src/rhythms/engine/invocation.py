@@ -14,7 +14,7 @@ from rhythms.model.delivery import Ending
 from rhythms.model.errors import DatabaseError, Outage
 from rhythms.model.importable import Importable
 from rhythms.model.limits import storable_text
-from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze, Unfit
+from rhythms.model.receptor import EventKind, GiveUp, Interrupted, Snooze, Unfit, Waiting
 from rhythms.model.results import clean_exit, exited_cleanly, refuse_generator
 from rhythms.model.secrets import redact
 from rhythms.ops import log_lines
@@ -131,9 +131,8 @@ def _ending(attempt: RunningAttempt, error: BaseException) -> Ending:
     if isinstance(error, Snooze):
         # A workflow journals its own timers.
         event = None if receptor.kind == "workflow" else EventKind.SNOOZED
-        return Ending(
-            receptor.name, claim, attempt.lease, settlement, event, relative=error.relative
-        )
+        ending = Ending(receptor.name, claim, attempt.lease, settlement, event)
+        return ending._replace(relative=error.relative, waiting=isinstance(error, Waiting))
     exception = outcome.underlying_exception(error)
     return Ending(
         receptor=receptor.name,

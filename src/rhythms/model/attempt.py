@@ -149,6 +149,9 @@ class EngineAttempt(Attempt, Protocol):
         It raises `InvalidInput` for an id that is not a child's since the run last restarted.
         """
 
+    def leave_wait(self, retry: Mapping[str, Any]) -> None:
+        """End the wait or the join that a retry with that detail has taken the run out of."""
+
     def restart(self, detail: Mapping[str, Any]) -> None:
         """Replace the whole journal with one `RESTARTED` event, whose detail is for new arguments.
 

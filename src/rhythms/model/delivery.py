@@ -125,3 +125,5 @@ class Ending(NamedTuple):
     """What else the journal keeps with `event`."""
     deferred: Sequence[Entry] = ()
     """The attempt's last events, which share the commit of its outcome."""
+    waiting: bool = False
+    """Whether it sleeps only until a signal comes, or else times out."""

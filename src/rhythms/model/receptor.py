@@ -168,6 +168,10 @@ class Snooze(Exception):
         return now + self._micros if self.relative else self._micros
 
 
+class Waiting(Snooze):
+    """A run waits for a signal, at the longest until that instant."""
+
+
 class Retry(Exception):
     """Raise this in a receptor to fail the attempt and try again `after` a while, come what may."""
 

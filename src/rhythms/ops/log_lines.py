@@ -91,6 +91,8 @@ def _outcome(ending: Ending, now: Micros) -> tuple[int, str]:
             return logging.INFO, f"succeeded in {span(max(took, 0))}"
         case DeliveryState.SLEEPING if ended.due_at == NEVER:
             return logging.INFO, "waits for a signal or for its children"
+        case DeliveryState.SLEEPING if ending.waiting:
+            return logging.INFO, f"waits for a signal, for at most {wait}"
         case DeliveryState.SLEEPING:
             return logging.INFO, f"sleeps for {wait}"
         case DeliveryState.RETRYING if ending.event == EventKind.CUT_OFF:

@@ -2,8 +2,9 @@
 
 import json
 import os
+from collections.abc import Mapping
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rhythms.model.delivery import Claim
 from rhythms.model.formats import iso
@@ -66,6 +67,19 @@ def take_signal(tx: Transaction, request: Request) -> Event | Index | None:
     if earlier is not None:
         tx.waits.delete([claim.id])
     return append_event(tx, claim.id, EventKind.WAIT_ENDED, step, {"signal": signal})
+
+
+def leave_wait(tx: Transaction, lease: Lease, retry: Mapping[str, Any]) -> None:
+    """Delete the run's wait or join, if a retry with that detail takes the run out of it.
+
+    A wait that is still registered is not journalled again, and only the journal has its timeout.
+    """
+    lock_run(tx, lease)
+    if (wait := tx.waits.get(lease.id)) is None:
+        return
+    if retry.get("from", wait.step) != wait.step or wait.step in retry.get("forget", ()):
+        tx.outbox.lock()
+        tx.waits.delete([lease.id])
 
 
 def _extend_index(tx: Transaction, wanted: Wanted, since: Micros) -> ShapeRow:

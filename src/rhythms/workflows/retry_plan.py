@@ -5,6 +5,7 @@ from typing import Any
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_name
+from rhythms.model.receptor import EventKind
 from rhythms.workflows.journal import ARGUMENTS, Journal, StepRecord, StepState
 from rhythms.workflows.replay import PATCH_PREFIX
 
@@ -84,7 +85,15 @@ def _yaml_failures(journal: Journal) -> list[StepRecord]:
 def _without_compensation(
     journal: Journal, blamed: StepRecord, then: tuple[str, ...]
 ) -> dict[str, list[str]]:
-    """A finished step that followed the failure is kept, so that a refund is not made twice."""
+    """A finished step that followed the failure is kept, so that a refund is not made twice.
+
+    So is a wait that took a signal, since the run can take that signal only once.
+    """
     later = [step for step in journal.steps.values() if step.position > blamed.position]
-    kept = [s.name for s in later if s.name in then and s.state is StepState.SUCCEEDED]
+    kept = [
+        step.name
+        for step in later
+        if (step.name in then and step.state is StepState.SUCCEEDED)
+        or (step.event.kind == EventKind.WAIT_ENDED and step.detail["signal"] is not None)
+    ]
     return {"set_aside": kept, "forget": [step.name for step in later if step.name not in kept]}

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn
 
 from rhythms.model.attempt import EngineAttempt, active_attempt
 from rhythms.model.calls import Child
 from rhythms.model.errors import Conflict, DatabaseError, NotFound
 from rhythms.model.ids import random_id
-from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze
+from rhythms.model.receptor import Event, EventKind, GiveUp, Interrupted, Retry, Snooze, Waiting
 from rhythms.model.retry import retry_delay
 from rhythms.model.timers import Timer, after
 from rhythms.model.waits import FOREVER, Wanted
@@ -68,6 +69,9 @@ class Runner:
         self._exceptions: dict[str, BaseException | None] = {}
         if plan := compaction(self.journal.events):
             attempt.compact_journal(plan)
+        for event in takewhile(lambda each: each.step is None, reversed(self.journal.events)):
+            if event.kind == EventKind.RETRIED and event.detail:
+                attempt.leave_wait(event.detail)
 
     def record(
         self, kind: EventKind, step: str | None, detail: Mapping[str, Any], *, defer: bool = False
@@ -164,7 +168,7 @@ class Runner:
             until = None if timeout is None else after(self.attempt.now(), timeout)
         self._commit()
         if (ended := self.attempt.take_signal(name, wanted, until)) is None:
-            raise Snooze(until or FOREVER)
+            raise Waiting(until or FOREVER)
         return self._ended(ended)
 
     def start(self, child: Child) -> StepRecord:
