@@ -8,7 +8,7 @@ import pytest
     [
         ("new wait ship", 'would pass over the new step "new"'),
         ("other", "would be held, as the workflow was edited while the run slept"),
-        ("", "would be held, as the workflow is no longer declared"),
+        ("", 'would be held, as "order" is no longer declared'),
     ],
 )
 def test_check_lists_the_runs_that_an_edit_would_disturb(rhythms, write, jobs, steps, finding):
@@ -51,5 +51,5 @@ def test_check_lists_a_run_that_has_not_begun_unless_a_rename_would_move_it(
     if successor:
         write({"workflows/fulfil.yaml": f"name: fulfil\n{successor}\n{steps}"})
     said = rhythms("check")
-    finding = f'run {run.id} of "order" would be held, as the workflow is no longer declared'
+    finding = f'run {run.id} of "order" would be held, as "order" is no longer declared'
     assert (finding in " ".join((said.out + said.err).split())) == is_held

@@ -235,3 +235,14 @@ def test_check_runs_no_step_and_writes_nothing(shop, database):
     assert len(warnings(shop.build(shop.script("new a sleep c")))) == 1
     assert [execute(database, f"SELECT * FROM {table}") for table in tables] == before
     assert shop.done == ["a"]
+
+
+def test_check_lists_the_open_calls_of_a_task_that_is_gone(engine, make_engine):
+    call = engine.task(name="export")(lambda: None).using(delay="1h").enqueue()
+    engine.run_until_idle()
+    edited = make_engine()
+    edited.task(name="other")(lambda: None)
+    run = call.status().id
+    assert warnings(edited) == [
+        f'run {run} of "export" would be held, as "export" is no longer declared'
+    ]

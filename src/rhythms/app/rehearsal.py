@@ -18,8 +18,6 @@ PAGE = 200
 # So many of the runs that share a finding are named.
 NAMED = 10
 
-_GONE = "be held, as the workflow is no longer declared"
-
 Rehearse = Callable[[int, Signal, Journal], list[str]]
 
 
@@ -35,7 +33,7 @@ def rehearse_open_runs(store: Store, declared: Sequence[Declarations]) -> list[P
     }
     findings: dict[tuple[str, str], list[int]] = defaultdict(list)
     for name, run in _orphans(store, declared, list(workflows)):
-        findings[name, _GONE].append(run)
+        findings[name, f'be held, as "{name}" is no longer declared'].append(run)
     for workflow, run, finding in _findings(store, workflows):
         findings[workflow, finding].append(run)
     return [
@@ -47,7 +45,7 @@ def rehearse_open_runs(store: Store, declared: Sequence[Declarations]) -> list[P
 def _orphans(
     store: Store, declared: Sequence[Declarations], workflows: Sequence[str]
 ) -> list[tuple[str, int]]:
-    """The open runs of the workflows that are no longer declared, and that no rename would move."""
+    """The open runs of what is no longer declared, unless a rename would move them."""
     # A workflow that is missing from an origin with a problem may only be in the broken file.
     whole = [each.origin for each in declared if not each.problems]
     # An older format has no record of renames, so it cannot tell which runs would move.
@@ -64,7 +62,7 @@ def _orphans(
 def _removed(
     stored: Mapping[str, ReceptorRow], declared: Sequence[Declarations], origins: Sequence[str]
 ) -> list[str]:
-    """The workflows of these origins that have gone with nothing in their place."""
+    """The workflows and tasks of these origins that have gone with nothing in their place."""
     receptors = {each.name: each for origin in declared for each in origin.receptors}
     missing = [r for r in stored.values() if r.origin in origins and r.name not in receptors]
     gone = [row.name for row in missing if row.retired_at is None]
@@ -72,7 +70,7 @@ def _removed(
     return [
         row.name
         for row in missing
-        if row.kind == "workflow" and row.name not in renamed and row.renamed_to not in receptors
+        if row.kind != "function" and row.name not in renamed and row.renamed_to not in receptors
     ]
 
 
