@@ -107,3 +107,20 @@ def test_a_retry_at_a_step_never_taken_warns_that_it_may_have_been_renamed(rhyth
     said = rhythms("retry", handle.status().id, "--from", "ship", "--dry-run", engine=engine).words
     assert 'another name for a step that it has finished ("ship_v2")' in said
     assert "No finished step runs again" not in said
+    plan = engine.deliveries.plan_retry(handle.status().id, from_step="ship")
+    assert plan.possible_renames == ("ship_v2",)
+
+
+def test_a_resume_lists_a_compensation_that_was_given_the_time(rhythms, engine):
+    @engine.workflow(retries=0)
+    def order(run):
+        try:
+            run.using(name="ship").step(lambda: 1 / 0)
+        finally:
+            run.using(name="release").step(lambda: None)
+            run.using(name="refund").step(lambda at: None, run.now())
+
+    handle = order.enqueue()
+    engine.run_until_idle()
+    said = rhythms("retry", handle.status().id, "--resume", "--dry-run", engine=engine).words
+    assert 'These finished steps may run again: "refund".' in said

@@ -25,8 +25,8 @@ def held_in_words(receptor: str, count: int, misfit: str | None) -> str:
     deliveries, are = ("1 delivery", "is") if count == 1 else (f"{count:,} deliveries", "are")
     if misfit is not None:
         return (
-            f'{deliveries} of "{receptor}" {are} held, as {misfit}; '
-            'deploy code that fits, or use "rhythms cancel"'
+            f'{deliveries} of "{receptor}" {are} held, as {misfit}; deploy code that fits, '
+            'move a workflow on with "rhythms retry --from", or use "rhythms cancel"'
         )
     return (
         f'{deliveries} {are} held, as "{receptor}" is no longer declared; restore it, give its new '

@@ -8,8 +8,6 @@ from rhythms.model.delivery import DeliveryState
 from rhythms.model.receptor import Event, EventKind
 from rhythms.reports.statuses import DeliveryStatus
 from rhythms.schedule.instants import format_local
-from rhythms.workflows.journal import Journal, StepState
-from rhythms.workflows.replay import PATCH_PREFIX
 from rhythms.workflows.retry_plan import RetryPlan
 
 QUOTED_ERROR = 500
@@ -117,31 +115,16 @@ def delivery_in_words(delivery: DeliveryStatus, zone: str | None) -> str:
     return f"{words}, and is stuck past its timeout" if delivery.stuck else words
 
 
-def _possible_aliases(plan: RetryPlan, events: Sequence[Event]) -> list[str]:
-    """The finished steps, if the retry goes on at a step that the run has never reached.
-
-    After a deploy or a rollback, that step may be one of them under another name.
-    """
-    steps = Journal(events).steps
-    if plan.step is None or plan.step in steps:
-        return []
-    return [
-        name
-        for name, step in steps.items()
-        if step.state is StepState.SUCCEEDED and not name.startswith(PATCH_PREFIX)
-    ]
-
-
-def plan_in_words(plan: RetryPlan, events: Sequence[Event]) -> list[str]:
-    """What a retry would do to the run with this journal, as sentences."""
+def plan_in_words(plan: RetryPlan) -> list[str]:
+    """What a retry would do, as sentences."""
     sentences = [
         f'It goes on at "{plan.step}".' if plan.step else "It goes on where it stopped.",
         f"These finished steps may run again: {_listed(plan.repeats)}."
         if plan.repeats
         else "No finished step runs again.",
     ]
-    if aliases := _possible_aliases(plan, events):
-        latest = ("…, " if aliases[:-NAMED_STEPS] else "") + _listed(aliases[-NAMED_STEPS:])
+    if finished := plan.possible_renames:
+        latest = ("…, " if finished[:-NAMED_STEPS] else "") + _listed(finished[-NAMED_STEPS:])
         sentences[-1] = (
             f'The run has never taken "{plan.step}". If that is another name for a step that it '
             f"has finished ({latest}), the work is done twice."

@@ -1,11 +1,14 @@
 """What a retry by hand does to a run. It goes by the journal alone, so it needs no code."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from rhythms.model.errors import InvalidInput
 from rhythms.model.limits import checked_name
 from rhythms.model.receptor import EventKind
+from rhythms.workflows.display import RESULT
 from rhythms.workflows.journal import ARGUMENTS, Journal, StepRecord, StepState
 from rhythms.workflows.replay import PATCH_PREFIX
 
@@ -18,6 +21,8 @@ class RetryPlan:
     """Where the run goes on. It is None if no step has failed or is under way."""
     repeats: tuple[str, ...] = ()
     """The finished steps that run again."""
+    possible_renames: tuple[str, ...] = ()
+    """The finished steps, if the run has never reached `step`, which may be one of them renamed."""
     after_failure: tuple[str, ...] = ()
     """The steps that ran after the failure, and so may have undone the work before it."""
     refusal: str | None = None
@@ -43,7 +48,8 @@ def plan_retry(journal: Journal, *, resume: bool, from_step: str | None) -> Plan
     if then and not resume:
         names = ", ".join(f'"{name}"' for name in then)
         refusal = f'{names} ran after "{blamed.name}" failed, and may have undone earlier work'
-    plan = RetryPlan(step=blamed.name, after_failure=then, refusal=refusal)
+    repeats = _after_new_time(journal, blamed, then)
+    plan = RetryPlan(step=blamed.name, repeats=repeats, after_failure=then, refusal=refusal)
     return plan, {"step": blamed.name, **_without_compensation(journal, blamed, then)}
 
 
@@ -55,20 +61,38 @@ def _from(journal: Journal, name: str, blamed: StepRecord | None, then: tuple[st
         if blamed is not None:
             forget = _without_compensation(journal, blamed, then)["forget"]
             detail["forget"] = [blamed.name, *forget]
-        return RetryPlan(step=name, after_failure=then), detail
+        finished = () if start else _finished(journal.steps.values())
+        return RetryPlan(step=name, possible_renames=finished, after_failure=then), detail
     order = list(journal.steps)
     later = [journal.steps[each] for each in order[order.index(name) + 1 :]]
     # What followed the failure of a YAML step is `on_failure`, which only a new failure repeats.
     end = min((step.position for step in _yaml_failures(journal)), default=len(journal.events))
-    repeats = [
-        step.name
-        for step in (start, *later)
-        if step.state is StepState.SUCCEEDED
-        and step.position < end
-        and not step.name.startswith(PATCH_PREFIX)
-    ]
-    plan = RetryPlan(step=name, repeats=tuple(repeats), after_failure=then)
+    repeats = _finished(step for step in (start, *later) if step.position < end)
+    plan = RetryPlan(step=name, repeats=repeats, after_failure=then)
     return plan, {"from": name, "step": name, "forget": [step.name for step in later]}
+
+
+def _finished(steps: Iterable[StepRecord]) -> tuple[str, ...]:
+    return tuple(
+        step.name
+        for step in steps
+        if step.state is StepState.SUCCEEDED and not step.name.startswith(PATCH_PREFIX)
+    )
+
+
+def _after_new_time(journal: Journal, blamed: StepRecord, then: tuple[str, ...]) -> tuple[str, ...]:
+    """The finished steps that may have been given a `run.now()` from after the failure.
+
+    That time is read afresh if the step fails again, and a step with other arguments is new.
+    """
+    later = (step for step in journal.steps.values() if step.position > blamed.position)
+    since = dropwhile(lambda step: not _is_reading_of_clock(step), later)
+    return _finished(step for step in since if step.name in then)
+
+
+def _is_reading_of_clock(step: StepRecord) -> bool:
+    """Only `run.now()` has a result without having been started."""
+    return step.attempts == 0 and RESULT in step.detail
 
 
 def _yaml_failures(journal: Journal) -> list[StepRecord]:

@@ -122,7 +122,7 @@ def retry(
 ) -> None:
     """A run resumes at its first unfinished step. "runs --state failed" gives the ids.
 
-    At a terminal, it asks before it repeats a finished step.
+    At a terminal, it asks before it may repeat a finished step.
     """
     engine = target.for_reading() if dry_run else target.for_writing()
 
@@ -130,13 +130,13 @@ def retry(
         found = engine.deliveries.plan_retry(delivery_id, resume=resume, from_step=from_step)
         if not as_json and (dry_run or resume or from_step):
             needs = ["It needs --resume or --from."] if found.refusal else []
-            sentences = plan_in_words(found, engine.deliveries.journal(delivery_id))
-            say(" ".join([f"Delivery {delivery_id}:", *sentences, *needs]))
+            say(" ".join([f"Delivery {delivery_id}:", *plan_in_words(found), *needs]))
         return found
 
     def change(delivery_id: int) -> DeliveryStatus:
-        asks = plan(delivery_id).repeats and not as_json and sys.stdin.isatty()
-        if asks and not _confirmed("Run them again?"):
+        found = plan(delivery_id)
+        asks = (found.repeats or found.possible_renames) and not as_json and sys.stdin.isatty()
+        if asks and not _confirmed("Run them again?" if found.repeats else "Go on there?"):
             raise Conflict(f"delivery {delivery_id} is left as it was")
         return engine.deliveries.retry(delivery_id, resume=resume, from_step=from_step)
 

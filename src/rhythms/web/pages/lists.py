@@ -122,8 +122,7 @@ def retry_preview(view: CurrentView, run: int, from_step: Filter = None) -> Resp
         plan = view.engine.deliveries.plan_retry(run, from_step=from_step)
     except (Conflict, InvalidInput) as error:
         return view.page("preview", fault=str(error))
-    sentences = plan_in_words(plan, view.engine.deliveries.journal(run))
-    return view.page("preview", fault=None, preview=None, sentences=sentences)
+    return view.page("preview", fault=None, preview=None, sentences=plan_in_words(plan))
 
 
 @router.get("/runs/{delivery_id}/output")
