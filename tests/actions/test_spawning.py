@@ -32,6 +32,25 @@ def test_300_commands_at_once_all_run_with_256_descriptors(tmp_path):
     assert (ran.stdout, ran.stderr) == ("{('succeeded', 1): 300}\n", "")
 
 
+STARVED = """
+import os
+from rhythms.actions.spawning import command_limit
+
+held = []
+try:
+    while True:
+        held.append(os.open(os.devnull, os.O_RDONLY))
+except OSError:
+    print(command_limit())
+"""
+
+
+def test_the_limit_on_commands_is_read_with_no_descriptor_to_spare():
+    command = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "sh", sys.executable, "-c", STARVED]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (ran.stdout, ran.stderr) == ("8\n", "")
+
+
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(spawning, "WAIT_INTERVAL", 0.005)

@@ -4,6 +4,7 @@ A lack of descriptors or processes is no fault of the step's. It waits, and spen
 attempt nor its timeout.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,10 @@ from rhythms.actions.action import Context
 from rhythms.actions.process import GRACE, SHORTAGES, Ending, Process, Stopped, run_process
 from rhythms.model.attempt import EngineAttempt, TimedOut
 from rhythms.model.receptor import Interrupted, Snooze
+
+# Windows lacks it. It is not left until it is needed, since an import takes a descriptor.
+if sys.platform != "win32":
+    import resource
 
 T = TypeVar("T")
 
@@ -27,8 +32,6 @@ WAIT_INTERVAL = 0.25
 
 def command_limit() -> int:
     """How many commands may run at once, by this process's limits on open files and processes."""
-    import resource  # Windows lacks it.
-
     limits = (
         resource.getrlimit(each)[0] for each in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC)
     )
