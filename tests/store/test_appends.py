@@ -9,6 +9,7 @@ import pytest
 from rhythms import Deadline, Engine
 from rhythms.model.errors import Outage
 from rhythms.store.appends import Appends
+from rhythms.store.events import Events
 from tests.support.sql import connect, execute
 
 pytestmark = pytest.mark.parametrize("any_database", ["postgres"], indirect=True)
@@ -98,3 +99,23 @@ def test_a_connection_that_died_while_idle_costs_no_write(engine, database, cloc
         )
         write()
     assert delivered(engine, clock) == ["confirm", "confirm", "double"]
+
+
+@pytest.mark.parametrize("answer_is_lost", [False, True])
+def test_a_step_is_journalled_once_in_one_statement(engine, monkeypatch, answer_is_lost):
+    append, tries = Events.append_leased, []
+
+    def watched(events, entries, *, alone=False):
+        written = append(events, entries, alone=alone)
+        tries.append((alone, written))
+        if alone and answer_is_lost:
+            raise Outage("the connection has stopped answering")
+        return written
+
+    monkeypatch.setattr(Events, "append_leased", watched)
+    handle = engine.workflow(name="order")(lambda run: run.step(abs, -7)).enqueue()
+    engine.run_until_idle()
+    kinds = [each.kind for each in engine.deliveries.journal(handle.status().id)]
+    assert (handle.result(), kinds) == (7, ["step_started", "step_succeeded"])
+    assert sum(written for _, written in tries) == 2
+    assert tries[-1][0] is not answer_is_lost

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from rhythms.model.delivery import Entry
 from rhythms.model.errors import Outage
-from rhythms.ops.journal import Append, append_events
+from rhythms.ops.journal import Append, append_events, try_append_events
 from rhythms.store.store import Store
 
 # A step that has run but is not recorded would run again, so a short outage is waited out.
@@ -38,7 +38,8 @@ class JournalBuffer:
                 return True
             for tries in range(JOURNAL_RETRIES + 1):
                 try:
-                    recorded = store.writer.submit(append_events, self._append(*entries))
+                    append = self._append(*entries)
+                    recorded = store.writer.submit(append_events, append, None, try_append_events)
                     break
                 except Outage:
                     self._repeated = True

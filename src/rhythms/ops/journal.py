@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from rhythms.model.attempt import Compaction
 from rhythms.model.delivery import Entry
@@ -12,12 +13,13 @@ from rhythms.store.leases import Lease
 from rhythms.store.transaction import Transaction
 
 
-class Append(NamedTuple):
+@dataclass(slots=True)
+class Append:
     """Events of one delivery, in order, and the lease under which it runs."""
 
     entries: Sequence[Entry]
     lease: int
-    # Whether an earlier commit of them raised an error, and so may or may not have gone through.
+    # Whether an earlier try at writing them may have gone through.
     repeated: bool = False
 
 
@@ -33,6 +35,16 @@ def append_events(tx: Transaction, appends: list[Append]) -> list[bool]:
         return [True] * len(appends)
     revoked = tx.leases.revoked(list({Lease(entry.delivery_id, lease) for entry, lease in new}))
     return [Lease(each.entries[0].delivery_id, each.lease) not in revoked for each in appends]
+
+
+def try_append_events(tx: Transaction, appends: list[Append]) -> list[bool] | None:
+    """The writer's shortcut for `append_events`: one statement, if every lease stands."""
+    if any(each.repeated for each in appends):
+        return None
+    for each in appends:
+        each.repeated = True
+    new = [(entry, each.lease) for each in appends for entry in each.entries]
+    return [True] * len(appends) if tx.events.append_leased(new, alone=True) == len(new) else None
 
 
 def compact_journal(tx: Transaction, lease: Lease, compaction: Compaction) -> None:

@@ -29,8 +29,8 @@ def _over(parameter: str, kind: type, sql: str) -> str:
     return render(POSTGRESQL, sql, kind, every_column).replace(":batch", f":{parameter}")
 
 
-_PATIENT = "true"
-_IMPATIENT = f"(SELECT set_config('lock_timeout', '{SHARED_LOCK_TIMEOUT}', true)) IS NOT NULL"
+PATIENT = "true"
+IMPATIENT = f"(SELECT set_config('lock_timeout', '{SHARED_LOCK_TIMEOUT}', true)) IS NOT NULL"
 _ANNOUNCE = f"pg_notify('{CHANNEL}', :notice)"
 _NO_CUE = """NOT EXISTS (SELECT 1 FROM rhythms_rhythms
     WHERE deployment = :deployment AND cue @in_texts(cues) AND cue IS NOT NULL)"""
@@ -87,7 +87,7 @@ class Appends(Table):
         given["postings"] = listed(map(tuple, postings))
         if len(given["fires"]) > LARGEST_BATCH_BYTES:
             return False
-        conditions = [_IMPATIENT if shared else _PATIENT]
+        conditions = [IMPATIENT if shared else PATIENT]
         if unless_cues:
             conditions.append(_NO_CUE)
             given["cues"] = listed({fire.name for fire in fires})
@@ -101,6 +101,6 @@ class Appends(Table):
         deadlines = listed(map(tuple, rows))
         if len(deadlines) > LARGEST_BATCH_BYTES:
             return False
-        sql = _deadlines(_IMPATIENT if shared else _PATIENT)
+        sql = _deadlines(IMPATIENT if shared else PATIENT)
         added: int = self.db.value(sql, deadlines=deadlines, notice=notice)
         return added == len(rows)

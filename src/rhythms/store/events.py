@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rhythms.model.delivery import Entry
 from rhythms.model.receptor import Event
 from rhythms.schedule.instants import from_micros
+from rhythms.store.appends import IMPATIENT, PATIENT
 from rhythms.store.connection import listed
 from rhythms.store.table import Table, columns
 
@@ -31,13 +32,17 @@ class Events(Table):
             entries,
         )
 
-    def append_leased(self, entries: Sequence[tuple[Entry, int]]) -> int:
-        """Append each entry whose delivery runs under that lease, uncancelled, and count them."""
+    def append_leased(self, entries: Sequence[tuple[Entry, int]], *, alone: bool = False) -> int:
+        """Append each entry whose delivery runs under that lease, uncancelled, and count them.
+
+        `alone` is for PostgreSQL outside a transaction, where it must set its own lock timeout.
+        """
+        patience = IMPATIENT if alone else PATIENT
         # The row lock orders this before or after a rescue, so the next attempt misses no event.
         return self.db.run_batch(
             f"""INSERT INTO rhythms_events ({columns(Entry)})
             SELECT {columns(Entry, "b")} FROM @batch AS b CROSS JOIN rhythms_deliveries AS d
-            WHERE d.id @is(b.delivery_id) AND d.lease = b.lease
+            WHERE d.id @is(b.delivery_id) AND d.lease = b.lease AND {patience}
                 AND coalesce(d.flag, '') <> 'cancelled' ORDER BY b.place @lock""",
             [_Leased(*entry, lease, place) for place, (entry, lease) in enumerate(entries)],
         )
