@@ -63,16 +63,14 @@ class Selection:
             }
         )
         values = asdict(self) | {"receptor_ids": listed(self.receptor_ids or ()), "lane": lane}
+        values |= {"limit": limit, "recent": RECENT_PAGES * limit}
+
+        def query(condition: str, order: str) -> str:
+            return f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {condition}{filters}
+                ORDER BY {order} DESC LIMIT :limit"""
 
         def find(condition: str, order: str, **more: str | None) -> list[int]:
-            return db.values(
-                f"""SELECT d.id FROM rhythms_deliveries AS d WHERE {condition}{filters}
-                ORDER BY {order} DESC LIMIT :limit""",
-                limit=limit,
-                recent=RECENT_PAGES * limit,
-                **values,
-                **more,
-            )
+            return db.values(query(condition, order), **values, **more)
 
         if self.key is not None:
             first, calls = key_prefix(self.key), _CALLS_OF_KEY
@@ -90,7 +88,9 @@ class Selection:
         start = last if self.before is None else "@integer(before)"
         ids = find(f"d.id > {start} - :recent AND {OF_DEPLOYMENT}", _BY_ID)
         if len(ids) < limit:
-            ids = [found for search in self._searches(filters) for found in find(*search)]
+            # In separate statements, one that changed its state between them could be in none.
+            each = (f"SELECT id FROM ({query(*s)}) AS page" for s in self._searches(filters))
+            ids = db.values(" UNION ALL ".join(each), **values)
         return sorted(set(ids), reverse=True)[:limit]
 
     def _lane_if_many_fires(self, db: SqlConnection) -> str | None:
