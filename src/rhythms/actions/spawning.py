@@ -4,10 +4,9 @@ A lack of descriptors or processes is no fault of the step's. It waits, and spen
 attempt nor its timeout.
 """
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -17,7 +16,7 @@ from rhythms.model.attempt import EngineAttempt, TimedOut
 from rhythms.model.receptor import Interrupted, Snooze
 
 # Windows lacks it. It is not left until it is needed, since an import takes a descriptor.
-if sys.platform != "win32":
+with suppress(ImportError):
     import resource
 
 T = TypeVar("T")
