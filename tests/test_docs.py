@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deployments/*/*.md")])
 # These show excerpts of the programs in examples/, which have tests of their own.
 EXCERPTS = {"asyncio.md", "celery.md", "django.md", "testing.md", "web.md"}
+# This one needs a Django project, in which tests/integrations/test_django_tasks.py runs it.
+RUN_ELSEWHERE = EXCERPTS | {"django-tasks.md"}
 
 
 def blocks(page, language):
@@ -23,7 +25,7 @@ def named(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@named([page for page in PAGES if blocks(page, "python") and page.name not in EXCERPTS])
+@named([page for page in PAGES if blocks(page, "python") and page.name not in RUN_ELSEWHERE])
 def test_the_python_on_a_page_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
     done = subprocess.run(

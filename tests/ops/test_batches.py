@@ -70,14 +70,23 @@ def test_events_whose_commit_seemed_to_fail_are_recorded_once(engine, monkeypatc
     write, together, recording = Store.write, threading.Barrier(8), threading.local()
     faults = [Outage("the connection was lost after the commit")] * 10
 
+    autocommit = Store.autocommit
+
+    def lose_the_answer():
+        if vars(recording) and faults:
+            raise faults.pop()
+
     @contextmanager
     def unsure(store, *arguments, **options):
         with write(store, *arguments, **options) as tx:
             yield tx
-        if vars(recording) and faults:
-            raise faults.pop()
+        lose_the_answer()
+
+    def unsure_statement(store, statement):
+        return autocommit(store, lambda tx: (statement(tx), lose_the_answer())[0])
 
     monkeypatch.setattr(Store, "write", unsure)
+    monkeypatch.setattr(Store, "autocommit", unsure_statement)
     monkeypatch.setattr(journal_buffer, "JOURNAL_RETRY_INTERVAL", 0)
 
     @engine.on("go")

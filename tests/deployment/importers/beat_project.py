@@ -56,6 +56,8 @@ def fill(now):
     message = {"args": '["{{ a }}", 1]', "kwargs": '{"token": "correct-horse"}', "queue": "mail"}
     message |= {"priority": 3, "headers": '{"tenant": 7}', "expire_seconds": 60}
     task("digest", crontab=crontab(), **message)
+    # Beat counts from here for a row with no last run, and Django sets it by the real clock.
+    models.PeriodicTask.objects.update(date_changed=now)
 
 
 def messages(queue):
