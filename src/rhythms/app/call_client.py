@@ -141,13 +141,10 @@ class CallClient:
         if call.state == DeliveryState.SUCCEEDED:
             return call.result
         status = self.deliveries.get(call.delivery_id)
-        what = f'the call of "{status.receptor}"'
         if call.ended_at is None:
+            what = f'the call of "{status.receptor}"'
             raise TimeoutError(f"{what} has not ended in that time; {self._why(status)}")
-        how = (
-            f"failed: {status.error}" if call.state == DeliveryState.FAILED else f"was {call.state}"
-        )
-        raise TaskFailed(f"{what} {how}", call.state, status.error, status.traceback)
+        raise TaskFailed.of(status.receptor, call.state, status.error, status.traceback)
 
     def _needs_stepping(self, state: str) -> bool:
         return state != DeliveryState.RUNNING and self.caller_steps_engine()

@@ -9,6 +9,7 @@ from rhythms.model.receptor import ReceptorRow, Unfit
 from rhythms.model.renames import find_renames
 from rhythms.model.secrets import redact
 from rhythms.model.signal import Signal
+from rhythms.store.signal_rows import exact_signal
 from rhythms.store.store import Store
 from rhythms.store.survey import Survey
 from rhythms.workflows.journal import Journal
@@ -85,7 +86,7 @@ def _findings(store: Store, workflows: Mapping[str, Rehearse]) -> Iterator[tuple
             journals = [tx.events.of(run.id) for run in runs]
         for run, events in zip(runs, journals, strict=True):
             try:
-                skipped = workflows[run.receptor](run.id, run.signal(), Journal(events))
+                skipped = workflows[run.receptor](run.id, exact_signal(run), Journal(events))
             except Unfit as reason:
                 yield run.receptor, run.id, f"be held, as {redact(str(reason))}"
             else:

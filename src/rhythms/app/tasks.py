@@ -13,7 +13,6 @@ from rhythms.app.handles import Handle
 from rhythms.app.signals import current_parent
 from rhythms.model.calls import Call
 from rhythms.model.errors import InvalidInput
-from rhythms.model.receptor import Unfit
 from rhythms.model.rhythm import Rhythm
 from rhythms.model.signal import CALL_PREFIX, Signal
 from rhythms.model.signature import Signature
@@ -205,7 +204,7 @@ def task_handler(function: Callable[..., Any], signature: Signature) -> Callable
 
     @wraps(function)
     def handle(signal: Signal, _connection: object = None) -> object:
-        args, kwargs = decoded_arguments(signature, signal)
+        args, kwargs = signature.decode_or_hold(signal.payload)
         result = function(*args, **kwargs)
         if result is None:
             return signature.encode_result(None)
@@ -214,15 +213,7 @@ def task_handler(function: Callable[..., Any], signature: Signature) -> Callable
 
     @wraps(function)
     async def handle_async(signal: Signal, _connection: object = None) -> str | None:
-        args, kwargs = decoded_arguments(signature, signal)
+        args, kwargs = signature.decode_or_hold(signal.payload)
         return signature.encode_result(await function(*args, **kwargs))
 
     return handle_async if inspect.iscoroutinefunction(function) else handle
-
-
-def decoded_arguments(signature: Signature, signal: Signal) -> tuple[Sequence[Any], Any]:
-    """A call's arguments. If they do not fit the function, the call is held."""
-    try:
-        return signature.decode(signal.payload)
-    except InvalidInput as error:
-        raise Unfit(f"its arguments do not fit the function: {error}") from None

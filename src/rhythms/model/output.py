@@ -21,7 +21,6 @@ from rhythms.model.receptor import Event, EventKind
 KEPT_HALF = 50 * MEBIBYTE
 # A line that has not ended at this many characters is passed on as it is.
 LONGEST_LINE = 64 * 1024
-TRIES_DROPPED = "tries_dropped"
 
 # What precedes each segment in a chunk: whether it is of standard error, and its length.
 _HEADER = struct.Struct("!?I")
@@ -137,7 +136,7 @@ def numbered_tries(journal: Iterable[Event]) -> Iterator[tuple[Event, int]]:
     """Each event, and how many tries its step had begun by then."""
     begun: Counter[str | None] = Counter()
     for event in journal:
-        if event.kind in (EventKind.STEP_STARTED, TRIES_DROPPED):
+        if event.kind in (EventKind.STEP_STARTED, EventKind.TRIES_DROPPED):
             begun[event.step] += event.detail.get("tries", 1)
         yield event, begun[event.step]
 

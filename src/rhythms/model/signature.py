@@ -11,7 +11,7 @@ from typing import Any
 from rhythms.model.codec import Codec, Unresolved
 from rhythms.model.errors import InvalidInput, did_you_mean
 from rhythms.model.limits import encode_value
-from rhythms.model.receptor import GiveUp
+from rhythms.model.receptor import GiveUp, Unfit
 from rhythms.model.results import refuse_generator
 from rhythms.model.secrets import redact
 
@@ -117,6 +117,13 @@ class Signature:
         bound.arguments.update({n: values.pop(n) for n in self._parameters if n in values})
         bound.apply_defaults()
         return bound.args, bound.kwargs | values
+
+    def decode_or_hold(self, stored: Mapping[str, Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """`decode` for an attempt. If the arguments do not fit the function, the call is held."""
+        try:
+            return self.decode(stored)
+        except InvalidInput as error:
+            raise Unfit(f"its arguments do not fit the function: {error}") from None
 
     def json_schema(self) -> str:
         """The JSON Schema of the stored arguments. It refuses a type that cannot be stored."""

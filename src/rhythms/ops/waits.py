@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from rhythms.model.delivery import Claim
 from rhythms.model.formats import iso
 from rhythms.model.receptor import Event, EventKind
-from rhythms.model.signal import Signal
 from rhythms.model.waits import NEVER, Wanted, encode_signal
 from rhythms.ops.journal import append_event, lock_run
 from rhythms.ops.relay import PAGE, index_signals, match_signals
-from rhythms.schedule import Micros, from_micros
+from rhythms.schedule import Micros
 from rhythms.schedule.units import FIRST
 from rhythms.store.leases import Lease
-from rhythms.store.signal_index import Found, IndexEntry, ShapeRow
+from rhythms.store.signal_index import IndexEntry, ShapeRow
+from rhythms.store.signal_rows import exact_signal
 from rhythms.store.transaction import Transaction
 from rhythms.store.waits import Wait
 
@@ -54,7 +54,7 @@ def take_signal(tx: Transaction, request: Request) -> Event | Index | None:
     found = tx.signal_index.first_untaken(claim.id, claim.signal_id, key, since)
     if found is not None and (until is None or found.actual_at <= until):
         tx.signal_index.take(claim.id, IndexEntry(key, found.position, found.id))
-        signal = encode_signal(_signal(found))
+        signal = encode_signal(exact_signal(found))
     elif until is not None and until <= tx.now:
         signal = None
     else:
@@ -96,20 +96,3 @@ def _extend_index(tx: Transaction, wanted: Wanted, since: Micros) -> ShapeRow:
     if row != stored:
         tx.signal_index.put_shapes([row])
     return row
-
-
-def _signal(found: Found) -> Signal:
-    return Signal(
-        id=found.id,
-        name=found.name,
-        payload=json.loads(found.payload),
-        intended_at=from_micros(found.intended_at),
-        actual_at=from_micros(found.actual_at),
-        rhythm=found.rhythm,
-        key=found.key,
-        was_catchup=found.was_catchup == 1,
-        missed_count=found.missed_count,
-        covers_from=None if found.covers_from is None else from_micros(found.covers_from),
-        cause=found.cause,
-        depth=found.depth,
-    )

@@ -202,12 +202,7 @@ class _Pass:
 
 def _first_failure(journal: Journal) -> StepRecord | None:
     """The step that has failed the run, unless an operator has retried the run since."""
-    failed = (
-        step
-        for step in journal.steps.values()
-        if step.state is StepState.FAILED and step.position > journal.retried
-    )
-    return min(failed, key=lambda step: step.position, default=None)
+    return min(journal.failed_since_retry(), key=lambda step: step.position, default=None)
 
 
 def _perform(step: Step, context: Context) -> Result:

@@ -18,7 +18,8 @@ from rhythms.model.signal import Signal, called
 from rhythms.model.waits import NEVER
 from rhythms.schedule import Micros, RunRecord, Schedule, from_micros
 from rhythms.schedule.units import FIRST, LAST
-from rhythms.store.listings import DeliveryRow, FireRow, SignalRow
+from rhythms.store.listings import DeliveryRow, FireRow
+from rhythms.store.signal_rows import SignalRow
 
 # What an overlap policy makes of a delivery that it does not start.
 DROPPED = (DeliveryState.SKIPPED, DeliveryState.SUPERSEDED)

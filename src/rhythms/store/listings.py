@@ -16,6 +16,7 @@ from rhythms.store.delivery_conditions import (
     RECEPTORS,
 )
 from rhythms.store.selection import Selection
+from rhythms.store.signal_rows import SignalRow
 from rhythms.store.table import Table, Tally, prefix_end, where
 
 
@@ -42,21 +43,6 @@ class FireRow(NamedTuple):
     superseded: int
     # The longest duration among its deliveries that have ended.
     duration: int | None
-
-
-class SignalRow(NamedTuple):
-    signal_id: str
-    name: str
-    payload: str
-    intended_at: Micros
-    actual_at: Micros
-    rhythm: str | None
-    key: str | None
-    was_catchup: int
-    missed_count: int
-    covers_from: Micros | None
-    cause: str
-    depth: int
 
 
 class DeliveryRow(NamedTuple):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rhythms.model.output import KEPT_HALF, TRIES_DROPPED, Chunk
+from rhythms.model.output import KEPT_HALF, Chunk
 from rhythms.model.receptor import EventKind
 from rhythms.store.connection import listed
 from rhythms.store.delivery_conditions import of_signals
@@ -50,7 +50,7 @@ class Output(Table):
             id=delivery_id,
             step=step,
             started=EventKind.STEP_STARTED.value,
-            dropped=TRIES_DROPPED,
+            dropped=EventKind.TRIES_DROPPED.value,
         )
         return sum(json.loads(each).get("tries", 1) for each in details)
 

@@ -49,7 +49,7 @@ class IndexEntry(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A signal that a run may take, and its position. The rest are the fields of a `Signal`."""
+    """A signal that a run may take, and its position. The rest are the fields of a `SignalRow`."""
 
     position: int
     id: str

@@ -7,8 +7,6 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rhythms.model.signal import Signal
-from rhythms.schedule.instants import from_micros
 from rhythms.store.connection import listed
 from rhythms.store.table import Table, prefix_end
 
@@ -24,6 +22,8 @@ class RunName(NamedTuple):
 
 
 class OpenRun(NamedTuple):
+    """A run and its receptor. The rest are the fields of a `SignalRow`."""
+
     id: int
     receptor: str
     signal_id: str
@@ -38,22 +38,6 @@ class OpenRun(NamedTuple):
     covers_from: int | None
     cause: str
     depth: int
-
-    def signal(self) -> Signal:
-        return Signal(
-            id=self.signal_id,
-            name=self.name,
-            payload=json.loads(self.payload),
-            intended_at=from_micros(self.intended_at),
-            actual_at=from_micros(self.actual_at),
-            rhythm=self.rhythm,
-            key=self.key,
-            was_catchup=self.was_catchup == 1,
-            missed_count=self.missed_count,
-            covers_from=None if self.covers_from is None else from_micros(self.covers_from),
-            cause=self.cause,
-            depth=self.depth,
-        )
 
 
 class Survey(Table):

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from rhythms.model.attempt import active_attempt
 from rhythms.model.errors import InvalidInput
-from rhythms.model.receptor import GiveUp, Unfit
+from rhythms.model.receptor import GiveUp
 from rhythms.model.signal import Signal
 from rhythms.model.signature import Signature
 from rhythms.workflows.async_run import drive
@@ -68,10 +68,7 @@ class FunctionWorkflow:
         if self.signature is not None:
             restarted = journal.restarted_with
             stored = signal.payload if restarted is None else json.loads(restarted)
-            try:
-                args, kwargs = self.signature.decode(stored)
-            except InvalidInput as error:
-                raise Unfit(f"its arguments do not fit the function: {error}") from None
+            args, kwargs = self.signature.decode_or_hold(stored)
         execution = Execution(journal, runner)
         run = Run(execution, Setting(signal.id, self.policy, self.zone, self._encode))
         is_async = inspect.iscoroutinefunction(self.function) or inspect.iscoroutinefunction(

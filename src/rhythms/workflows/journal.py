@@ -212,6 +212,14 @@ class Journal:
             if self._cancelled_at is not None:
                 step.state, step.ended_at = StepState.CANCELLED, max(event.at, self._cancelled_at)
 
+    def failed_since_retry(self) -> list[StepRecord]:
+        """The steps that have failed for good since an operator last retried the run."""
+        return [
+            step
+            for step in self.steps.values()
+            if step.state is StepState.FAILED and step.position > self.retried
+        ]
+
     def _apply_to_run(self, event: Event, position: int) -> None:
         match event.kind:
             case EventKind.RETRIED:

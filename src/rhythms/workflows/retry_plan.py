@@ -97,13 +97,7 @@ def _is_reading_of_clock(step: StepRecord) -> bool:
 
 def _yaml_failures(journal: Journal) -> list[StepRecord]:
     """A Python step is left out, since the function may have caught its failure."""
-    return [
-        step
-        for step in journal.steps.values()
-        if step.state is StepState.FAILED
-        and step.position > journal.retried
-        and ARGUMENTS not in step.detail
-    ]
+    return [step for step in journal.failed_since_retry() if ARGUMENTS not in step.detail]
 
 
 def _without_compensation(
