@@ -1,9 +1,11 @@
 """What each delivery is waiting for: a limit, a rate, its key, a signal or its children."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from rhythms.model.delivery import DeliveryState
+from rhythms.model.routing import Routes
 from rhythms.model.signal import is_key_lane
 from rhythms.model.throttling import (
     Bucket,
@@ -20,7 +22,8 @@ from rhythms.store.waits import Wait
 
 def delivery_statuses(tx: Transaction, rows: Sequence[DeliveryRow]) -> list[DeliveryStatus]:
     """The statuses of `rows`. Limits are looked at only if one of them may be waiting for one."""
-    buckets = {row.id: found for row in rows if (found := _buckets(tx, row))}
+    routes = cache(tx.deployments.routes)
+    buckets = {row.id: found for row in rows if (found := _buckets(tx, row, routes))}
     usage = Usage(tx, (bucket for each in buckets.values() for bucket in each))
     waits = tx.waits.of([row.id for row in rows if row.state == DeliveryState.SLEEPING])
 
@@ -44,7 +47,7 @@ def _wait_in_words(wait: Wait) -> str:
     return f'the signal "{wait.pattern}"{values}'
 
 
-def _buckets(tx: Transaction, row: DeliveryRow) -> Sequence[Bucket]:
+def _buckets(tx: Transaction, row: DeliveryRow, routes: Callable[[], Routes]) -> Sequence[Bucket]:
     """The buckets in which a delivery needs room, if nothing else keeps it from starting."""
     throttles = decode_throttles(row.concurrency, row.limits)
     if not throttles or row.due_at is None:
@@ -56,4 +59,4 @@ def _buckets(tx: Transaction, row: DeliveryRow) -> Sequence[Bucket]:
     key, fields = row.partition_key, partition_fields(row.limits)
     if fields and not key:
         key = partition_key(fields, tx.signals.payload(row.signal_id) or "{}")
-    return tx.deployments.routes().buckets(row.receptor, throttles, key)
+    return routes().buckets(row.receptor, throttles, key)
