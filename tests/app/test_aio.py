@@ -21,7 +21,7 @@ from rhythms import Cron, Deadline, Engine, InvalidInput, NotFound, Receptors, R
 
 # These declare, or block by design, and none is an operation on the database.
 NOT_OPERATIONS = {"run", "from_deployment", "add_source", "add_origin", "workspace"}
-NOT_OPERATIONS |= {"aio", "moved_to", *vars(Receptors)}
+NOT_OPERATIONS |= {"aio", "moved_to", *dir(Receptors)}
 
 
 def operations(of):

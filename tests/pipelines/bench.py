@@ -3,7 +3,7 @@
 import pytest
 
 from rhythms.actions import Workspace
-from rhythms.app.decorators import Declared
+from rhythms.app.registry import Declared
 from rhythms.pipelines import Workflow
 from rhythms.schedule import parse_duration
 from rhythms.workflows.journal import summarize

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import count
 
 from rhythms import Snooze, current_attempt
-from rhythms.app.decorators import Declared
+from rhythms.app.registry import Declared
 from rhythms.model.calls import Call, CallOptions, Child
 from rhythms.model.receptor import Receptor
 from rhythms.model.waits import FOREVER, Wanted, decode_signal

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from rhythms.actions import Workspace
-from rhythms.app.decorators import Declared
+from rhythms.app.registry import Declared
 from rhythms.pipelines import Workflow
 
 PAINTED = r"printf '\033[1;31m<b>no</b>\033[0m\033]0;title\007\n'"

@@ -15,8 +15,8 @@ from rhythms.app.declarations import (
     without,
     without_duplicates,
 )
-from rhythms.app.decorators import Declared
 from rhythms.app.origins import Origin
+from rhythms.app.registry import Declared
 from rhythms.app.sources import SourceSet
 from rhythms.engine.runtime import HostedCode, Runtime
 from rhythms.model.declarations import FOLDER, Declarations, origin_in_words

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from rhythms.app.decorators import Declared
 from rhythms.app.modules import origin_of
+from rhythms.app.registry import Declared
 from rhythms.model.declarations import Declarations, origin_in_words
 from rhythms.model.errors import Problem
 from rhythms.model.instance import decode_schedule, encode_schedule, first_tick

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rhythms.app.aio import AsyncEngine
 from rhythms.app.call_client import CallClient
-from rhythms.app.decorators import Declared, Receptors
+from rhythms.app.decorators import Receptors
 from rhythms.app.host import Host
 from rhythms.app.location import locate
 from rhythms.app.operations import EngineOperations
 from rhythms.app.origins import FolderOrigin, Origin
+from rhythms.app.registry import Declared, Registry
 from rhythms.deployment import Deployment
 from rhythms.model.clock import Clock
 from rhythms.model.errors import InvalidInput
@@ -103,9 +104,9 @@ class Engine(Receptors, EngineOperations):
         """Every operation, awaitable."""
         return AsyncEngine(self)
 
-    def include(self, other: "Receptors | Workflow | Alerts") -> None:
+    def include(self, other: "Registry | Workflow | Alerts") -> None:
         """Take on a group of receptors, a workflow that was built in Python, or alerts."""
-        if isinstance(other, Receptors):
+        if isinstance(other, Registry):
             super().include(other)
         elif not hasattr(other, "receptor"):
             raise InvalidInput(f"include takes a Receptors, a Workflow or Alerts, not {other!r}")

@@ -11,9 +11,9 @@ from typing import Any
 from rhythms.app.boot import Seeded, Seeder, Seeding
 from rhythms.app.context import Context
 from rhythms.app.declarations import from_code
-from rhythms.app.decorators import Declared
 from rhythms.app.matching import unemitted
 from rhythms.app.origins import Origin
+from rhythms.app.registry import Declared
 from rhythms.app.sources import SourceSet
 from rhythms.deployment import Loaded
 from rhythms.engine.attempt import RunningAttempt

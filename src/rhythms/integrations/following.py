@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
+from rhythms.app.registry import Declared
 from rhythms.model.signal import Signal
 
 if TYPE_CHECKING:

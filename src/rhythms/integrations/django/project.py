@@ -11,8 +11,8 @@ from asgiref.sync import sync_to_async
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
-from rhythms.app.decorators import Declared
 from rhythms.app.engine import Engine
+from rhythms.app.registry import Declared
 from rhythms.integrations.django.connections import Loan, django_in_child, tidied
 from rhythms.integrations.django.options import IN_MEMORY, Options, database_url, project_options
 from rhythms.integrations.django.store import ProjectStore
