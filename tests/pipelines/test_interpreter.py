@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from rhythms.model.attempt import active_attempt
 from tests.actions.lifeline import Lifeline
+from tests.support.draining import step_until_draining
 
 
 def test_steps_see_earlier_results_and_conditions_skip(bench):
@@ -148,13 +148,7 @@ def test_cancelling_a_run_ends_its_command_and_takes_no_further_step(bench):
 
 def test_a_shutdown_waits_for_the_step_but_not_for_the_run(bench):
     begun = threading.Event()
-
-    def until_draining():
-        attempt = active_attempt.get()
-        begun.set()
-        while not attempt.draining:
-            attempt.stopping.wait(0.005)
-
+    until_draining = step_until_draining(begun)
     steps = [{"name": "a", "call": until_draining}, bench.noting("b")]
     bench.declare(*steps)
     run = bench.emit(wait=False)

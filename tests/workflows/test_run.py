@@ -24,6 +24,7 @@ from rhythms.store.writer import Writer
 from rhythms.workflows import execution
 from rhythms.workflows.journal import summarize
 from tests.conftest import START
+from tests.support.draining import step_until_draining
 
 
 @pytest.fixture
@@ -304,12 +305,7 @@ def test_an_operator_sees_which_step_a_slow_run_is_in(engine):
 
 def test_a_shutdown_stops_a_run_between_steps(shop):
     begun = threading.Event()
-
-    def until_draining():
-        attempt = active_attempt.get()
-        begun.set()
-        while not attempt.draining:
-            attempt.stopping.wait(0.005)
+    until_draining = step_until_draining(begun)
 
     def order(run):
         run.step(until_draining)
